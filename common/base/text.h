@@ -1,0 +1,27 @@
+// Puts other people's text, and sizes, into messages.
+
+#ifndef NPUD_COMMON_BASE_TEXT_H_
+#define NPUD_COMMON_BASE_TEXT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace npud {
+
+// Returns `untrusted` as one line of valid UTF-8 that cannot steer a terminal.
+// Control characters, direction overrides and invalid bytes become \xNN, and
+// whatever lies past `limit` bytes becomes "...". Applying it twice is
+// harmless.
+std::string Printable(std::string_view untrusted, size_t limit = 4096);
+
+// Printable, shortened to 256 bytes, in single quotes.
+std::string Quoted(std::string_view untrusted);
+
+// "512 B", "64 KiB", "1.5 MiB".
+std::string FormatBytes(uint64_t bytes);
+
+}  // namespace npud
+
+#endif  // NPUD_COMMON_BASE_TEXT_H_

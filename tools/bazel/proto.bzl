@@ -1,0 +1,22 @@
+"""C++ code from .proto files, by the host's protoc so that it matches the host's runtime."""
+
+def _generate(name, src, imports, outs, flags):
+    native.genrule(
+        name = name + "_gen",
+        srcs = [src] + imports,
+        outs = outs,
+        cmd = "root=$$(dirname $$(dirname $(location %s))); protoc -I$$root %s=$(GENDIR)/$$root $(location %s)" % (src, flags, src),
+    )
+
+def cc_proto(name, src, imports = [], deps = [], **kwargs):
+    """The messages of `src`, which imports the files in `imports`."""
+    stem = src.removesuffix(".proto") + ".pb"
+    _generate(name, src, imports, [stem + ".cc", stem + ".h"], "--cpp_out")
+    native.cc_library(name = name, srcs = [stem + ".cc"], hdrs = [stem + ".h"], deps = deps + ["@protobuf"], **kwargs)
+
+def cc_grpc(name, src, deps, imports = [], **kwargs):
+    """The services of `src`. `deps` holds its cc_proto."""
+    stem = src.removesuffix(".proto") + ".grpc.pb"
+    plugin = "--plugin=protoc-gen-grpc=$$(command -v grpc_cpp_plugin) --grpc_out"
+    _generate(name, src, imports, [stem + ".cc", stem + ".h"], plugin)
+    native.cc_library(name = name, srcs = [stem + ".cc"], hdrs = [stem + ".h"], deps = deps + ["@grpc"], **kwargs)

@@ -1,0 +1,71 @@
+"""Runs the linters (`check`) or the formatters (`fix`) on the given files."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatch
+from pathlib import Path
+
+
+def select(files: list[str], *patterns: str) -> list[str]:
+    return [f for f in files if any(fnmatch("/" + f, "*/" + p) for p in patterns)]
+
+
+def plan(fix: bool, files: list[str]) -> list[list[str]]:
+    """Returns the command lines to run."""
+    native = select(files, "*.cc", "*.h", "*.c", "*.proto")
+    starlark = select(files, "BUILD.bazel", "WORKSPACE", "*.bzl")
+    python = select(files, "*.py")
+    # The native rules need no load(), and loading them would need the network.
+    warnings = "--warnings=-" + ",-".join(
+        [f"native-cc-{rule}" for rule in ("binary", "import", "library", "test")]
+        + [f"native-cc-toolchain{suffix}" for suffix in ("", "-suite")]
+        + ["native-py", "native-sh-test", "native-sh-binary"]
+    )
+    if fix:
+        steps = [
+            (["clang-format", "-i"], native),
+            (["buildifier", "--lint=fix", warnings], starlark),
+            (["ruff", "check", "--quiet", "--fix-only"], python),
+            (["ruff", "format", "--quiet"], python),
+        ]
+    else:
+        sources = [f for f in python if not f.startswith("tests/") and "_test" not in f]
+        steps = [
+            (["clang-format", "--dry-run", "--Werror"], native),
+            (["buildifier", "--mode=check", "--lint=warn", warnings], starlark),
+            (["shellcheck", "-x"], select(files, "*.sh", "tools/dev", ".ci/run")),
+            (["ruff", "check", "--quiet"], python),
+            (["ruff", "format", "--quiet", "--diff"], python),
+            (["mypy"], sources),
+        ]
+        tidy = ["clang-tidy", "--quiet", "-p", "."]
+        steps += [(tidy, [file]) for file in select(files, "*.cc", "*.c")]
+    return [command + operands for command, operands in steps if operands]
+
+
+def main(mode: str, preferred: str, *files: str) -> int:
+    def run(command: list[str]) -> bool:
+        program = Path(preferred, command[0])
+        result = subprocess.run(
+            [str(program) if program.exists() else command[0], *command[1:]],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
+        if result.returncode:
+            print(f"{result.stdout}{command[0]} failed", flush=True)
+        return result.returncode == 0
+
+    fix = mode == "fix"
+    with ThreadPoolExecutor(1 if fix else os.cpu_count()) as pool:
+        results = list(pool.map(run, plan(fix, list(files))))
+    if not fix:
+        print(f"{sum(results)} of {len(results)} lint checks are clean")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

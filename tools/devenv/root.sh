@@ -1,0 +1,108 @@
+# shellcheck shell=bash
+# The Debian 13 root in which hosts without XRT build and run npud.
+
+ROOT=$CACHE/root
+readonly ROOT
+
+wanted_packages() {
+  grep -v -e '^#' -e '^$' "$TOP/tools/devenv/packages.txt" | sort
+}
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    die "setting up needs root and sudo is missing: run 'tools/dev setup' as root"
+  fi
+}
+
+# Runs a slow, talkative step, showing its output only if it fails.
+quietly() {
+  local log=$CACHE/setup.log
+  "$@" >"$log" 2>&1 </dev/null && return
+  tail -n 20 "$log" >&2
+  die "that step failed; its whole output is in $log"
+}
+
+install_bootstrap_tools() {
+  command -v mmdebstrap >/dev/null &&
+    [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] && return
+  command -v apt-get >/dev/null ||
+    die "this host has neither XRT nor apt: install the libraries in docs/building.md"
+  say "installing mmdebstrap and Debian's archive keys on this host (as root)"
+  # A third party's broken source must not stop an install that does not need it.
+  as_root apt-get update >/dev/null 2>&1 || true
+  quietly as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y \
+    --no-install-recommends mmdebstrap debian-archive-keyring
+}
+
+create_root() {
+  install_bootstrap_tools
+  say "creating a Debian 13 root in $ROOT (as root; once, about 2 GB)"
+  as_root rm -rf --one-file-system "$ROOT.partial"
+  # shellcheck disable=SC2016  # mmdebstrap's shell expands $1.
+  quietly as_root mmdebstrap --variant=apt \
+    --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
+    --dpkgopt='force-unsafe-io' \
+    --dpkgopt='path-exclude=/usr/share/doc/*' \
+    --dpkgopt='path-exclude=/usr/share/locale/*' \
+    --setup-hook='sed -n "1s/ trixie / trixie-backports /p" "$1/etc/apt/sources.list" >"$1/etc/apt/sources.list.d/backports.list"' \
+    trixie "$ROOT.partial"
+  as_root mv "$ROOT.partial" "$ROOT"
+}
+
+install_packages() {
+  local packages
+  mapfile -t packages < <(wanted_packages)
+  say "installing XRT, gRPC, compilers and linters into that root (as root; a few minutes)"
+  # shellcheck disable=SC2016  # The inner shell expands these.
+  quietly as_root unshare --mount sh -ec '
+    root=$1; shift
+    mount --rbind /dev "$root/dev"
+    mount --rbind /proc "$root/proc"
+    cp -L /etc/resolv.conf /etc/hosts "$root/etc/"
+    export DEBIAN_FRONTEND=noninteractive LC_ALL=C TMPDIR=/tmp
+    export PATH=/usr/sbin:/usr/bin:/sbin:/bin
+    chroot "$root" dpkg --configure -a
+    chroot "$root" apt-get update
+    chroot "$root" apt-get install -y --no-install-recommends "$@"
+    chroot "$root" apt-get clean' sh "$ROOT" "${packages[@]}"
+  wanted_packages >"$CACHE/root.packages"
+}
+
+root_is_current() {
+  [[ -d $ROOT ]] && wanted_packages | cmp -s - "$CACHE/root.packages"
+}
+
+ensure_root() {
+  root_is_current && return
+  (
+    flock 9
+    [[ -d $ROOT ]] || { rm -f "$CACHE/root.packages" && create_root; }
+    root_is_current || install_packages
+  ) 9>"$CACHE/setup.lock"
+}
+
+# Replaces this process with a command that sees the root's /usr and /etc and
+# the host's everything else. The command keeps this process's id, so signals
+# and the exit status need no relay.
+exec_in_root() {
+  local unshare=(unshare --mount) drop=()
+  if ((EUID != 0)); then
+    unshare+=(--user --map-current-user --keep-caps)
+    drop=(/usr/bin/setpriv --inh-caps=-all --ambient-caps=-all --)
+  fi
+  "${unshare[@]}" mount --bind "$ROOT/usr" /usr 2>/dev/null ||
+    die "this host forbids private mount namespaces; on Ubuntu, allow them with: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+  # shellcheck disable=SC2016  # The inner shell expands these.
+  NPUD_DEV_INSIDE=1 exec "${unshare[@]}" /bin/sh -ec '
+    root=$1; shift
+    for file in passwd group hosts resolv.conf ssl/certs/ca-certificates.crt; do
+      [ ! -e "/etc/$file" ] || mount --bind "/etc/$file" "$root/etc/$file"
+    done
+    mount --rbind "$root/etc" /etc
+    mount --bind "$root/usr" /usr
+    exec "$@"' sh "$ROOT" "${drop[@]}" "$@"
+}
