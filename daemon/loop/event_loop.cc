@@ -85,7 +85,8 @@ void EventLoop::Stop() {
 void EventLoop::Run() {
   std::array<epoll_event, 64> events;
   while (true) {
-    const int count = epoll_wait(epoll_.get(), events.data(), events.size(), -1);
+    const int count =
+        epoll_wait(epoll_.get(), events.data(), events.size(), -1);
     const absl::MutexLock lock(&mutex_);
     for (int i = 0; i < count; ++i) {
       const uint64_t id = events[i].data.u64;

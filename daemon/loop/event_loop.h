@@ -1,9 +1,9 @@
 // The daemon's one thread of control.
 //
-// All of the daemon's state is guarded by the loop's lock. Callbacks run with it
-// held, and another thread takes it through Call(), which spares each RPC a hop
-// between threads. Except where noted, the types here need the lock, and may be
-// destroyed from within any callback, their own included.
+// All of the daemon's state is guarded by the loop's lock. Callbacks run with
+// it held, and another thread takes it through Call(), which spares each RPC a
+// hop between threads. Except where noted, the types here need the lock, and
+// may be destroyed from within any callback, their own included.
 
 #ifndef NPUD_DAEMON_LOOP_EVENT_LOOP_H_
 #define NPUD_DAEMON_LOOP_EVENT_LOOP_H_

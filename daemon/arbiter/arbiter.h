@@ -1,0 +1,110 @@
+// Runs the core on the event loop, and knows who its ids stand for.
+//
+// Domains and gated processes are its holders. Each sends events through its
+// Holder and gets the core's commands back, never from within its own call.
+
+#ifndef NPUD_DAEMON_ARBITER_ARBITER_H_
+#define NPUD_DAEMON_ARBITER_ARBITER_H_
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "daemon/core/scheduler.h"
+#include "daemon/core/types.h"
+#include "daemon/loop/event_loop.h"
+
+namespace npud {
+
+// Names a holder in the status. Its text must already be printable.
+struct Owner {
+  uid_t uid = 0;
+  pid_t pid = 0;
+  std::string label;
+  std::string share_group;
+};
+
+class Holder;
+
+class Arbiter {
+ public:
+  Arbiter(EventLoop& loop, const core::Policy& policy);
+
+  // Nothing is granted until the budget is set.
+  void SetBudget(int slots);
+
+  core::TenantId NewTenant();
+  // The tenant that `uid`'s processes with this $NPUD_COMMAND share. It is
+  // forgotten when the last pointer to it goes.
+  std::shared_ptr<const core::TenantId> JoinCommand(uid_t uid,
+                                                    std::string_view token);
+
+  // For reports: the ledger, the queue and the policy.
+  const core::Scheduler& scheduler() const { return scheduler_; }
+  // Null once the holder is gone.
+  const Holder* FindHolder(core::HolderId id) const;
+
+ private:
+  friend Holder;
+
+  // Returns the core for one event, whose commands are delivered soon after.
+  core::Scheduler& Event();
+  void Advance();
+
+  EventLoop& loop_;
+  core::Scheduler scheduler_;
+  uint64_t next_id_ = 1;
+  std::map<core::HolderId, Holder*> holders_;
+  std::map<std::pair<uid_t, std::string>, std::weak_ptr<const core::TenantId>>
+      commands_;
+  EventLoop::Handle advance_;
+};
+
+// One party in the ledger. core/scheduler.h has the contract of each event.
+// Destroying it withdraws its requests and frees its slots, so its contexts
+// must be gone by then. That is allowed from within its own handler.
+class Holder {
+ public:
+  using Handler = std::function<void(const core::Command&)>;
+
+  Holder(Arbiter& arbiter, Owner owner, Handler handler);
+  Holder(const Holder&) = delete;
+  Holder& operator=(const Holder&) = delete;
+  ~Holder();
+
+  // Fills in the request's ticket and holder.
+  core::TicketId Request(core::Request request);
+  void Release(core::TicketId ticket);
+  void Prepared(core::SlotId slot);
+  void Created(core::SlotId slot);
+  void Refused(core::SlotId slot, core::Refusal refusal);
+  void Freed(core::SlotId slot);
+  void Discard(core::SlotId slot);
+
+  // The slot whose context has this key, if it still takes leases.
+  std::optional<core::SlotId> Find(std::string_view key) const;
+
+  const Owner& owner() const { return owner_; }
+  // The process that has the contexts; by default the owner's.
+  pid_t process() const { return process_; }
+  void set_process(pid_t process) { process_ = process; }
+
+ private:
+  friend Arbiter;
+
+  Arbiter& arbiter_;
+  const core::HolderId id_;
+  const Owner owner_;
+  const Handler handler_;
+  pid_t process_;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_ARBITER_ARBITER_H_

@@ -1,0 +1,87 @@
+// One walk through the queue, in order, up to the first thing to do.
+//
+// A waiter that cannot be served leaves a mark that those behind it respect: it
+// sets aside the room it needs, or bars the kind of request that would starve
+// it. The marks last for the walk only, so none can go stale.
+
+#ifndef NPUD_DAEMON_CORE_ADMISSION_H_
+#define NPUD_DAEMON_CORE_ADMISSION_H_
+
+#include <optional>
+#include <set>
+
+#include "daemon/core/eviction.h"
+#include "daemon/core/holds.h"
+#include "daemon/core/state.h"
+#include "daemon/core/types.h"
+
+namespace npud::core {
+
+// Ends the waiter's request, and returns the command that tells its holder.
+Command Deny(State& state, State::Queue::iterator waiter, Denial denial,
+             absl::Time now);
+
+// Leases `slot` to the waiter, and returns the command that tells its holder.
+Command GrantLease(State& state, State::Queue::iterator waiter, SlotId slot);
+
+class Admission {
+ public:
+  // What a step of the walk did: nothing, or a change of the state, which ends
+  // the walk and may come with a command.
+  struct Step {
+    Step() = default;
+    Step(std::optional<Command> command)  // NOLINT(google-explicit-constructor)
+        : changed(command.has_value()), command(command) {}
+    Step(Command command)  // NOLINT(google-explicit-constructor)
+        : changed(true), command(command) {}
+
+    bool changed = false;
+    std::optional<Command> command;
+  };
+
+  Admission(State& state, Clock& clock);
+
+  // Also records in each waiter that it passes what that waits for.
+  Step Walk();
+
+ private:
+  using Position = State::Queue::iterator;
+
+  Step Consider(Position waiter);
+  std::optional<Denial> Hopeless(const Request& request) const;
+  bool HasTenancy(TenantId tenant);
+  bool IsOverdue(TenantId tenant);
+  Step ConsiderSlot(Position waiter);
+  Step ConsiderReservation(Position waiter);
+  Step ConsiderExclusive(Position waiter);
+  Step MakeRoom(Waiter& waiter, int needed);
+  Step Reclaim(int count, SlotFilter filter);
+  Step GrantSlot(Position waiter);
+  Step GrantReservation(Position waiter);
+  // Whether evicting it frees a slot for others than its own tenant.
+  bool IsUnreserved(const Slot& slot) const;
+
+  State& state_;
+  Ledger& ledger_;
+  Clock& clock_;
+  Holds holds_;
+  const std::set<TenantId> committed_;
+
+  // Each is less what earlier waiters have set aside, so it may be negative.
+  int free_;
+  int available_;  // Free or evictable.
+
+  int evicting_ = 0;
+  // Slots that are granted and will want the turn.
+  int upcoming_ = 0;
+  // Busy contexts that earlier waiters want, and which take no new lease.
+  std::set<SlotId> draining_;
+  bool anyone_ahead_ = false;
+  bool exclusive_ahead_ = false;
+  bool tenancy_ahead_ = false;
+  bool firm_ahead_ = false;
+};
+
+}  // namespace npud::core
+
+#endif  // NPUD_DAEMON_CORE_ADMISSION_H_

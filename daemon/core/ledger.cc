@@ -1,0 +1,106 @@
+#include "daemon/core/ledger.h"
+
+#include <algorithm>
+#include <functional>
+
+namespace npud::core {
+namespace {
+
+template <typename Map, typename Predicate>
+int CountValues(const Map& map, Predicate predicate) {
+  return static_cast<int>(std::ranges::count_if(
+      map, [&](const auto& entry) { return predicate(entry.second); }));
+}
+
+// The part of all reservations that `taken` does not cover.
+int Unused(const Ledger& ledger, int (Ledger::*taken)(TenantId) const) {
+  std::set<TenantId> seen;
+  int unused = 0;
+  for (const auto& [ticket, reservation] : ledger.reservations) {
+    const TenantId tenant = reservation.tenant;
+    if (!seen.insert(tenant).second) continue;
+    unused += std::max(
+        0, ledger.Reserved(tenant) - std::invoke(taken, ledger, tenant));
+  }
+  return unused;
+}
+
+}  // namespace
+
+const std::pair<const SlotId, Slot>* Ledger::Find(HolderId holder,
+                                                  std::string_view key) const {
+  for (const auto& entry : slots) {
+    const Slot& slot = entry.second;
+    if (slot.holder == holder && slot.kind != Kind::kGated && !slot.doomed &&
+        slot.key == key) {
+      return &entry;
+    }
+  }
+  return nullptr;
+}
+
+bool Ledger::IsLeased(SlotId slot) const {
+  return std::ranges::any_of(
+      leases, [slot](const auto& entry) { return entry.second.slot == slot; });
+}
+
+int Ledger::Reserved(TenantId tenant) const {
+  int largest = 0;
+  for (const auto& [ticket, reservation] : reservations) {
+    if (reservation.tenant != tenant) continue;
+    largest = std::max(largest, reservation.contexts);
+  }
+  return largest;
+}
+
+int Ledger::SlotsOf(TenantId tenant) const {
+  return CountValues(slots, [=](const Slot& s) { return s.tenant == tenant; });
+}
+
+int Ledger::FirmSlotsOf(TenantId tenant) const {
+  return CountValues(
+      slots, [=](const Slot& s) { return s.tenant == tenant && s.firm(); });
+}
+
+int Ledger::Pins() const {
+  return CountValues(
+      slots, [](const Slot& s) { return s.kind == Kind::kPinned && s.firm(); });
+}
+
+int Ledger::Used() const {
+  return static_cast<int>(slots.size()) + Unused(*this, &Ledger::SlotsOf);
+}
+
+int Ledger::Committed() const {
+  return CountValues(slots, [](const Slot& s) { return s.firm(); }) +
+         Unused(*this, &Ledger::FirmSlotsOf);
+}
+
+std::set<TenantId> Ledger::CommittedTenants() const {
+  std::set<TenantId> tenants;
+  for (const auto& [id, slot] : slots) {
+    if (slot.kind == Kind::kGated) tenants.insert(slot.tenant);
+  }
+  for (const auto& [ticket, reservation] : reservations) {
+    tenants.insert(reservation.tenant);
+  }
+  return tenants;
+}
+
+std::set<TenantId> Ledger::ActiveTenants() const {
+  std::set<TenantId> tenants = CommittedTenants();
+  for (const auto& [id, slot] : slots) {
+    if (slot.state < Slot::State::kLive) tenants.insert(slot.tenant);
+  }
+  for (const auto& [ticket, lease] : leases) tenants.insert(lease.tenant);
+  return tenants;
+}
+
+std::optional<TenantId> Ledger::ExclusiveTenant() const {
+  for (const auto& [ticket, reservation] : reservations) {
+    if (reservation.exclusive) return reservation.tenant;
+  }
+  return std::nullopt;
+}
+
+}  // namespace npud::core

@@ -1,0 +1,230 @@
+#include "daemon/core/scheduler.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "daemon/core/admission.h"
+#include "daemon/core/eviction.h"
+#include "daemon/core/holds.h"
+
+namespace npud::core {
+namespace {
+
+constexpr absl::Duration kShortestRetry = absl::Milliseconds(20);
+constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
+
+State::Queue::iterator FindTicket(State::Queue& queue, TicketId ticket) {
+  return std::ranges::find(queue, ticket,
+                           [](const Waiter& w) { return w.request.ticket; });
+}
+
+void UpdateActiveTenants(State& state, absl::Time now) {
+  const std::set<TenantId> active = state.ledger.ActiveTenants();
+  std::erase_if(state.active_since, [&](const auto& entry) {
+    return !active.contains(entry.first);
+  });
+  for (const TenantId tenant : active) state.active_since.emplace(tenant, now);
+}
+
+// A new context goes to the request that it was created for.
+std::optional<Command> LeaseNewContext(State& state) {
+  for (auto it = state.queue.begin(); it != state.queue.end(); ++it) {
+    if (it->slot &&
+        state.ledger.slots.at(*it->slot).state == Slot::State::kLive) {
+      return GrantLease(state, it, *it->slot);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Command> PassTurn(State& state, Clock& clock) {
+  if (state.turn) {
+    if (!clock.Reached(state.turn->expires)) return std::nullopt;
+    const SlotId id = std::exchange(state.turn, std::nullopt)->slot;
+    return Command{.type = Command::Type::kTurnExpired,
+                   .holder = state.ledger.slots.at(id).holder,
+                   .slot = id};
+  }
+  for (const Waiter& waiter : state.queue) {
+    if (!waiter.slot) continue;
+    Slot& slot = state.ledger.slots.at(*waiter.slot);
+    if (slot.state != Slot::State::kPrepared ||
+        !clock.Reached(waiter.retry_at)) {
+      continue;
+    }
+    slot.state = Slot::State::kCreating;
+    state.turn = {*waiter.slot, clock.now() + state.policy.turn_timeout};
+    return Command{.type = Command::Type::kCreate,
+                   .holder = slot.holder,
+                   .ticket = waiter.request.ticket,
+                   .slot = *waiter.slot};
+  }
+  return std::nullopt;
+}
+
+// Evicts the contexts that are doomed or have long been idle.
+std::optional<Command> Retire(State& state, Clock& clock) {
+  Ledger& ledger = state.ledger;
+  for (const auto& [id, slot] : ledger.slots) {
+    const bool at_rest = slot.state == Slot::State::kLive ||
+                         slot.state == Slot::State::kPrepared;
+    if (slot.doomed && at_rest && !ledger.IsLeased(id) &&
+        state.WaiterOf(id) == state.queue.end()) {
+      return Evict(state, id);
+    }
+  }
+  const auto stale = IdleVictim(ledger, [&](SlotId, const Slot& slot) {
+    return clock.Reached(slot.last_used + state.policy.idle_timeout);
+  });
+  if (stale) return Evict(state, *stale);
+  return RevokeOne(ledger, [&](const Lease& lease) {
+    return ledger.slots.at(lease.slot).doomed;
+  });
+}
+
+// Comes last, so that what can be served at once is, whatever its deadline.
+std::optional<Command> GiveUp(State& state, Clock& clock) {
+  for (auto it = state.queue.begin(); it != state.queue.end(); ++it) {
+    const bool waits = !it->slot || state.ledger.slots.at(*it->slot).state ==
+                                        Slot::State::kPrepared;
+    if (waits && clock.Reached(it->request.deadline)) {
+      return Deny(state, it, Denial::kDeadline, clock.now());
+    }
+  }
+  const std::optional<TicketId> stalled = Holds(state, clock).FindStalled();
+  if (!stalled) return std::nullopt;
+  return Deny(state, FindTicket(state.queue, *stalled), Denial::kStalled,
+              clock.now());
+}
+
+std::optional<Command> Decide(State& state, Clock& clock) {
+  while (true) {
+    if (auto command = LeaseNewContext(state)) return command;
+    UpdateActiveTenants(state, clock.now());
+    if (auto command = Retire(state, clock)) return command;
+    if (auto command = PassTurn(state, clock)) return command;
+    const Admission::Step step = Admission(state, clock).Walk();
+    if (step.command) return step.command;
+    if (!step.changed) return GiveUp(state, clock);
+  }
+}
+
+}  // namespace
+
+void Scheduler::Submit(Request request, absl::Time now) {
+  // Priority moves the arrival time, so every waiter reaches the front.
+  const auto rank = [this](const Waiter& waiter) {
+    return waiter.since - waiter.request.priority * policy().priority_step;
+  };
+  Waiter waiter = {.request = std::move(request), .since = now};
+  const auto behind = std::ranges::find_if(
+      state_.queue, [&](const Waiter& w) { return rank(w) > rank(waiter); });
+  state_.queue.insert(behind, std::move(waiter));
+}
+
+void Scheduler::Release(TicketId ticket, absl::Time now) {
+  Ledger& ledger = state_.ledger;
+  if (const auto lease = ledger.leases.extract(ticket)) {
+    ledger.slots.at(lease.mapped().slot).last_used = now;
+  } else if (ledger.reservations.erase(ticket) == 0) {
+    const auto waiter = FindTicket(state_.queue, ticket);
+    if (waiter != state_.queue.end()) state_.Withdraw(waiter, now);
+  }
+}
+
+Slot* Scheduler::SlotIn(SlotId id, Slot::State expected) {
+  const auto it = state_.ledger.slots.find(id);
+  const bool found = it != state_.ledger.slots.end();
+  return found && it->second.state == expected ? &it->second : nullptr;
+}
+
+void Scheduler::Prepared(SlotId id) {
+  if (Slot* slot = SlotIn(id, Slot::State::kPreparing)) {
+    slot->state = Slot::State::kPrepared;
+  }
+}
+
+void Scheduler::Created(SlotId id, absl::Time now) {
+  Slot* slot = SlotIn(id, Slot::State::kCreating);
+  if (slot == nullptr) return;
+  if (state_.turn && state_.turn->slot == id) state_.turn.reset();
+  slot->state = Slot::State::kLive;
+  slot->since = slot->last_used = now;
+  ++state_.totals.contexts_created;
+  if (slot->kind != Kind::kCached) state_.last_active[slot->holder] = now;
+  const auto waiter = state_.WaiterOf(id);
+  if (slot->kind == Kind::kGated && waiter != state_.queue.end()) {
+    state_.queue.erase(waiter);
+  }
+}
+
+void Scheduler::Refused(SlotId id, Refusal refusal, absl::Time now) {
+  Slot* slot = SlotIn(id, Slot::State::kCreating);
+  if (slot == nullptr) return;
+  if (state_.turn && state_.turn->slot == id) state_.turn.reset();
+  slot->state = Slot::State::kPrepared;
+  const auto waiter = state_.WaiterOf(id);
+  if (waiter == state_.queue.end()) {
+    if (slot->kind == Kind::kGated) return state_.Erase(id, now);
+    slot->doomed = true;
+    return;
+  }
+  waiter->refused_since = std::min(waiter->refused_since, now);
+  waiter->retry_at = now + std::clamp(now - waiter->refused_since,
+                                      kShortestRetry, kLongestRetry);
+  MakeRoomAfterRefusal(*slot, refusal);
+}
+
+void Scheduler::MakeRoomAfterRefusal(const Slot& refused, Refusal refusal) {
+  Ledger& ledger = state_.ledger;
+  if (refusal == Refusal::kColumns) {
+    // Only partitions of equal width are shared.
+    for (auto& [id, slot] : ledger.slots) {
+      slot.doomed |= slot.kind == Kind::kCached &&
+                     slot.state == Slot::State::kLive &&
+                     slot.columns != refused.columns;
+    }
+    return;
+  }
+  // A context that is on its way out will make the room.
+  for (const auto& [id, slot] : ledger.slots) {
+    if (slot.doomed && slot.state >= Slot::State::kLive) return;
+  }
+  const auto any = [](SlotId, const Slot&) { return true; };
+  std::optional<SlotId> victim = IdleVictim(ledger, any);
+  if (!victim) victim = BusyVictim(ledger, any);
+  if (victim) Discard(*victim);
+}
+
+void Scheduler::Freed(SlotId slot, absl::Time now) { state_.Erase(slot, now); }
+
+void Scheduler::Discard(SlotId id) {
+  const auto it = state_.ledger.slots.find(id);
+  if (it != state_.ledger.slots.end() && it->second.kind != Kind::kGated) {
+    it->second.doomed = true;
+  }
+}
+
+void Scheduler::RemoveHolder(HolderId holder, absl::Time now) {
+  std::vector<SlotId> slots;
+  for (const auto& [id, slot] : state_.ledger.slots) {
+    if (slot.holder == holder) slots.push_back(id);
+  }
+  for (const SlotId id : slots) state_.Erase(id, now);
+  std::erase_if(state_.queue,
+                [=](const Waiter& w) { return w.request.holder == holder; });
+  std::erase_if(state_.ledger.reservations,
+                [=](const auto& r) { return r.second.holder == holder; });
+  state_.last_active.erase(holder);
+}
+
+std::optional<Command> Scheduler::Next(absl::Time now) {
+  Clock clock(now);
+  const std::optional<Command> command = Decide(state_, clock);
+  wake_time_ = clock.wake_time();
+  return command;
+}
+
+}  // namespace npud::core

@@ -1,0 +1,76 @@
+// The core: one queue and one ledger for every context on the machine.
+//
+// It is a single-threaded state machine that knows nothing of sockets, XRT or
+// clocks. Events only record facts; Next() makes the decisions, one at a time,
+// so a command is never stale when it is carried out.
+//
+// It keeps these true:
+//  - Slots and reservations never pass the budget.
+//  - One creation at a time, unless a turn expired.
+//  - A context with a lease is never evicted.
+//  - Requests are served in order, except that a lease on a resident context
+//    need not wait for slots, and a tenant that holds what cannot be revoked
+//    passes those who wait for it.
+
+#ifndef NPUD_DAEMON_CORE_SCHEDULER_H_
+#define NPUD_DAEMON_CORE_SCHEDULER_H_
+
+#include <list>
+#include <optional>
+
+#include "absl/time/time.h"
+#include "daemon/core/ledger.h"
+#include "daemon/core/state.h"
+#include "daemon/core/types.h"
+
+namespace npud::core {
+
+class Scheduler {
+ public:
+  explicit Scheduler(const Policy& policy) : state_{.policy = policy} {}
+
+  // Events. Those that name a ticket or slot that has ended are ignored.
+
+  // Nothing is granted while the budget is 0, as it is at first.
+  void SetBudget(int slots) { state_.budget = slots; }
+  void Submit(Request request, absl::Time now);
+  // Ends a lease or a reservation, or withdraws a request. A slot that the
+  // holder was told of stays charged until it is answered for.
+  void Release(TicketId ticket, absl::Time now);
+  void Prepared(SlotId slot);
+  void Created(SlotId slot, absl::Time now);
+  // The request keeps its place and its slot, and gets the turn again after an
+  // eviction or a short wait.
+  void Refused(SlotId slot, Refusal refusal, absl::Time now);
+  // The context is destroyed, or was never created. Its leases end, and so does
+  // the request that it was being created for.
+  void Freed(SlotId slot, absl::Time now);
+  // The context, pinned or not, takes no more leases and is to be evicted.
+  void Discard(SlotId slot);
+  // The holder and all its contexts are gone.
+  void RemoveHolder(HolderId holder, absl::Time now);
+
+  // Returns the next thing to do. After any event, call it until there is none,
+  // and then again at wake_time().
+  std::optional<Command> Next(absl::Time now);
+  absl::Time wake_time() const { return wake_time_; }
+
+  const Policy& policy() const { return state_.policy; }
+  int budget() const { return state_.budget; }
+  const Ledger& ledger() const { return state_.ledger; }
+  // In the order of service.
+  const std::list<Waiter>& queue() const { return state_.queue; }
+  const Totals& totals() const { return state_.totals; }
+
+ private:
+  // Null unless the slot is in the `expected` state.
+  Slot* SlotIn(SlotId id, Slot::State expected);
+  void MakeRoomAfterRefusal(const Slot& refused, Refusal refusal);
+
+  State state_;
+  absl::Time wake_time_ = absl::InfiniteFuture();
+};
+
+}  // namespace npud::core
+
+#endif  // NPUD_DAEMON_CORE_SCHEDULER_H_

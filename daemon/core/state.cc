@@ -1,0 +1,38 @@
+#include "daemon/core/state.h"
+
+namespace npud::core {
+
+State::Queue::iterator State::WaiterOf(SlotId slot) {
+  return std::ranges::find(queue, std::optional(slot), &Waiter::slot);
+}
+
+void State::Withdraw(Queue::iterator waiter, absl::Time now) {
+  const std::optional<SlotId> id = waiter->slot;
+  queue.erase(waiter);
+  if (!id) return;
+  Slot& slot = ledger.slots.at(*id);
+  if (slot.kind == Kind::kGated) {
+    if (slot.state == Slot::State::kPrepared) Erase(*id, now);
+  } else if (slot.kind == Kind::kPinned ||
+             slot.state < Slot::State::kCreating) {
+    slot.doomed = true;
+  }
+}
+
+void State::Erase(SlotId id, absl::Time now) {
+  const auto node = ledger.slots.extract(id);
+  if (node.empty()) return;
+  const Slot& slot = node.mapped();
+  if (slot.kind != Kind::kCached) last_active[slot.holder] = now;
+  if (turn && turn->slot == id) turn.reset();
+  if (const auto waiter = WaiterOf(id); waiter != queue.end()) {
+    queue.erase(waiter);
+  }
+  std::erase_if(ledger.leases,
+                [id](const auto& lease) { return lease.second.slot == id; });
+  if (slot.state < Slot::State::kCreating) return;
+  // The driver has more room now.
+  for (Waiter& waiter : queue) waiter.retry_at = absl::InfinitePast();
+}
+
+}  // namespace npud::core
