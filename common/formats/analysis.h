@@ -22,7 +22,9 @@ const char* AccessName(Access access);
 struct BufferUse {
   uint32_t index = 0;  // Counts buffers from 0.
   Access access = Access::kRead;
-  uint64_t bytes = 0;  // The least size that holds all the stream reaches.
+  // The least size that holds all the stream is seen to reach. It is 0 if the
+  // stream binds the buffer only to descriptors that were set up elsewhere.
+  uint64_t bytes = 0;
 
   bool operator==(const BufferUse&) const = default;
 };
@@ -41,6 +43,8 @@ struct Analysis {
   // If false, the job may touch more than `buffers` says, and `warnings` says
   // why. Narrow a cache flush by `buffers` only when this is true.
   bool complete = true;
+  // If false, the job may also touch less, so `buffers` justifies no refusal.
+  bool certain = true;
   std::vector<std::string> warnings;
 
   // Not OK if the stream is truncated or contradicts itself. Preflight refuses

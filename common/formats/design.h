@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/base/generation.h"
 #include "common/formats/analysis.h"
 
 namespace npud::formats {
@@ -33,10 +34,11 @@ struct Argument {
 };
 
 struct Kernel {
-  // As xrt::kernel or xrt::ext::kernel wants it: "kernel" for an xclbin, and
-  // "kernel:instance" for a full ELF or one of a kernel's several instances.
+  // As xrt::kernel or xrt::ext::kernel wants it: "kernel:instance" in a full
+  // ELF. In an xclbin it is "kernel", or "kernel:{instance}" if there are
+  // several instances. Each instance is a Kernel of its own.
   std::string name;
-  std::vector<std::string> instances;
+  std::string instance;
   // False for the placeholders that some xclbins list. Their arguments' roles
   // mean nothing, and SelectKernel never returns one.
   bool is_npu = false;
@@ -44,6 +46,9 @@ struct Kernel {
   uint32_t buffer_count = 0;
   // Of its own instructions; present exactly for a full ELF.
   std::optional<Analysis> analysis;
+
+  // "kernel:instance", as users write it.
+  std::string QualifiedName() const;
 
   // Null if the kernel has no such argument.
   const Argument* Find(Role role) const;
@@ -54,7 +59,10 @@ struct Design {
   DesignForm form = DesignForm::kXclbin;
   uint32_t columns = 0;  // The width that a context reserves; at least 1.
   std::string uuid;      // For display only: it survives edits. May be empty.
-  std::vector<Kernel> kernels;  // At least one is an NPU kernel.
+  // No field states the generation. This is a guess, good for a warning only.
+  std::optional<Generation> likely_generation;
+  // At least one is an NPU kernel. A full ELF's entry points come first.
+  std::vector<Kernel> kernels;
 };
 
 // Tells the form by content. Refuses, with InvalidArgument, whatever is not an

@@ -49,6 +49,8 @@ struct ShimTransfer {
   // Where in the stream the descriptor's first word was written. Empty if the
   // stream never wrote it, and then `geometry` and `address` mean nothing.
   std::optional<size_t> written_at;
+  // The same for the low word of its address, which relocations refer to.
+  std::optional<size_t> address_written_at;
   // The buffer that a patch bound the descriptor to, counted from 0, and the
   // byte offset as the patch states it; see BufferOffset.
   std::optional<uint64_t> buffer;

@@ -1,0 +1,80 @@
+#include "common/formats/file_kind.h"
+
+#include <elf.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "absl/strings/escaping.h"
+#include "common/formats/bytes.h"
+#include "common/formats/hex_text.h"
+#include "common/formats/message.h"
+#include "common/formats/shim_dma.h"
+
+namespace npud::formats {
+namespace {
+
+constexpr std::string_view kXclbinMagic("xclbin2\0", 8);
+constexpr uint64_t kPdiMagic = 0x11223344'000000DD;
+// npu1 and npu2 share one OS ABI.
+constexpr uint8_t kNpuAbi = 69;
+constexpr std::array<uint8_t, 5> kLaterAbis = {64, 70, 75, 86, 105};
+
+std::string DescribeForeignElf(std::string_view bytes) {
+  const uint8_t abi = Load<uint8_t>(bytes, EI_OSABI);
+  if (std::ranges::find(kLaterAbis, abi) != kLaterAbis.end()) {
+    return Cat("an ELF for an AIE2PS or AIE4 part (OS ABI ", abi,
+               "), which npud does not support");
+  }
+  return Cat("an ELF that is not for an NPU (its OS ABI is ", abi, ", not ",
+             kNpuAbi, ")");
+}
+
+}  // namespace
+
+FileKind KindOf(std::string_view bytes) {
+  if (bytes.empty()) return FileKind::kEmpty;
+  if (bytes.starts_with(kXclbinMagic)) return FileKind::kXclbin;
+  if (bytes.starts_with(ELFMAG)) {
+    const bool foreign =
+        bytes.size() > EI_OSABI && Load<uint8_t>(bytes, EI_OSABI) != kNpuAbi;
+    return foreign ? FileKind::kForeignElf : FileKind::kNpuElf;
+  }
+  if (Load<uint64_t>(bytes, 0) == kPdiMagic) return FileKind::kPdi;
+  if (ReadTransactionHeader(bytes)) return FileKind::kTransaction;
+  if (HasLegacyPreamble(bytes)) return FileKind::kLegacySequence;
+  if (bytes.starts_with("version https://git-lfs")) {
+    return FileKind::kLfsPointer;
+  }
+  return LooksLikeText(bytes) ? FileKind::kText : FileKind::kUnknown;
+}
+
+std::string DescribeKind(std::string_view bytes) {
+  switch (KindOf(bytes)) {
+    case FileKind::kEmpty:
+      return "empty";
+    case FileKind::kXclbin:
+      return "an xclbin";
+    case FileKind::kNpuElf:
+      return "an NPU ELF";
+    case FileKind::kForeignElf:
+      return DescribeForeignElf(bytes);
+    case FileKind::kPdi:
+      return "a bare PDI (the boot image inside an xclbin)";
+    case FileKind::kTransaction:
+      return "a transaction stream";
+    case FileKind::kLegacySequence:
+      return "a legacy instruction sequence";
+    case FileKind::kLfsPointer:
+      return "a Git LFS pointer (`git lfs pull` fetches the real file)";
+    case FileKind::kText:
+      return "text";
+    case FileKind::kUnknown:
+      break;
+  }
+  return Cat("of no known form (first bytes: ",
+             absl::BytesToHexString(ForAbsl(bytes.substr(0, 8))), ")");
+}
+
+}  // namespace npud::formats

@@ -1,0 +1,188 @@
+#include "common/formats/preflight.h"
+
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/formats/elf_programs.h"
+#include "common/formats/message.h"
+
+namespace npud::formats {
+namespace {
+
+std::string Count(uint64_t count, std::string_view noun) {
+  return Cat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string NameBuffer(const Kernel& kernel, uint32_t buffer) {
+  const Argument* argument = kernel.FindBuffer(buffer);
+  if (argument == nullptr) return Cat("buffer ", buffer);
+  return Cat("buffer ", buffer, " (", Quoted(argument->name), ")");
+}
+
+const char* Verb(Access access) {
+  if (access == Access::kReadWrite) return "read and write";
+  return AccessName(access);
+}
+
+// An instruction ELF names arguments, and its analysis takes argument 3 for
+// buffer 0.
+bool NumbersBuffersAlike(const Kernel& kernel,
+                         const Instructions* instructions) {
+  if (instructions == nullptr || instructions->form != InstructionForm::kElf) {
+    return true;
+  }
+  const Argument* first = kernel.FindBuffer(0);
+  return first == nullptr || first->index == kFirstBufferArgument;
+}
+
+// The uses that are sure enough to refuse a job over.
+std::span<const BufferUse> CertainUses(const Kernel& kernel,
+                                       const Instructions* instructions) {
+  const Analysis* analysis = AnalysisOf(kernel, instructions);
+  if (analysis == nullptr || !analysis->certain ||
+      !NumbersBuffersAlike(kernel, instructions)) {
+    return {};
+  }
+  return analysis->buffers;
+}
+
+absl::Status CheckStream(const Target& target, const Kernel& kernel,
+                         const Instructions* instructions) {
+  const Analysis* analysis = AnalysisOf(kernel, instructions);
+  if (analysis == nullptr) return absl::OkStatus();
+  NPUD_RETURN_IF_ERROR(analysis->damage);
+  if (analysis->generation && analysis->generation != target.generation) {
+    const char* device = GenerationName(target.generation);
+    return Refuse("the instructions were built for ",
+                  GenerationName(*analysis->generation), ", but the device is ",
+                  device, "; build the design for ", device);
+  }
+  const std::span<const BufferUse> uses = CertainUses(kernel, instructions);
+  if (!uses.empty() && uses.back().index >= kernel.buffer_count) {
+    return Refuse("the instructions use buffer ", uses.back().index,
+                  ", but kernel ", Quoted(kernel.name), " declares ",
+                  Count(kernel.buffer_count, "buffer"),
+                  ", counted from 0; pass the instructions that were built "
+                  "with this design");
+  }
+  return absl::OkStatus();
+}
+
+// Signs that the parts do not belong together, none of which is proof.
+std::vector<std::string> Doubts(const Target& target, const Design& design,
+                                const Kernel& kernel,
+                                const Instructions* instructions) {
+  std::vector<std::string> doubts;
+  if (design.likely_generation &&
+      design.likely_generation != target.generation) {
+    doubts.push_back(Cat("the design looks built for ",
+                         GenerationName(*design.likely_generation),
+                         ", but the device is ",
+                         GenerationName(target.generation)));
+  }
+  if (design.form == DesignForm::kFullElf &&
+      target.generation == Generation::kNpu1) {
+    doubts.emplace_back(
+        "a full ELF needs firmware features that npu1 is not known to have");
+  }
+  if (instructions == nullptr) return doubts;
+
+  const std::optional<uint32_t> columns = instructions->analysis.columns;
+  if (columns && columns != design.columns) {
+    doubts.push_back(Cat("the instructions were built for ",
+                         Count(*columns, "column"), " and the design for ",
+                         design.columns, "; check that they belong together"));
+  }
+  const bool transaction = instructions->form == InstructionForm::kElf ||
+                           instructions->form == InstructionForm::kTransaction;
+  if ((transaction && kernel.Find(Role::kOpcode) == nullptr) ||
+      !NumbersBuffersAlike(kernel, instructions)) {
+    doubts.push_back(Cat(
+        "kernel ", Quoted(kernel.name),
+        " has the signature of an older toolchain than the instructions' own; "
+        "check that they belong together"));
+  }
+  return doubts;
+}
+
+}  // namespace
+
+const Analysis* AnalysisOf(const Kernel& kernel,
+                           const Instructions* instructions) {
+  if (kernel.analysis) return &*kernel.analysis;
+  return instructions == nullptr ? nullptr : &instructions->analysis;
+}
+
+absl::Status CheckWidth(const Target& target, const Design& design) {
+  if (design.columns <= target.columns) return absl::OkStatus();
+  const char* device = GenerationName(target.generation);
+  const bool other_generation =
+      design.likely_generation && design.likely_generation != target.generation;
+  return Refuse(
+      "the design is ", design.columns, " columns wide",
+      other_generation ? Cat(" and looks built for ",
+                             GenerationName(*design.likely_generation))
+                       : "",
+      ", but this ", device, " device has ", target.columns, "; build it for ",
+      device, " with at most ", Count(target.columns, "column"));
+}
+
+absl::Status CheckPairing(const Design& design,
+                          const Instructions* instructions) {
+  if (design.form == DesignForm::kFullElf && instructions != nullptr) {
+    return Refuse(
+        "the design is a full ELF, which carries its own instructions; pass "
+        "no others");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckBufferCount(const Kernel& kernel, size_t count) {
+  if (count <= kernel.buffer_count) return absl::OkStatus();
+  return Refuse(
+      "buffer ", count - 1, " was passed, but kernel ", Quoted(kernel.name),
+      " declares ", Count(kernel.buffer_count, "buffer"),
+      ", counted from 0; pass fewer, or build the design with ", count);
+}
+
+absl::StatusOr<std::vector<std::string>> PreflightLoad(
+    const Target& target, const Design& design, const Kernel& kernel,
+    const Instructions* instructions) {
+  NPUD_RETURN_IF_ERROR(CheckPairing(design, instructions));
+  // The generation comes before the width, which is often only its symptom.
+  NPUD_RETURN_IF_ERROR(CheckStream(target, kernel, instructions));
+  NPUD_RETURN_IF_ERROR(CheckWidth(target, design));
+  std::vector<std::string> warnings =
+      Doubts(target, design, kernel, instructions);
+  if (const Analysis* analysis = AnalysisOf(kernel, instructions)) {
+    warnings.insert(warnings.end(), analysis->warnings.begin(),
+                    analysis->warnings.end());
+  }
+  return warnings;
+}
+
+absl::Status PreflightRun(const Kernel& kernel,
+                          const Instructions* instructions, BufferSizes sizes) {
+  NPUD_RETURN_IF_ERROR(CheckBufferCount(kernel, sizes.size()));
+  if (AnalysisOf(kernel, instructions) == nullptr) {
+    return Refuse("kernel ", Quoted(kernel.name),
+                  " has no instructions; pass those that were built with the "
+                  "xclbin, such as insts.bin");
+  }
+  for (const BufferUse& use : CertainUses(kernel, instructions)) {
+    if (use.index >= sizes.size() || !sizes[use.index]) {
+      return Refuse(
+          NameBuffer(kernel, use.index), " is missing, but the instructions ",
+          Verb(use.access), " it; pass a buffer",
+          use.bytes > 0 ? Cat(" of at least ", use.bytes, " bytes") : "");
+    }
+    if (*sizes[use.index] < use.bytes) {
+      return Refuse(NameBuffer(kernel, use.index), " is too small: it has ",
+                    Count(*sizes[use.index], "byte"), ", but the instructions ",
+                    Verb(use.access), " up to byte ", use.bytes,
+                    "; pass a buffer of at least ", use.bytes, " bytes");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace npud::formats
