@@ -46,6 +46,6 @@ def npud_dependencies(name = None):
         modules = ["grpc++", "protobuf"],
         package = "libgrpc++-dev",
         static_extras = ["-lgrpc++_reflection", "-lupb", "-laddress_sorting", "-lre2", "-lcares", "-lz"],
-        static_modules = _ABSEIL,
-        static_prefixes = ["grpc", "gpr", "upb", "address_sorting", "protobuf", "absl_"],
+        static_modules = _ABSEIL + ["re2"],
+        static_prefixes = ["grpc", "gpr", "upb", "address_sorting", "protobuf", "absl_", "re2"],
     )

@@ -43,6 +43,14 @@ def _library(ctx, cflags, libs):
         linkopts = ["-Wl,--as-needed"] + libs + rpaths,
     )
 
+def _find_archive(ctx, libdir, name):
+    """Returns the archive's path, or None. Debian's grpc.pc names the wrong libdir."""
+    if ctx.path(libdir + "/" + name).exists:
+        return libdir + "/" + name
+    compiler = ctx.which("gcc")
+    found = ctx.execute([compiler, "-print-file-name=" + name]).stdout.strip() if compiler else ""
+    return str(ctx.path(found)) if found.startswith("/") else None
+
 def _static_linkopts(ctx, libs):
     """Names the archives among `libs`; nothing unless every required one exists."""
     libdir = _pkg_config(ctx, "--variable=libdir", ctx.attr.modules[0])[0]
@@ -51,12 +59,13 @@ def _static_linkopts(ctx, libs):
         if not flag.startswith("-l"):
             continue
         if any([flag[2:].startswith(prefix) for prefix in ctx.attr.static_prefixes]):
-            archives["%s/lib%s.a" % (libdir, flag[2:])] = True
+            archives["lib%s.a" % flag[2:]] = True
         else:
             shared[flag] = True
-    if not all([ctx.path(archive).exists for archive in archives]):
+    paths = [_find_archive(ctx, libdir, archive) for archive in archives]
+    if not all(paths):
         return []
-    group = ["-Wl,--start-group"] + archives.keys() + ["-Wl,--end-group"]
+    group = ["-Wl,--start-group"] + paths + ["-Wl,--end-group"]
     return group + ["-Wl,--as-needed"] + shared.keys()
 
 def _system_library_impl(ctx):
