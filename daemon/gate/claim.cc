@@ -1,0 +1,178 @@
+#include "daemon/gate/claim.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/base/exit_code.h"
+#include "common/base/text.h"
+
+namespace npud::gate {
+namespace {
+
+constexpr absl::Duration kNoticeAfter = absl::Seconds(2);
+// With these, the line fits a reply.
+constexpr size_t kHoldersShown = 4;
+constexpr size_t kLabelBytesShown = 60;
+
+const char* Describe(const core::Waiter& waiter) {
+  if (waiter.refused()) return "the driver to have room";
+  switch (waiter.wait) {
+    case core::Wait::kDevice:
+      return "the NPU to become ready";
+    case core::Wait::kSlot:
+    case core::Wait::kHeadroom:
+      return "room for contexts on the NPU";
+    case core::Wait::kTenancy:
+      return "another command to leave the NPU (max_tenants)";
+    case core::Wait::kExclusive:
+      return waiter.request.exclusive ? "the NPU to be empty"
+                                      : "an exclusive command";
+    case core::Wait::kTurn:
+      return "the turn to create a context";
+  }
+  return "the NPU";
+}
+
+struct Holding {
+  const Owner* owner = nullptr;
+  int contexts = 0;
+  int reserved = 0;
+  bool exclusive = false;
+};
+
+std::string Describe(const Holding& holding) {
+  const Owner& owner = *holding.owner;
+  std::string text = absl::StrCat(
+      "'",
+      Printable(owner.label.empty() ? owner.share_group : owner.label,
+                kLabelBytesShown),
+      "' (");
+  if (owner.pid != 0) absl::StrAppend(&text, "pid ", owner.pid, ", ");
+  absl::StrAppend(&text, holding.contexts,
+                  holding.contexts == 1 ? " context" : " contexts");
+  if (holding.reserved > 0) {
+    absl::StrAppend(&text, ", ", holding.reserved, " reserved");
+  }
+  return absl::StrCat(text, holding.exclusive ? ", exclusive)" : ")");
+}
+
+// One entry for each process or share group, the largest first.
+std::vector<Holding> ListHoldings(const Arbiter& arbiter) {
+  std::vector<Holding> holdings;
+  const auto of = [&](core::HolderId holder) -> Holding& {
+    const Owner& owner = arbiter.FindHolder(holder)->owner();
+    for (Holding& holding : holdings) {
+      if (holding.owner->pid == owner.pid &&
+          holding.owner->label == owner.label) {
+        return holding;
+      }
+    }
+    return holdings.emplace_back(Holding{.owner = &owner});
+  };
+  const core::Ledger& ledger = arbiter.scheduler().ledger();
+  for (const auto& [id, slot] : ledger.slots) {
+    if (slot.state >= core::Slot::State::kCreating) ++of(slot.holder).contexts;
+  }
+  for (const auto& [ticket, reservation] : ledger.reservations) {
+    Holding& holding = of(reservation.holder);
+    holding.reserved = std::max(holding.reserved, reservation.contexts);
+    holding.exclusive |= reservation.exclusive;
+  }
+  std::ranges::stable_sort(holdings, std::greater(), [](const Holding& h) {
+    return std::pair(h.exclusive, std::max(h.contexts, h.reserved));
+  });
+  return holdings;
+}
+
+std::string DescribeHolders(const Arbiter& arbiter) {
+  const std::vector<Holding> holdings = ListHoldings(arbiter);
+  if (holdings.empty()) return "no program under npud holds a context";
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < std::min(holdings.size(), kHoldersShown); ++i) {
+    parts.push_back(Describe(holdings[i]));
+  }
+  if (holdings.size() > kHoldersShown) {
+    parts.push_back(
+        absl::StrCat("and ", holdings.size() - kHoldersShown, " more"));
+  }
+  return absl::StrCat("held by ", absl::StrJoin(parts, ", "));
+}
+
+}  // namespace
+
+Owner OwnerOf(const Request& untrusted, const Peer& peer) {
+  return {.uid = peer.uid,
+          .pid = peer.pid,
+          .label = Printable(GetText(untrusted.label))};
+}
+
+int CountOf(const Request& untrusted) {
+  return static_cast<int>(std::clamp<int64_t>(untrusted.count, 1,
+                                              std::numeric_limits<int>::max()));
+}
+
+std::shared_ptr<const core::TenantId> TenantOf(Arbiter& arbiter,
+                                               const Request& untrusted,
+                                               const Peer& peer) {
+  const std::string_view token = GetText(untrusted.command);
+  return token.empty()
+             ? std::make_shared<const core::TenantId>(arbiter.NewTenant())
+             : arbiter.JoinCommand(peer.uid, token);
+}
+
+Claim::Claim(EventLoop& loop, const Arbiter& arbiter, Connection& connection,
+             const Request& untrusted)
+    : arbiter_(arbiter),
+      id_(untrusted.id),
+      deadline_(EventLoop::Now() +
+                absl::Milliseconds(std::clamp<int64_t>(untrusted.timeout_ms, 0,
+                                                       kLongestTimeoutMs))),
+      connection_(connection.weak_from_this()),
+      notice_(loop.After(kNoticeAfter, [this] { SendNotice(); })) {}
+
+void Claim::Submit(Holder& holder, core::Request request) {
+  request.deadline = deadline_;
+  ticket_ = holder.Request(std::move(request));
+}
+
+void Claim::Redirect(Connection& connection) {
+  connection_ = connection.weak_from_this();
+}
+
+bool Claim::RepliesTo(const Connection& connection) const {
+  return connection_.lock().get() == &connection;
+}
+
+bool Claim::Send(Reply::Type type, std::string_view text, int exit_code) {
+  Reply reply = {.type = type, .id = id_, .exit_code = exit_code};
+  SetText(reply.text, text);
+  const auto connection = connection_.lock();
+  return connection != nullptr && connection->Send(reply);
+}
+
+void Claim::SendTimedOut() {
+  Send(Reply::Type::kFailed,
+       absl::StrCat("gave up waiting for the NPU; ", DescribeHolders(arbiter_),
+                    "; `npuctl exec --timeout` allows a longer wait"),
+       kExitQueueDeadline);
+}
+
+void Claim::SendNotice() {
+  const auto& queue = arbiter_.scheduler().queue();
+  const auto waiter = std::ranges::find(
+      queue, ticket_, [](const core::Waiter& w) { return w.request.ticket; });
+  if (waiter == queue.end()) return;
+  Send(Reply::Type::kNotice,
+       absl::StrCat("waiting for ", Describe(*waiter), ", at position ",
+                    std::distance(queue.begin(), waiter) + 1, " of ",
+                    queue.size(), " in the queue; ",
+                    DescribeHolders(arbiter_)));
+}
+
+}  // namespace npud::gate

@@ -1,0 +1,64 @@
+// What gated contexts and reservations have in common: a place in the core's
+// queue, and a peer who is told how the wait goes.
+
+#ifndef NPUD_DAEMON_GATE_CLAIM_H_
+#define NPUD_DAEMON_GATE_CLAIM_H_
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "absl/time/time.h"
+#include "common/gate/protocol.h"
+#include "common/os/unix_socket.h"
+#include "daemon/arbiter/arbiter.h"
+#include "daemon/gate/connection.h"
+#include "daemon/loop/event_loop.h"
+
+namespace npud::gate {
+
+// The request's fields, made safe to use.
+Owner OwnerOf(const Request& untrusted, const Peer& peer);
+int CountOf(const Request& untrusted);
+// A process that names no command is a tenant of its own.
+std::shared_ptr<const core::TenantId> TenantOf(Arbiter& arbiter,
+                                               const Request& untrusted,
+                                               const Peer& peer);
+
+class Claim {
+ public:
+  // Replies go to `connection`, which is told why if the wait is long.
+  Claim(EventLoop& loop, const Arbiter& arbiter, Connection& connection,
+        const Request& untrusted);
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+
+  // Queues `request` with this claim's deadline.
+  void Submit(Holder& holder, core::Request request);
+  // For a claim that has to queue again after its peer was answered.
+  void RemoveDeadline() { deadline_ = absl::InfiniteFuture(); }
+
+  void Redirect(Connection& connection);
+  bool RepliesTo(const Connection& connection) const;
+
+  // Returns false if the peer will never see it.
+  bool Send(Reply::Type type, std::string_view text = {}, int exit_code = 0);
+  void SendTimedOut();
+
+  uint64_t id() const { return id_; }
+  core::TicketId ticket() const { return ticket_; }
+
+ private:
+  void SendNotice();
+
+  const Arbiter& arbiter_;
+  const uint64_t id_;
+  absl::Time deadline_;
+  core::TicketId ticket_{};
+  std::weak_ptr<Connection> connection_;
+  EventLoop::Handle notice_;
+};
+
+}  // namespace npud::gate
+
+#endif  // NPUD_DAEMON_GATE_CLAIM_H_

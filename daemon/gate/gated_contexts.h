@@ -1,0 +1,64 @@
+#ifndef NPUD_DAEMON_GATE_GATED_CONTEXTS_H_
+#define NPUD_DAEMON_GATE_GATED_CONTEXTS_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/gate/protocol.h"
+#include "daemon/arbiter/arbiter.h"
+#include "daemon/gate/claim.h"
+#include "daemon/gate/connection.h"
+
+namespace npud::gate {
+
+// The contexts that one process holds or waits for. Destroying it frees them.
+class GatedContexts {
+ public:
+  // How many of them may wait at once. The gate repeats any others.
+  static constexpr int kMaxWaiting = 64;
+
+  // The process's first request names its label and its command for good.
+  GatedContexts(EventLoop& loop, Arbiter& arbiter, const Request& untrusted,
+                const Peer& peer);
+
+  void Acquire(Connection& connection, const Request& untrusted);
+  // Takes any of the requests that have no reply.
+  void Report(Connection& connection, const Request& untrusted);
+  void OnHangUp(const Connection& connection);
+
+  // Whether closing the connection would end a claim.
+  bool DependsOn(const Connection& connection) const;
+
+ private:
+  // kQueued -> kCreating [-> kLate] -> kLive [<-> kLeaving], and back to kQueued
+  // when the driver refuses. A process that is kLate has let its turn expire.
+  enum class State { kQueued, kCreating, kLate, kLive, kLeaving };
+
+  struct Context : Claim {
+    using Claim::Claim;
+
+    bool EndsWith(const Connection& connection) const;
+
+    State state = State::kQueued;
+    std::optional<core::SlotId> slot;
+  };
+  using Contexts = std::map<uint64_t, Context>;
+
+  void OnCommand(const core::Command& command);
+  Contexts::iterator End(Contexts::iterator context);
+  int Count(State state) const;
+  std::string ExplainStall() const;
+
+  EventLoop& loop_;
+  Arbiter& arbiter_;
+  const std::shared_ptr<const core::TenantId> tenant_;
+  Holder holder_;
+  Contexts contexts_;
+};
+
+}  // namespace npud::gate
+
+#endif  // NPUD_DAEMON_GATE_GATED_CONTEXTS_H_

@@ -1,0 +1,135 @@
+#include "daemon/gate/reservations.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "common/base/exit_code.h"
+
+namespace npud::gate {
+namespace {
+
+// Thin clients end their leases and pins without a word to this class.
+constexpr absl::Duration kOrphanCheckPeriod = absl::Milliseconds(100);
+
+bool UsesNpu(const core::Ledger& ledger, core::TenantId tenant) {
+  return ledger.FirmSlotsOf(tenant) > 0 ||
+         std::ranges::any_of(ledger.leases, [=](const auto& entry) {
+           return entry.second.tenant == tenant;
+         });
+}
+
+}  // namespace
+
+void Reservations::Reserve(ProcessKey process, const Peer& peer,
+                           Connection& connection, const Request& untrusted) {
+  for (Reservation& known : reservations_) {
+    if (known.process != process || known.id() != untrusted.id) continue;
+    known.Redirect(connection);
+    if (known.granted) known.Send(Reply::Type::kGranted);
+    return;
+  }
+  if (CountOf(process) >= kMaxPerProcess) {
+    Claim(loop_, arbiter_, connection, untrusted)
+        .Send(Reply::Type::kFailed,
+              "this process has too many reservations; nest `npuctl exec` less "
+              "deeply",
+              kExitRefused);
+    return;
+  }
+  const auto it = reservations_.emplace(reservations_.end(), loop_, arbiter_,
+                                        connection, untrusted);
+  const bool exclusive = untrusted.type == Request::Type::kExclude;
+  it->process = process;
+  it->tenant = TenantOf(arbiter_, untrusted, peer);
+  it->request = {.tenant = *it->tenant,
+                 .kind = core::Kind::kReservation,
+                 .contexts = exclusive ? 0 : gate::CountOf(untrusted),
+                 .exclusive = exclusive};
+  it->holder.emplace(
+      arbiter_, OwnerOf(untrusted, peer),
+      [this, it](const core::Command& command) { OnCommand(it, command); });
+  it->Submit(*it->holder, it->request);
+}
+
+void Reservations::OnCommand(Position reservation,
+                             const core::Command& command) {
+  if (command.type == core::Command::Type::kReserved) {
+    reservation->granted = true;
+    reservation->Send(Reply::Type::kGranted);
+    return;
+  }
+  if (command.type != core::Command::Type::kDeny) return;
+  if (command.denial == core::Denial::kOverBudget) {
+    reservation->Send(Reply::Type::kFailed,
+                      absl::StrCat("npud has only ",
+                                   arbiter_.scheduler().budget(),
+                                   " contexts; pass a smaller --contexts"),
+                      kExitRefused);
+  } else if (command.denial == core::Denial::kStalled) {
+    if (StepBack(reservation)) return;
+    reservation->Send(Reply::Type::kFailed,
+                      "this command holds contexts and waits for another that "
+                      "waits for it; pass --contexts or --exclusive to the "
+                      "outermost `npuctl exec`",
+                      kExitQueueDeadline);
+  } else {
+    reservation->SendTimedOut();
+  }
+  reservations_.erase(reservation);
+}
+
+// Two commands each wait to enlarge their reservation. One that has no context
+// yet can give its own back, and queue for all of it again.
+bool Reservations::StepBack(Position nested) {
+  if (arbiter_.scheduler().ledger().FirmSlotsOf(*nested->tenant) > 0) {
+    return false;
+  }
+  nested->Submit(*nested->holder, nested->request);
+  for (Reservation& outer : reservations_) {
+    if (outer.tenant != nested->tenant || &outer == &*nested) continue;
+    outer.holder->Release(outer.ticket());
+    if (outer.granted) outer.RemoveDeadline();
+    outer.Submit(*outer.holder, outer.request);
+  }
+  return true;
+}
+
+void Reservations::OnHangUp(const Connection& connection) {
+  reservations_.remove_if(
+      [&](const Reservation& r) { return r.EndsWith(connection); });
+}
+
+void Reservations::OnExit(ProcessKey process) {
+  for (Reservation& reservation : reservations_) {
+    if (reservation.process == process) reservation.process.reset();
+  }
+  EndOrphans();
+}
+
+void Reservations::EndOrphans() {
+  const core::Ledger& ledger = arbiter_.scheduler().ledger();
+  bool any_left = false;
+  reservations_.remove_if([&](const Reservation& r) {
+    if (r.process) return false;
+    const bool stays =
+        r.granted && r.request.exclusive && UsesNpu(ledger, *r.tenant);
+    any_left |= stays;
+    return !stays;
+  });
+  if (any_left) {
+    orphan_check_ = loop_.After(kOrphanCheckPeriod, [this] { EndOrphans(); });
+  }
+}
+
+int Reservations::CountOf(ProcessKey process) const {
+  return static_cast<int>(std::ranges::count(
+      reservations_, std::optional(process), &Reservation::process));
+}
+
+bool Reservations::DependsOn(const Connection& connection) const {
+  return std::ranges::any_of(reservations_, [&](const Reservation& r) {
+    return r.EndsWith(connection);
+  });
+}
+
+}  // namespace npud::gate

@@ -1,0 +1,67 @@
+#ifndef NPUD_DAEMON_GATE_RESERVATIONS_H_
+#define NPUD_DAEMON_GATE_RESERVATIONS_H_
+
+#include <list>
+#include <memory>
+#include <optional>
+
+#include "common/gate/protocol.h"
+#include "daemon/arbiter/arbiter.h"
+#include "daemon/gate/claim.h"
+#include "daemon/gate/connection.h"
+#include "daemon/gate/peer_process.h"
+
+namespace npud::gate {
+
+// Every `npuctl exec --contexts` and `--exclusive`. Each lasts as long as the
+// process that asked; exclusivity then stays while the rest of its command uses
+// the NPU.
+class Reservations {
+ public:
+  // One for each level of nesting, at most two a level.
+  static constexpr int kMaxPerProcess = 32;
+
+  Reservations(EventLoop& loop, Arbiter& arbiter)
+      : loop_(loop), arbiter_(arbiter) {}
+
+  // Takes kReserve and kExclude.
+  void Reserve(ProcessKey process, const Peer& peer, Connection& connection,
+               const Request& untrusted);
+  void OnHangUp(const Connection& connection);
+  // The process's own contexts must have been freed.
+  void OnExit(ProcessKey process);
+
+  int CountOf(ProcessKey process) const;
+  // Whether closing the connection would end a claim.
+  bool DependsOn(const Connection& connection) const;
+
+ private:
+  struct Reservation : Claim {
+    using Claim::Claim;
+
+    bool EndsWith(const Connection& connection) const {
+      return !granted && RepliesTo(connection);
+    }
+
+    // Nothing, once that process has exited.
+    std::optional<ProcessKey> process;
+    std::shared_ptr<const core::TenantId> tenant;
+    core::Request request;
+    std::optional<Holder> holder;
+    bool granted = false;
+  };
+  using Position = std::list<Reservation>::iterator;
+
+  void OnCommand(Position reservation, const core::Command& command);
+  bool StepBack(Position nested);
+  void EndOrphans();
+
+  EventLoop& loop_;
+  Arbiter& arbiter_;
+  std::list<Reservation> reservations_;
+  EventLoop::Handle orphan_check_;
+};
+
+}  // namespace npud::gate
+
+#endif  // NPUD_DAEMON_GATE_RESERVATIONS_H_
