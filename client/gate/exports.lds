@@ -1,0 +1,2 @@
+/* Template instances from the standard library would otherwise be exported. */
+{ local: _Z*; };

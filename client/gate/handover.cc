@@ -1,0 +1,113 @@
+#include "client/gate/handover.h"
+
+#include <alloca.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <span>
+#include <string_view>
+
+#include "client/gate/holds.h"
+#include "client/gate/link.h"
+#include "client/gate/open_files.h"
+#include "client/gate/settings.h"
+#include "client/gate/system.h"
+
+namespace npud::gate {
+namespace {
+
+// The pid, then each hold's id, descriptor and handle; a space after each.
+constexpr char kHoldsVariable[] = "NPUD_GATE_HOLDS";
+constexpr size_t kNumberBytes = 21;
+
+char* Put(char* out, uint64_t number) {
+  out = std::to_chars(out, out + kNumberBytes, number).ptr;
+  *out++ = ' ';
+  return out;
+}
+
+template <typename Number>
+bool Take(std::string_view& text, Number& number) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end == text.end()) return false;
+  text = {end + 1, text.end()};
+  return true;
+}
+
+// `out` has room for the name and 1 + 3 * holds.size() numbers.
+void WriteVariable(char* out, std::span<const Hold> holds) {
+  out = std::ranges::copy(std::string_view(kHoldsVariable), out).out;
+  *out++ = '=';
+  out = Put(out, getpid());
+  for (const Hold& hold : holds) {
+    if (hold.fd >= 0) out = Put(Put(Put(out, hold.id), hold.fd), hold.handle);
+  }
+  *out = '\0';
+}
+
+// Gives each hold the descriptor that it will have after an exec, or -1.
+void FindSurvivors(std::span<Hold> holds) {
+  for (Hold& hold : holds) {
+    hold.fd = FindDescriptor([&](int fd) {
+      return !ClosesOnExec(fd) && IsSameOpenFile(hold.fd, fd);
+    });
+  }
+}
+
+void TellOfEnding(Link& link, Request::Type type, std::span<const Hold> holds) {
+  const Unnoticed unnoticed;
+  for (const Hold& hold : holds) {
+    if (hold.fd < 0) link.Tell(type, hold.id);
+  }
+}
+
+}  // namespace
+
+int ExecWithHolds(ExecFunction exec, const void* call,
+                  char* const* environment) {
+  Unnoticed unnoticed;
+  EndVanishedHolds();
+  Hold storage[kMaxHolds];
+  const std::span<Hold> holds(storage, ListHolds(storage));
+  FindSurvivors(holds);
+
+  // An exec may be called where malloc may not.
+  auto* variable = static_cast<char*>(alloca(
+      sizeof(kHoldsVariable) + 1 + (1 + 3 * holds.size()) * kNumberBytes));
+  WriteVariable(variable, holds);
+  size_t count = 0;
+  while (environment != nullptr && environment[count] != nullptr) ++count;
+  auto* extended = static_cast<char**>(alloca((count + 2) * sizeof(char*)));
+  extended[0] = variable;
+  *std::copy_n(environment, count, extended + 1) = nullptr;
+  const bool any_survive =
+      std::ranges::any_of(holds, [](const Hold& h) { return h.fd >= 0; });
+
+  Link link(StartupSettings());
+  ReportEndedHolds(link);
+  TellOfEnding(link, Request::Type::kEndsAtHangUp, holds);
+  const int result =
+      unnoticed.Result(exec(call, any_survive ? extended : environment));
+  TellOfEnding(link, Request::Type::kCreated, holds);
+  return result;
+}
+
+void AdoptHolds() {
+  const char* value = std::getenv(kHoldsVariable);
+  if (value == nullptr) return;
+  const Unnoticed unnoticed;
+  std::string_view text = value;
+  pid_t pid = 0;
+  if (Take(text, pid) && pid == getpid()) {
+    Hold hold;
+    while (Take(text, hold.id) && Take(text, hold.fd) &&
+           Take(text, hold.handle)) {
+      AddHold(hold);
+    }
+  }
+  unsetenv(kHoldsVariable);
+}
+
+}  // namespace npud::gate

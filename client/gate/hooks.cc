@@ -1,0 +1,243 @@
+// The libc functions that the gate replaces: ioctl, and those that can close the
+// device. Each goes straight on to the next library unless contexts are at stake.
+
+#include <alloca.h>
+#include <dlfcn.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdarg>
+#include <cstddef>
+
+#include "client/gate/creation.h"
+#include "client/gate/handover.h"
+#include "client/gate/holds.h"
+#include "client/gate/settings.h"
+#include "client/gate/system.h"
+#include "common/amdxdna/abi.h"
+#include "common/gate/protocol.h"
+
+namespace npud::gate {
+namespace {
+
+// The definition that a hook hides, from another preload or from libc.
+template <typename Function>
+class Next {
+ public:
+  explicit constexpr Next(const char* name) : name_(name) {}
+
+  Function* operator*() {
+    void* address = address_.load(std::memory_order_relaxed);
+    if (address == nullptr) [[unlikely]] {
+      address = dlsym(RTLD_NEXT, name_);
+      address_.store(address, std::memory_order_relaxed);
+    }
+    return reinterpret_cast<Function*>(address);
+  }
+
+ private:
+  const char* const name_;
+  std::atomic<void*> address_ = nullptr;
+};
+
+using Words = char* const*;
+
+constinit Next<int(int, unsigned long, ...)> next_ioctl("ioctl");
+constinit Next<int(int)> next_close("close");
+constinit Next<int(unsigned, unsigned, int)> next_close_range("close_range");
+constinit Next<void(int)> next_closefrom("closefrom");
+constinit Next<int(int, int)> next_dup2("dup2");
+constinit Next<int(int, int, int)> next_dup3("dup3");
+constinit Next<int(const char*, Words, Words)> next_execve("execve");
+constinit Next<int(const char*, Words, Words)> next_execvpe("execvpe");
+constinit Next<int(int, Words, Words)> next_fexecve("fexecve");
+constinit Next<int(int, const char*, Words, Words, int)> next_execveat(
+    "execveat");
+
+// dlsym is not safe in a signal handler or after vfork, where most of these are.
+// Other libraries' constructors run earlier, and look up what they need.
+[[gnu::constructor]] void Start() {
+  const auto look_up = [](auto&... next) { (*next, ...); };
+  look_up(next_ioctl, next_close, next_close_range, next_closefrom, next_dup2,
+          next_dup3, next_execve, next_execvpe, next_fexecve, next_execveat);
+  StartupSettings();
+  AdoptHolds();
+}
+
+[[gnu::noinline]] int OnCreate(int fd, unsigned long request, void* argument) {
+  Unnoticed unnoticed;
+  const Driver driver(*next_ioctl, fd);
+  if (StartupSettings().disabled || argument == nullptr ||
+      _IOC_SIZE(request) < offsetof(amdxdna::CreateHwctx, syncobj_handle) ||
+      !driver.IsAmdxdna()) {
+    return unnoticed.Result((*next_ioctl)(fd, request, argument));
+  }
+  errno = CreateContext(driver, request,
+                        static_cast<amdxdna::CreateHwctx*>(argument));
+  return unnoticed.Result(errno == 0 ? 0 : -1);
+}
+
+[[gnu::noinline]] int OnDestroy(int fd, unsigned long request,
+                                amdxdna::DestroyHwctx* argument) {
+  Unnoticed unnoticed;
+  Ending ending;
+  ending.BeforeDestroy(fd, argument->handle);
+  const int result = unnoticed.Result((*next_ioctl)(fd, request, argument));
+  // These two mean that the driver has dropped the context already.
+  ending.After(result == 0 || errno == ENODEV ||
+               (errno == EINVAL && argument->pad == 0));
+  return result;
+}
+
+// Makes a `call` that closes the descriptors in [first, last] if it succeeds,
+// or `always`.
+template <typename Call>
+int Close(unsigned first, unsigned last, bool always, Call call) {
+  if (!MayHold(first, last)) [[likely]] {
+    return call();
+  }
+  Unnoticed unnoticed;
+  Ending ending;
+  ending.BeforeClose(first, last);
+  const int result = unnoticed.Result(call());
+  ending.After(always || result >= 0);
+  return result;
+}
+
+template <typename Call>
+int Exec(Words environment, const Call& call) {
+  if (!MayHold()) return call(environment);
+  const auto invoke = [](const void* erased, Words words) {
+    return (*static_cast<const Call*>(erased))(words);
+  };
+  return ExecWithHolds(invoke, &call, environment);
+}
+
+int ExecPath(const char* path, Words arguments, Words environment) {
+  return Exec(environment,
+              [=](Words e) { return (*next_execve)(path, arguments, e); });
+}
+
+int ExecFile(const char* file, Words arguments, Words environment) {
+  return Exec(environment,
+              [=](Words e) { return (*next_execvpe)(file, arguments, e); });
+}
+
+// libc's execl family reaches its own execve without passing any hook.
+int ExecList(int (*exec)(const char*, Words, Words), const char* name,
+             const char* first, va_list rest, bool has_environment) {
+  size_t count = 1;
+  va_list copy;
+  va_copy(copy, rest);
+  for (const char* word = first; word != nullptr; word = va_arg(copy, char*)) {
+    ++count;
+  }
+  va_end(copy);
+  auto* words = static_cast<char**>(alloca(count * sizeof(char*)));
+  words[0] = const_cast<char*>(first);
+  for (size_t i = 1; i < count; ++i) words[i] = va_arg(rest, char*);
+  return exec(name, words, has_environment ? va_arg(rest, Words) : environ);
+}
+
+}  // namespace
+
+#define NPUD_EXPORT extern "C" [[gnu::visibility("default")]]
+
+// `npuctl exec` checks this before it relies on the gate.
+NPUD_EXPORT const uint32_t npud_gate_version = kVersion;
+
+// ASan otherwise aborts behind a preload, if a test sets its own ASAN_OPTIONS.
+NPUD_EXPORT const char* __asan_default_options() {
+  return "verify_asan_link_order=0";
+}
+
+NPUD_EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
+  va_list rest;
+  va_start(rest, request);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  if (amdxdna::SameIoctl(request, amdxdna::kIoctlCreateHwctx)) [[unlikely]] {
+    return OnCreate(fd, request, argument);
+  }
+  if (amdxdna::SameIoctl(request, amdxdna::kIoctlDestroyHwctx) &&
+      _IOC_SIZE(request) >= sizeof(amdxdna::DestroyHwctx) &&
+      argument != nullptr && MayHold()) [[unlikely]] {
+    return OnDestroy(fd, request,
+                     static_cast<amdxdna::DestroyHwctx*>(argument));
+  }
+  return (*next_ioctl)(fd, request, argument);
+}
+
+NPUD_EXPORT int close(int fd) {
+  return Close(fd, fd, true, [=] { return (*next_close)(fd); });
+}
+
+NPUD_EXPORT int close_range(unsigned first, unsigned last, int flags) noexcept {
+  const auto call = [=] { return (*next_close_range)(first, last, flags); };
+  return (flags & CLOSE_RANGE_CLOEXEC) != 0 ? call()
+                                            : Close(first, last, false, call);
+}
+
+NPUD_EXPORT void closefrom(int first) noexcept {
+  Close(first < 0 ? 0 : first, ~0U, true, [=] {
+    (*next_closefrom)(first);
+    return 0;
+  });
+}
+
+NPUD_EXPORT int dup2(int from, int to) noexcept {
+  const auto call = [=] { return (*next_dup2)(from, to); };
+  return from == to ? call() : Close(to, to, false, call);
+}
+
+NPUD_EXPORT int dup3(int from, int to, int flags) noexcept {
+  return Close(to, to, false, [=] { return (*next_dup3)(from, to, flags); });
+}
+
+NPUD_EXPORT int execve(const char* path, Words arguments,
+                       Words environment) noexcept {
+  return ExecPath(path, arguments, environment);
+}
+
+NPUD_EXPORT int execv(const char* path, Words arguments) noexcept {
+  return ExecPath(path, arguments, environ);
+}
+
+NPUD_EXPORT int execvpe(const char* file, Words arguments,
+                        Words environment) noexcept {
+  return ExecFile(file, arguments, environment);
+}
+
+NPUD_EXPORT int execvp(const char* file, Words arguments) noexcept {
+  return ExecFile(file, arguments, environ);
+}
+
+NPUD_EXPORT int fexecve(int fd, Words arguments, Words environment) noexcept {
+  return Exec(environment,
+              [=](Words e) { return (*next_fexecve)(fd, arguments, e); });
+}
+
+NPUD_EXPORT int execveat(int folder, const char* path, Words arguments,
+                         Words environment, int flags) noexcept {
+  return Exec(environment, [=](Words e) {
+    return (*next_execveat)(folder, path, arguments, e, flags);
+  });
+}
+
+#define NPUD_EXEC_LIST(function, exec, has_environment)                     \
+  NPUD_EXPORT int function(const char* name, const char* first,             \
+                           ...) noexcept {                                  \
+    va_list rest;                                                           \
+    va_start(rest, first);                                                  \
+    const int result = ExecList(exec, name, first, rest, has_environment); \
+    va_end(rest);                                                           \
+    return result;                                                          \
+  }
+
+NPUD_EXEC_LIST(execl, ExecPath, false)
+NPUD_EXEC_LIST(execle, ExecPath, true)
+NPUD_EXEC_LIST(execlp, ExecFile, false)
+
+}  // namespace npud::gate

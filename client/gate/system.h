@@ -1,0 +1,79 @@
+// The gate's dealings with the kernel. They may run in a signal handler or just
+// after a fork, so they allocate nothing, and they pass by the gate's own hooks.
+
+#ifndef NPUD_CLIENT_GATE_SYSTEM_H_
+#define NPUD_CLIENT_GATE_SYSTEM_H_
+
+#include <pthread.h>
+#include <sys/types.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+namespace npud::gate {
+
+int64_t MonotonicMs();
+
+// Differs from every other that this process has used, across execs too.
+uint64_t NewId();
+
+void CloseOwn(int fd);
+
+// Writes "npud: " and the parts to stderr as one line, and raises no SIGPIPE.
+void Say(std::initializer_list<std::string_view> parts);
+
+// Zero for a descriptor that is not open.
+struct Inode {
+  dev_t device = 0;
+  ino_t number = 0;
+
+  static Inode Of(int fd);
+  bool operator==(const Inode&) const = default;
+};
+
+// Blocks signals in this thread for as long as it lives.
+class BlockedSignals {
+ public:
+  explicit BlockedSignals(const sigset_t& signals) {
+    pthread_sigmask(SIG_BLOCK, &signals, &before_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+  static sigset_t All();
+  const sigset_t& before() const { return before_; }
+
+ private:
+  sigset_t before_;
+};
+
+// Hides the gate's work from the calling thread: it is no cancellation point,
+// and it leaves errno as it was or as it is told to.
+class Unnoticed {
+ public:
+  Unnoticed() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state_); }
+  Unnoticed(const Unnoticed&) = delete;
+  Unnoticed& operator=(const Unnoticed&) = delete;
+  ~Unnoticed() {
+    pthread_setcancelstate(state_, nullptr);
+    errno = errno_;
+  }
+
+  // Takes the result of a call, and keeps its errno if it failed.
+  int Result(int result) {
+    if (result < 0) errno_ = errno;
+    return result;
+  }
+
+ private:
+  int errno_ = errno;
+  int state_ = 0;
+};
+
+}  // namespace npud::gate
+
+#endif  // NPUD_CLIENT_GATE_SYSTEM_H_

@@ -1,0 +1,60 @@
+#ifndef NPUD_CLIENT_GATE_WAITER_H_
+#define NPUD_CLIENT_GATE_WAITER_H_
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+
+#include "client/gate/link.h"
+#include "client/gate/settings.h"
+#include "common/gate/protocol.h"
+
+namespace npud::gate {
+
+// One wait in npud's queue, with one deadline and at most one line about it on
+// stderr, however often it has to ask. It outlasts a lost connection and a
+// restart of npud.
+class Waiter {
+ public:
+  enum class Outcome {
+    kGranted,
+    kTurnExpired,
+    kStalled,
+    // The program handled SIGINT or SIGTERM, and wants its calls interrupted.
+    kInterrupted,
+    kNoDescriptor,
+    kFailed,  // The process should exit with reply().exit_code.
+  };
+
+  explicit Waiter(const Settings& settings);
+
+  // Sends a request that has a reply and waits for that. Why it stalled or
+  // failed goes to stderr.
+  Outcome Ask(Request::Type type, uint64_t id, int64_t count);
+
+  const Reply& reply() const { return reply_; }
+  Link& link() { return link_; }
+
+ private:
+  // Each returns nothing if the wait goes on.
+  std::optional<Outcome> Send(Request request);
+  std::optional<Outcome> Receive(uint64_t id);
+  std::optional<Outcome> CheckClock();
+
+  Outcome Fail(int exit_code, std::initializer_list<std::string_view> why);
+  void Notify(std::initializer_list<std::string_view> line);
+
+  const Settings& settings_;
+  const int64_t start_ms_;
+  Link link_;
+  Reply reply_;
+  // Whether the request is on the current connection.
+  bool asked_ = false;
+  bool notified_ = false;
+  std::optional<int64_t> absent_since_ms_;
+};
+
+}  // namespace npud::gate
+
+#endif  // NPUD_CLIENT_GATE_WAITER_H_
