@@ -8,9 +8,9 @@
 namespace npud {
 
 struct InspectOptions {
-  std::string path;           // A design, instructions, or a design's folder.
-  std::string instructions;   // Optional; `path` is then a design.
-  std::string kernel;         // --kernel: the one that the instructions are for.
+  std::string path;          // A design, instructions, or a design's folder.
+  std::string instructions;  // Optional; `path` is then a design.
+  std::string kernel;        // --kernel: the one that the instructions are for.
   bool dpu_sequence = false;  // --dpu-sequence
   bool json = false;          // --json
 };

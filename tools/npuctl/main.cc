@@ -13,6 +13,10 @@
 
 #include "common/base/exit_code.h"
 #include "common/base/text.h"
+#include "tools/npuctl/exec.h"
+#include "tools/npuctl/inspect.h"
+#include "tools/npuctl/run.h"
+#include "tools/npuctl/status.h"
 
 namespace npud {
 namespace {
@@ -78,13 +82,129 @@ class CommandLine {
   std::function<int()> chosen_;
 };
 
-// Each subcommand's flags: void NameFlags(CLI::App& app, NameOptions& options).
+constexpr char kRunExamples[] =
+    R"(N counts the kernel's buffers from 0. Files are raw bytes or .npy arrays.
+After a failure, no output is written.
+
+Examples:
+  npuctl run final.xclbin insts.bin --in 0=a.npy --in 1=b.npy --out 2=c.npy
+  npuctl run build/ --in 0=a.bin --expect 1=want.npy --atol 1e-3 --repeat 100
+
+)";
+
+void RunFlags(CLI::App& app, RunCommandOptions& options) {
+  const char* group = "Buffers";
+  // Without the last call, a list would swallow a DESIGN that follows it.
+  const auto add = [&](const char* name, auto& value, const char* type,
+                       const char* help) {
+    return app.add_option(name, value, help)
+        ->type_name(type)
+        ->group(group)
+        ->allow_extra_args(false);
+  };
+  const auto flag = [&](const char* name, bool& value, const char* help) {
+    app.add_flag(name, value, help)->group(group);
+  };
+  app.footer(std::string(kRunExamples) + kExitCodes);
+  app.add_option("DESIGN", options.design,
+                 "An xclbin, a full ELF, or a design's folder")
+      ->required();
+  app.add_option("INSTS", options.instructions, "The xclbin's instructions");
+  app.add_flag("--json", options.json, "Print JSON");
+
+  add("--in", options.inputs, "N=FILE", "Fill buffer N from FILE");
+  add("--out", options.outputs, "N=FILE", "Write buffer N to FILE");
+  add("--inout", options.inouts, "N=FILE", "Both, with one file");
+  add("--size", options.sizes, "N=BYTES",
+      "Its size (default: its input's, or what the instructions reach)");
+  add("--dtype", options.dtypes, "N=TYPE",
+      "Its element type, such as int8, bfloat16 or float32");
+  add("--shape", options.shapes, "N=DIMS", "Its shape, such as 128x128");
+
+  group = "Checking and measuring";
+  add("--expect", options.expected, "N=FILE",
+      "Fail unless buffer N ends up equal to FILE");
+  add("--atol,--tolerance", options.atol, "X", "Let each element differ by X");
+  add("--rtol", options.rtol, "X", "And by X times the expected value");
+  add("--repeat", options.repeat, "COUNT",
+      "Run COUNT times on the same inputs, and sum up the latency");
+  CLI::Option* trace = add("--trace", options.trace, "FILE",
+                           "Write the trace buffer as hex, for mlir-aie");
+  add("--trace-buffer", options.trace_buffer, "N",
+      "Its buffer (default: the last one written that no flag names)")
+      ->needs(trace);
+  add("--trace-size", options.trace_size, "BYTES",
+      "Its size (default: what the instructions reach)")
+      ->needs(trace);
+  flag("--allow-failure", options.allow_failure,
+       "Write the outputs of a failed run too; the exit code is still 1");
+
+  group = "Kernel";
+  add("--kernel", options.kernel, "NAME", "Default: the first NPU kernel");
+  add("--opcode", options.opcode, "NUMBER", "Override the opcode argument");
+  add("--count-unit", options.count_unit, "UNIT",
+      "Count the instructions in words or bytes");
+  flag("--dpu-sequence", options.dpu_sequence,
+       "Take words of no known form as a bare DPU sequence");
+  flag("--no-preflight", options.no_preflight, "Skip the checks before a run");
+
+  group = "Scheduling";
+  add("--share", options.share_group, "GROUP",
+      "Reuse the contexts of your other jobs in GROUP");
+  add("--label", options.label, "TEXT", "Name the job in `npuctl status`");
+  add("--priority", options.priority, "P", "From -2 to 2; higher goes first");
+  add("--queue-timeout", options.queue_timeout, "TIME",
+      "Give up if not started by then: 30, 500ms, 2m");
+  add("--run-timeout", options.run_timeout, "TIME", "End a longer run");
+  flag("--pinned", options.pinned, "Keep one context for all the repeats");
+  flag("--fresh", options.fresh, "Use a new context for each run");
+  flag("--only-if-loaded", options.only_if_loaded,
+       "Fail if the context is evicted between repeats");
+  flag("--evict", options.evict, "Destroy the context afterwards, even if shared");
+}
+
+void StatusFlags(CLI::App& app, StatusOptions& options) {
+  app.add_flag("--json", options.json, "Print JSON");
+}
+
+void ExecFlags(CLI::App& app, ExecOptions& options) {
+  app.usage("Usage: npuctl exec [OPTIONS] -- COMMAND...");
+  app.add_option("--contexts", options.contexts,
+                 "Reserve this many contexts before the command starts");
+  app.add_flag("--exclusive", options.exclusive,
+               "Wait until no other context exists, and keep it so");
+  app.add_option("--timeout", options.timeout,
+                 "The longest wait, such as 90, 500ms or inf (default: 10m)");
+  app.add_option("--label", options.label,
+                 "The name in `npuctl status` (default: the command)");
+  app.add_option("--require", options.require, "Fail on any other NPU")
+      ->check(CLI::IsMember({"npu1", "npu2"}));
+}
+
+void InspectFlags(CLI::App& app, InspectOptions& options) {
+  app.add_option("FILE", options.path,
+                 "An xclbin, a full ELF, instructions, or a design's folder")
+      ->required();
+  app.add_option("INSTS", options.instructions, "The xclbin's instructions");
+  app.add_option("--kernel", options.kernel,
+                 "The kernel to describe (default: the first NPU kernel)");
+  app.add_flag("--dpu-sequence", options.dpu_sequence,
+               "Take words of no known form as a bare DPU sequence");
+  app.add_flag("--json", options.json, "Print JSON");
+}
 
 }  // namespace
 }  // namespace npud
 
 int main(int argc, char** argv) {
   npud::CommandLine line({argv, static_cast<size_t>(argc)});
-  // line.Add("name", "Summary", npud::NameFlags, npud::Name);
+  line.Add("run", "Run one job, from files to files", npud::RunFlags,
+           npud::RunCommand);
+  line.Add("status", "Show who has the NPU and who waits for it",
+           npud::StatusFlags, npud::ShowStatus);
+  line.Add("exec", "Run an unchanged program that shares the NPU through npud",
+           npud::ExecFlags, npud::Exec);
+  line.Add("inspect", "Describe a design or its instructions; needs no npud",
+           npud::InspectFlags, npud::Inspect);
   return line.Execute();
 }
