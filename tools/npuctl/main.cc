@@ -160,7 +160,8 @@ void RunFlags(CLI::App& app, RunCommandOptions& options) {
   flag("--fresh", options.fresh, "Use a new context for each run");
   flag("--only-if-loaded", options.only_if_loaded,
        "Fail if the context is evicted between repeats");
-  flag("--evict", options.evict, "Destroy the context afterwards, even if shared");
+  flag("--evict", options.evict,
+       "Destroy the context afterwards, even if shared");
 }
 
 void StatusFlags(CLI::App& app, StatusOptions& options) {

@@ -1,0 +1,50 @@
+// The socket on which npud takes buffers' descriptors, which gRPC cannot carry.
+
+#ifndef NPUD_CLIENT_CPP_BUFFER_SOCKET_H_
+#define NPUD_CLIENT_CPP_BUFFER_SOCKET_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "client/cpp/fork_guard.h"
+#include "common/os/unique_fd.h"
+
+namespace npud::client {
+
+// Connects on first use. Thread-safe.
+class BufferSocket {
+ public:
+  // `socket` is the gRPC socket's path, and `token` is from its Hello.
+  BufferSocket(std::string socket, std::string token,
+               absl::Duration answer_timeout)
+      : path_(std::move(socket)),
+        token_(std::move(token)),
+        answer_timeout_(answer_timeout) {}
+
+  // Gives npud a sealed memfd, and returns the buffer's id.
+  absl::StatusOr<uint64_t> Attach(int memfd);
+
+  void Close();
+
+ private:
+  absl::Status Connect() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<std::string> Exchange(int memfd)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const std::string path_;
+  const std::string token_;
+  const absl::Duration answer_timeout_;
+
+  absl::Mutex mutex_;
+  UniqueFd socket_ ABSL_GUARDED_BY(mutex_);
+  std::optional<CloseOnFork> guard_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace npud::client
+
+#endif  // NPUD_CLIENT_CPP_BUFFER_SOCKET_H_

@@ -1,0 +1,161 @@
+#include "client/cpp/channel.h"
+
+#include <fcntl.h>
+#include <grpcpp/create_channel_posix.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "client/cpp/fork_guard.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/os/unix_socket.h"
+#include "proto/npud.grpc.pb.h"
+
+namespace npud::client {
+namespace {
+
+using Stub = v1::Npud::Stub;
+
+class GrpcChannel final : public Channel {
+ public:
+  GrpcChannel(std::string path, UniqueFd socket, UniqueFd grpc_socket,
+              absl::Duration answer_timeout)
+      : path_(std::move(path)),
+        answer_timeout_(answer_timeout),
+        socket_(std::move(socket)),
+        socket_guard_(socket_.get()),
+        grpc_socket_guard_(grpc_socket.get()) {
+    // Never undone: shutting gRPC down only slows the program's exit.
+    static std::once_flag once;
+    std::call_once(once, grpc_init);
+    grpc::ChannelArguments arguments;
+    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+    arguments.SetMaxReceiveMessageSize(-1);
+    // An error's text travels as metadata, and may list many kernels.
+    arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 1 << 20);
+    stub_ = v1::Npud::NewStub(grpc::CreateCustomInsecureChannelFromFd(
+        "npud", grpc_socket.Release(), arguments));
+  }
+
+  absl::StatusOr<v1::HelloResponse> Hello(
+      const v1::HelloRequest& request) override {
+    return Call(&Stub::Hello, request, answer_timeout_);
+  }
+  absl::StatusOr<v1::LoadKernelResponse> LoadKernel(
+      const v1::KernelSpec& request) override {
+    return Call(&Stub::LoadKernel, request, absl::InfiniteDuration());
+  }
+  absl::StatusOr<v1::EvictResponse> Evict(
+      const v1::EvictRequest& request) override {
+    return Call(&Stub::Evict, request, absl::InfiniteDuration());
+  }
+  absl::Status Release(const v1::ReleaseRequest& request) override {
+    return Call(&Stub::Release, request, answer_timeout_).status();
+  }
+  absl::StatusOr<v1::DaemonStatus> GetStatus() override {
+    return Call(&Stub::GetStatus, v1::StatusRequest(), answer_timeout_);
+  }
+  std::unique_ptr<Stream> Submit() override {
+    return std::make_unique<GrpcStream>(*this);
+  }
+  void Shutdown() override { shutdown(socket_.get(), SHUT_RDWR); }
+
+ private:
+  class GrpcStream final : public Stream {
+   public:
+    explicit GrpcStream(GrpcChannel& channel)
+        : channel_(channel), call_(channel.stub_->Submit(&context_)) {}
+
+    bool Write(const v1::Submission& submission) override {
+      return call_->Write(submission);
+    }
+    bool Read(v1::Completion& completion) override {
+      return call_->Read(&completion);
+    }
+    absl::Status Finish() override {
+      // Does nothing if npud has ended the call, and unblocks it otherwise.
+      context_.TryCancel();
+      const grpc::Status status = call_->Finish();
+      return LostDaemonError(channel_.path_, status.ok()
+                                                 ? "it is stopping"
+                                                 : status.error_message());
+    }
+
+   private:
+    GrpcChannel& channel_;
+    grpc::ClientContext context_;
+    std::unique_ptr<grpc::ClientReaderWriter<v1::Submission, v1::Completion>>
+        call_;
+  };
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(
+      grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                   Response*),
+      const Request& request, absl::Duration timeout) {
+    const bool bounded = timeout != absl::InfiniteDuration();
+    grpc::ClientContext context;
+    if (bounded)
+      context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+    Response response;
+    const grpc::Status status = (*stub_.*method)(&context, request, &response);
+    if (status.ok()) return response;
+    if (bounded && status.error_code() == grpc::DEADLINE_EXCEEDED) {
+      return LostDaemonError(
+          path_, absl::StrCat("no answer in ", absl::FormatDuration(timeout)));
+    }
+    // gRPC reports a broken connection with codes that npud gives a meaning.
+    if (status.error_code() == grpc::UNAVAILABLE ||
+        (HungUp() && status.error_code() != grpc::PERMISSION_DENIED)) {
+      return LostDaemonError(path_, status.error_message());
+    }
+    return absl::Status(static_cast<absl::StatusCode>(status.error_code()),
+                        Printable(status.error_message(), 1 << 16));
+  }
+
+  bool HungUp() const {
+    pollfd watch = {.fd = socket_.get(), .events = POLLRDHUP};
+    return poll(&watch, 1, 0) > 0;
+  }
+
+  const std::string path_;
+  const absl::Duration answer_timeout_;
+  // A duplicate of gRPC's descriptor, which gRPC closes when it sees fit.
+  const UniqueFd socket_;
+  const CloseOnFork socket_guard_;
+  const CloseOnFork grpc_socket_guard_;
+  std::unique_ptr<Stub> stub_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Channel>> Channel::Open(
+    const std::string& socket, absl::Duration answer_timeout) {
+  NPUD_RETURN_IF_ERROR(CheckNotForked());
+  NPUD_ASSIGN_OR_RETURN(UniqueFd fd, ConnectToDaemon(socket, SOCK_STREAM));
+  UniqueFd duplicate(fcntl(fd.get(), F_DUPFD_CLOEXEC, 3));
+  if (!duplicate.valid()) {
+    return absl::ErrnoToStatus(errno, "cannot create a socket");
+  }
+  return std::make_unique<GrpcChannel>(socket, std::move(fd),
+                                       std::move(duplicate), answer_timeout);
+}
+
+absl::Status LostDaemonError(std::string_view socket, std::string_view cause) {
+  return absl::UnavailableError(
+      absl::StrCat("lost npud at ", Quoted(socket), " (", Printable(cause),
+                   "); check that it is running, and connect again"));
+}
+
+absl::Status ToStatus(const v1::Error& error) {
+  const auto code = static_cast<absl::StatusCode>(error.code());
+  return {code == absl::StatusCode::kOk ? absl::StatusCode::kUnknown : code,
+          Printable(error.message(), 1 << 16)};
+}
+
+}  // namespace npud::client

@@ -1,0 +1,59 @@
+// npud's gRPC service as plain calls. Only channel.cc includes gRPC.
+
+#ifndef NPUD_CLIENT_CPP_CHANNEL_H_
+#define NPUD_CLIENT_CPP_CHANNEL_H_
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "proto/npud.pb.h"
+
+namespace npud::client {
+
+// One socket to npud. It never reconnects. Thread-safe.
+class Channel {
+ public:
+  // The Submit call. One thread may write while another reads.
+  class Stream {
+   public:
+    virtual ~Stream() = default;
+    // Both block, and return false once the stream has ended.
+    virtual bool Write(const v1::Submission& submission) = 0;
+    virtual bool Read(v1::Completion& completion) = 0;
+    // Why it ended; never OK. Call it once, when no Read or Write is running.
+    virtual absl::Status Finish() = 0;
+  };
+
+  // `answer_timeout` bounds the calls that npud answers without waiting.
+  static absl::StatusOr<std::unique_ptr<Channel>> Open(
+      const std::string& socket, absl::Duration answer_timeout);
+
+  virtual ~Channel() = default;
+
+  virtual absl::StatusOr<v1::HelloResponse> Hello(
+      const v1::HelloRequest& request) = 0;
+  virtual absl::StatusOr<v1::LoadKernelResponse> LoadKernel(
+      const v1::KernelSpec& request) = 0;
+  virtual absl::StatusOr<v1::EvictResponse> Evict(
+      const v1::EvictRequest& request) = 0;
+  virtual absl::Status Release(const v1::ReleaseRequest& request) = 0;
+  virtual absl::StatusOr<v1::DaemonStatus> GetStatus() = 0;
+  // The channel must outlive the stream.
+  virtual std::unique_ptr<Stream> Submit() = 0;
+
+  // Hangs up, which ends every call, present and future.
+  virtual void Shutdown() = 0;
+};
+
+// The kUnavailable for a connection that broke or went silent.
+absl::Status LostDaemonError(std::string_view socket, std::string_view cause);
+
+// The status for an error that npud sent.
+absl::Status ToStatus(const v1::Error& error);
+
+}  // namespace npud::client
+
+#endif  // NPUD_CLIENT_CPP_CHANNEL_H_

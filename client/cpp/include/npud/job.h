@@ -1,0 +1,126 @@
+// What a job is given, and what it returns.
+
+#ifndef NPUD_JOB_H_
+#define NPUD_JOB_H_
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "npud/buffer.h"
+#include "npud/export.h"
+
+namespace npud {
+namespace client {
+struct PendingJob;
+}  // namespace client
+
+// How the NPU uses a buffer.
+enum class Access { kUnknown, kRead, kWrite, kReadWrite };
+
+// Bytes, from the start of an argument.
+struct Range {
+  size_t offset = 0;
+  size_t size = 0;
+};
+
+// A job's Nth argument is the kernel's Nth buffer. A plain Buffer is always
+// correct; `access` and `dirty` only save cache flushes.
+struct Argument {
+  // A gap: that buffer is not passed.
+  Argument() = default;
+  Argument(Buffer buffer,  // NOLINT(google-explicit-constructor)
+           Access access = Access::kUnknown,
+           std::optional<std::vector<Range>> dirty = std::nullopt)
+      : buffer(std::move(buffer)), access(access), dirty(std::move(dirty)) {}
+
+  Buffer buffer;
+  // kRead skips the flush after the run.
+  Access access = Access::kUnknown;
+  // What the host wrote since the buffer's last run. Unset means everything,
+  // and an empty list nothing.
+  std::optional<std::vector<Range>> dirty;
+};
+
+// An argument whose contents the host has not changed since its last run.
+inline Argument Unchanged(Buffer buffer, Access access = Access::kUnknown) {
+  return {std::move(buffer), access, std::vector<Range>()};
+}
+
+struct RunOptions {
+  // From -2 to 2. Higher goes first, and waiting makes up for a lower one.
+  int priority = 0;
+  // How long the job may wait to start. Zero means npud's default.
+  std::chrono::milliseconds queue_timeout{0};
+  // How long it may then run. Zero means npud's default.
+  std::chrono::milliseconds run_timeout{0};
+  // If false, a run that does not complete is a result instead of kAborted.
+  bool fail_on_error = true;
+  // Gives kFailedPrecondition instead of reloading an evicted context.
+  bool only_if_loaded = false;
+  // Runs in a new context that is destroyed afterwards.
+  bool fresh_context = false;
+  // If false, buffers are not checked against the instructions.
+  bool preflight = true;
+};
+
+// Only kCompleted is success. kLost: the run may have started, and what ran it
+// died. It is never repeated.
+enum class RunState { kUnknown, kCompleted, kError, kAbort, kTimeout, kLost };
+
+// kReloaded: created again, after the kernel's earlier context went away.
+enum class ContextUse { kUnknown, kCreated, kReused, kReloaded };
+
+// "completed", "reloaded" and so on.
+NPUD_API const char* ToString(RunState state);
+NPUD_API const char* ToString(ContextUse use);
+
+struct Timing {
+  // Waiting for earlier jobs, a slot and the turn to create a context.
+  std::chrono::nanoseconds queue{0};
+  // Readying the context, the kernel and the buffers.
+  std::chrono::nanoseconds load{0};
+  // Cache flushes, and copies where the driver refuses user pointers.
+  std::chrono::nanoseconds sync{0};
+  // From submission to completion.
+  std::chrono::nanoseconds npu{0};
+};
+
+struct RunResult {
+  RunState state = RunState::kUnknown;
+  std::string detail;  // Why the state is not kCompleted.
+  ContextUse context = ContextUse::kUnknown;
+  Timing timing;
+  bool simulated = false;  // The device is npusim.
+  std::vector<std::string> warnings;
+};
+
+// A submitted job. Copies refer to the same job, and any thread may use them.
+// Dropping them all leaves the job to run.
+class [[nodiscard]] Future {
+ public:
+  // Blocks until the job ends, and returns what Kernel::Run would have. It may
+  // be called again.
+  NPUD_API absl::StatusOr<RunResult> Wait() const;
+
+  // Returns whether the job ended within `timeout`. Zero polls.
+  NPUD_API bool WaitFor(std::chrono::nanoseconds timeout) const;
+
+  // Withdraws the job if it is still queued, without waiting. Wait() then gives
+  // kCancelled if it was, and otherwise the job's outcome.
+  NPUD_API void Cancel() const;
+
+ private:
+  friend struct client::Private;
+
+  std::shared_ptr<client::PendingJob> job_;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_JOB_H_

@@ -1,0 +1,66 @@
+#include "tools/npuctl/array_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <utility>
+
+#include "absl/memory/memory.h"
+#include "absl/strings/str_cat.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/os/file.h"
+#include "common/os/unique_fd.h"
+#include "tools/npuctl/npy.h"
+
+namespace npud::npuctl {
+namespace {
+
+// For a pipe or a device, which may never end.
+constexpr uint64_t kMaxStreamBytes = uint64_t{1} << 30;
+
+// Empty unless `path` is a regular file that can be mapped.
+Mapping MapRegularFile(const std::string& path) {
+  struct stat info;
+  // Before opening, which a FIFO's writer would notice.
+  if (stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return {};
+  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (fstat(fd.get(), &info) != 0) return {};
+  absl::StatusOr<Mapping> mapping =
+      Mapping::Create(fd.get(), info.st_size, Mapping::Access::kRead);
+  return mapping.ok() ? *std::move(mapping) : Mapping();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ArrayFile>> ArrayFile::Read(
+    const std::string& path) {
+  auto file = absl::WrapUnique(new ArrayFile);
+  const absl::Status status = file->Load(path);
+  if (!status.ok()) return absl::InvalidArgumentError(status.message());
+  return file;
+}
+
+absl::Status ArrayFile::Load(const std::string& path) {
+  mapping_ = MapRegularFile(path);
+  data_ = mapping_.view();
+  if (data_.empty()) {
+    NPUD_ASSIGN_OR_RETURN(copy_, ReadFile(path, kMaxStreamBytes));
+    data_ = copy_;
+  }
+  // A cut or overwritten .npy file must not pass for raw data.
+  if (IsNpy(data_) || path.ends_with(".npy")) {
+    absl::StatusOr<NpyArray> array = ParseNpy(data_);
+    if (!array.ok()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Quoted(path), ": ", array.status().message()));
+    }
+    data_ = array->data;
+    type_ = std::move(array->type);
+  }
+  if (!data_.empty()) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      Quoted(path), " holds no data; for a buffer of zeros, use --size alone"));
+}
+
+}  // namespace npud::npuctl

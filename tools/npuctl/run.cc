@@ -1,0 +1,119 @@
+#include "tools/npuctl/run.h"
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <iostream>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "npud/client.h"
+#include "tools/npuctl/json.h"
+#include "tools/npuctl/run_buffers.h"
+#include "tools/npuctl/run_plan.h"
+#include "tools/npuctl/run_report.h"
+#include "tools/npuctl/terminal.h"
+
+namespace npud {
+namespace npuctl {
+namespace {
+
+class Runner {
+ public:
+  explicit Runner(const RunCommandOptions& options) : options_(options) {}
+
+  int Main() {
+    const absl::Status outcome = Execute();
+    const std::string text =
+        options_.json ? ToJson(report_, outcome) : Describe(report_);
+    int code = 0;
+    if (stdout_has_data_) {
+      std::cerr << text;
+    } else {
+      code = Print(text);
+    }
+    return outcome.ok() ? code : Fail(outcome);
+  }
+
+ private:
+  absl::Status Execute() {
+    NPUD_ASSIGN_OR_RETURN(const RunPlan plan, PlanRun(options_));
+    NPUD_ASSIGN_OR_RETURN(RunBuffers buffers, RunBuffers::Open(plan));
+    stdout_has_data_ = buffers.writes_stdout();
+    NPUD_ASSIGN_OR_RETURN(Client client, Client::Connect(plan.client));
+    report_.device = client.device();
+    NPUD_ASSIGN_OR_RETURN(
+        const Kernel kernel,
+        client.Load(options_.design, options_.instructions, plan.kernel));
+    report_.kernel = kernel.info().name;
+    Warn(kernel.info().warnings);
+    NPUD_RETURN_IF_ERROR(buffers.Allocate(client, kernel.info()));
+
+    absl::Status outcome;
+    for (uint64_t i = 1; i <= plan.repeat && outcome.ok(); ++i) {
+      outcome = RunOnce(kernel, plan.run, buffers);
+      if (!outcome.ok() && plan.repeat > 1) {
+        outcome = {outcome.code(), absl::StrCat("run ", i, " of ", plan.repeat,
+                                                ": ", outcome.message())};
+      }
+    }
+    if (options_.evict) outcome.Update(kernel.Evict().status());
+    // Writing may wait long for a reader, and needs no slot.
+    client.Close();
+    if (outcome.ok() || (options_.allow_failure && absl::IsAborted(outcome))) {
+      auto saved = buffers.Save();
+      // Not a refusal, since the job has run.
+      if (!saved.ok()) return absl::AbortedError(saved.status().message());
+      report_.outputs = *std::move(saved);
+    }
+    return outcome;
+  }
+
+  absl::Status RunOnce(const Kernel& kernel, const RunOptions& options,
+                       RunBuffers& buffers) {
+    report_.matched.clear();
+    const std::vector<Argument> arguments = buffers.Fill();
+    const auto start = std::chrono::steady_clock::now();
+    NPUD_ASSIGN_OR_RETURN(const RunResult result,
+                          kernel.Run(arguments, options));
+    report_.total.push_back(std::chrono::steady_clock::now() - start);
+    report_.npu.push_back(result.timing.npu);
+    report_.state = result.state;
+    if (!report_.first) report_.first = result;
+    Warn(result.warnings);
+    if (result.state != RunState::kCompleted) {
+      return absl::AbortedError(absl::StrCat("the job failed with state ",
+                                             ToString(result.state), ": ",
+                                             result.detail));
+    }
+    NPUD_ASSIGN_OR_RETURN(report_.matched, buffers.Check());
+    return absl::OkStatus();
+  }
+
+  // At once, since a warning may explain why the job is about to hang.
+  void Warn(const std::vector<std::string>& warnings) {
+    for (const std::string& warning : warnings) {
+      if (std::ranges::count(report_.warnings, warning) != 0) continue;
+      report_.warnings.push_back(warning);
+      std::cerr << absl::StrCat("npuctl: warning: ", Printable(warning), "\n");
+    }
+  }
+
+  const RunCommandOptions& options_;
+  RunReport report_;
+  bool stdout_has_data_ = false;
+};
+
+}  // namespace
+}  // namespace npuctl
+
+int RunCommand(const RunCommandOptions& options) {
+  // A reader that leaves, or `ulimit -f`, is then an error to report.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  return npuctl::Runner(options).Main();
+}
+
+}  // namespace npud

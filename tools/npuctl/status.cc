@@ -1,0 +1,142 @@
+#include "tools/npuctl/status.h"
+
+#include <pwd.h>
+
+#include <chrono>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "client/cpp/channel.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/os/unix_socket.h"
+#include "npud/client.h"
+#include "tools/npuctl/json.h"
+#include "tools/npuctl/terminal.h"
+
+namespace npud {
+namespace {
+
+using absl::StrCat;
+using npuctl::Table;
+
+// The wire's message rather than the library's struct, so that --json shows a
+// new field with no change here.
+absl::StatusOr<v1::DaemonStatus> Fetch() {
+  NPUD_ASSIGN_OR_RETURN(
+      const auto channel,
+      client::Channel::Open(DaemonSocketPath(),
+                            absl::FromChrono(ClientOptions().answer_timeout)));
+  return channel->GetStatus();
+}
+
+std::string Time(uint64_t ms) {
+  return ms < 1000 ? StrCat(ms, " ms")
+                   : npuctl::FormatTime(std::chrono::milliseconds(ms));
+}
+
+std::string OrDash(const std::string& text) {
+  return text.empty() ? "-" : text;
+}
+
+// Appends the cells under USER, PID, GROUP and LABEL.
+std::vector<std::string> WithOwner(std::vector<std::string> row,
+                                   const v1::Owner& owner) {
+  const passwd* user = getpwuid(owner.uid());
+  row.insert(row.end(), {user != nullptr ? user->pw_name : StrCat(owner.uid()),
+                         owner.pid() == 0 ? "-" : StrCat(owner.pid()),
+                         OrDash(owner.share_group()), OrDash(owner.label())});
+  return row;
+}
+
+Table Summary(const v1::DaemonStatus& status) {
+  const v1::Device& device = status.device();
+  const v1::Budget& budget = status.budget();
+  const v1::Counters& counters = status.counters();
+  Table rows = {
+      {"Device", StrCat(device.generation(), ", ", device.state(),
+                        device.simulated() ? ", simulated by npusim" : "")},
+      {"", StrCat(device.name(), device.name().empty() ? "at " : " at ",
+                  device.pci_address(), ", ", device.columns(), " columns")}};
+  if (!device.diagnosis().empty()) rows.push_back({"", device.diagnosis()});
+  if (device.copies_buffers()) {
+    rows.push_back(
+        {"", "buffers are copied, because the driver refuses user pointers"});
+  }
+  std::string slots = StrCat(budget.used(), " of ", budget.limit(), " used");
+  if (budget.device_limit() != budget.limit()) {
+    absl::StrAppend(&slots, "; the device has ", budget.device_limit());
+  }
+  if (budget.max_tenants() != 0) {
+    absl::StrAppend(&slots, "; at most ", budget.max_tenants(), " tenants");
+  }
+  rows.insert(rows.end(),
+              {{"Slots", slots},
+               {"Jobs", StrCat(counters.jobs_completed(), " completed, ",
+                               counters.jobs_failed(), " failed")},
+               {"Contexts", StrCat(counters.contexts_created(), " created, ",
+                                   counters.contexts_evicted(), " evicted")},
+               {"Store", StrCat(status.store().artifacts(), " files, ",
+                                FormatBytes(status.store().bytes()), " of ",
+                                FormatBytes(status.store().limit_bytes()))},
+               {"npud", StrCat("pid ", status.pid(),
+                               ", connections: ", status.connections())}});
+  return rows;
+}
+
+Table Contexts(const v1::DaemonStatus& status) {
+  Table rows = {{"CONTEXT", "KIND", "STATE", "DESIGN", "COLUMNS", "AGE", "USER",
+                 "PID", "GROUP", "LABEL"}};
+  for (const v1::Context& context : status.contexts()) {
+    rows.push_back(
+        WithOwner({StrCat(context.id()), context.kind(), context.state(),
+                   OrDash(context.design().substr(0, 12)),
+                   StrCat(context.columns()), Time(context.age_ms())},
+                  context.owner()));
+  }
+  return rows;
+}
+
+Table Reservations(const v1::DaemonStatus& status) {
+  Table rows = {{"RESERVED", "USER", "PID", "GROUP", "LABEL"}};
+  for (const v1::Reservation& reservation : status.reservations()) {
+    rows.push_back(WithOwner(
+        {reservation.exclusive() ? "exclusive"
+                                 : StrCat(reservation.contexts(), " contexts")},
+        reservation.owner()));
+  }
+  return rows;
+}
+
+Table Queue(const v1::DaemonStatus& status) {
+  Table rows = {{"WAITING", "FOR", "WAITED", "GIVES UP IN", "USER", "PID",
+                 "GROUP", "LABEL"}};
+  for (const v1::Waiter& waiter : status.queue()) {
+    rows.push_back(
+        WithOwner({waiter.kind(), waiter.waiting_for(),
+                   Time(waiter.waited_ms()), Time(waiter.timeout_ms())},
+                  waiter.owner()));
+  }
+  return rows;
+}
+
+std::string Describe(const v1::DaemonStatus& status) {
+  std::string text = npuctl::FormatTable(Summary(status));
+  for (const Table& rows :
+       {Contexts(status), Reservations(status), Queue(status)}) {
+    if (rows.size() > 1)
+      absl::StrAppend(&text, "\n", npuctl::FormatTable(rows));
+  }
+  return text;
+}
+
+}  // namespace
+
+int ShowStatus(const StatusOptions& options) {
+  const absl::StatusOr<v1::DaemonStatus> status = Fetch();
+  if (!status.ok()) return npuctl::Fail(status.status());
+  return npuctl::Print(options.json ? npuctl::ToJson(*status)
+                                    : Describe(*status));
+}
+
+}  // namespace npud
