@@ -1,0 +1,106 @@
+"""Writes the project's test designs, which docs/npusim.md lists.
+
+Tests can import this module and call `write` with a Design of their own. XRT's
+xclbinutil and aiebu-asm must be on PATH.
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools.designs import containers, streams
+from tools.designs.containers import Kernel
+from tools.designs.streams import Transfer, elementwise
+
+# The usable width of each array, which is what compilers reserve by default.
+COLUMNS = {"npu1": 4, "npu2": 8}
+
+
+@dataclass(frozen=True)
+class Design:
+    kernels: Sequence[Kernel]
+    transfers: Sequence[Transfer] = tuple(elementwise(1, 4096))
+    columns: int | None = None
+    legacy: bool = False
+    with_elf: bool = False  # Adds insts.elf and insts.txt.
+
+
+_COPY = Kernel("copy")
+_VECTOR_ADD = Design(
+    [Kernel("vector_add")], elementwise(2, 128 * 128 * 4), with_elf=True
+)
+
+DESIGNS = {
+    "vector_add": _VECTOR_ADD,
+    "copy": Design([_COPY]),
+    "matmul": Design([Kernel("matmul", 32)], elementwise(2, 32 * 32 * 4)),
+    "accumulator": Design([Kernel("accumulator")]),
+    "hang": Design([Kernel("hang")]),
+    "one_shot": Design([Kernel("one_shot")]),
+    "opaque": Design([Kernel("opaque")], with_elf=True),
+    "transpose": Design(
+        [_COPY], [Transfer(0, 4096, transposed_rows=16), Transfer(1, 4096, True)]
+    ),
+    "sum_7": Design(
+        [Kernel("sum", arguments=containers.mlir_aie_arguments(8))],
+        elementwise(7, 4096),
+    ),
+    "two_kernels": Design([Kernel("add", 1, "ADD_ONE"), Kernel("add", 2, "ADD_TWO")]),
+    "dummy_first": Design([Kernel(None, 0, "vadd", containers.DUMMY_ARGUMENTS), _COPY]),
+    "narrow": Design([_COPY], columns=1),
+    "wide": Design([_COPY], columns=8),
+    "legacy": Design(
+        [Kernel("copy", 0, "legacy_copy", containers.LEGACY_ARGUMENTS)], legacy=True
+    ),
+    "dpu": Design([Kernel("copy", 0, "DPU", containers.DPU_ARGUMENTS)]),
+    "dpu_1x4": Design(
+        [Kernel("copy", 0, "DPU_1x4", containers.DPU_1X4_ARGUMENTS)],
+        [Transfer(0, 4096), Transfer(2, 4096, True)],
+    ),
+    # Their PDIs differ from each other's, and from that of `copy`.
+    **{f"add_{n}": Design([Kernel("add", n)]) for n in range(32)},
+}
+
+
+def write(design: Design, generation: str, folder: Path) -> Path:
+    """Writes final.xclbin and insts.bin into `folder`, and returns it."""
+    columns = design.columns or COLUMNS[generation]
+    stream = (
+        streams.legacy_sequence(design.transfers)
+        if design.legacy
+        else streams.transaction(generation, design.transfers, columns)
+    )
+    files = {
+        "final.xclbin": containers.xclbin(generation, design.kernels, columns),
+        "insts.bin": stream,
+    }
+    if design.with_elf:
+        files["insts.elf"] = containers.instruction_elf(stream)
+        files["insts.txt"] = streams.hex_text(stream)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def write_full_elf(design: Design, folder: Path) -> Path:
+    """Writes design.elf, with the kernel main:sequence, and returns its path."""
+    stream = streams.transaction("npu2", design.transfers, 8, full_elf_pdi=1)
+    kernel = Kernel(design.kernels[0].function, design.kernels[0].parameter, "main")
+    buffers = 1 + max(transfer.buffer for transfer in design.transfers)
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "design.elf"
+    path.write_bytes(containers.full_elf(kernel, stream, buffers))
+    return path
+
+
+def main(root: Path) -> None:
+    for name, design in DESIGNS.items():
+        for generation in COLUMNS:
+            write(design, generation, root / name / generation)
+    write_full_elf(_VECTOR_ADD, root / "full_elf" / "npu2")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,70 @@
+#include "tools/npusim/driver/driver.h"
+
+#include <pthread.h>
+
+#include <cerrno>
+#include <map>
+#include <memory>
+
+#include "tools/npusim/driver/open_file.h"
+#include "tools/npusim/driver/sleep.h"
+#include "tools/npusim/model/contexts.h"
+#include "tools/npusim/model/tokens.h"
+
+namespace npud::sim {
+namespace {
+
+using Files = std::map<Token, std::shared_ptr<OpenFile>>;
+
+// Never destroyed, because XRT closes the device from its own destructors.
+Files& OpenFiles() {
+  static Files* const files = [] {
+    pthread_atfork(nullptr, nullptr, [] {
+      for (const auto& [token, file] : OpenFiles()) file->Disown();
+    });
+    return new Files;
+  }();
+  return *files;
+}
+
+// A file that came through exec or a socket starts without buffers here.
+std::shared_ptr<OpenFile> Find(SharedDevice& shared, Token token) {
+  std::shared_ptr<OpenFile>& file = OpenFiles()[token];
+  if (file == nullptr) file = std::make_shared<OpenFile>(shared, token);
+  return file;
+}
+
+}  // namespace
+
+int DriverOpen(SharedDevice& shared, int fd) {
+  Lock lock = LockDriver();
+  // Nothing watches `close`, so this is where a closed file's memory is freed.
+  std::erase_if(OpenFiles(),
+                [&](const auto& entry) { return IsDead(fd, entry.first); });
+  const Settings settings = shared.settings();
+  if (settings.single_open && !OpenFiles().empty()) return EBUSY;
+  const auto token = MarkFile(shared, fd);
+  if (!token) return errno;
+  Reap(shared, fd);
+  const Reply reply = shared.Update(Open);
+  if (reply.error != 0) return reply.error;
+  Find(shared, *token);
+  SleepUntil(lock, reply.returns_at, settings.spin);
+  return 0;
+}
+
+int DriverIoctl(SharedDevice& shared, Token file, int fd, unsigned long request,
+                void* argument) {
+  Lock lock = LockDriver();
+  return Find(shared, file)->Ioctl(lock, fd, request, argument);
+}
+
+int DriverMmap(SharedDevice& shared, Token file, void*& address,
+               uint64_t length, int protection, int flags, uint64_t offset) {
+  const Lock lock = LockDriver();
+  return Find(shared, file)
+      ->buffers()
+      .Map(shared.settings(), address, length, protection, flags, offset);
+}
+
+}  // namespace npud::sim

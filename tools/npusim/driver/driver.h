@@ -1,0 +1,24 @@
+// The simulated driver's file operations. Each returns an errno or 0, and is
+// thread-safe. None opens a file, so all work under a strict seccomp filter.
+
+#ifndef NPUD_TOOLS_NPUSIM_DRIVER_DRIVER_H_
+#define NPUD_TOOLS_NPUSIM_DRIVER_DRIVER_H_
+
+#include <cstdint>
+
+#include "tools/npusim/model/shared_device.h"
+
+namespace npud::sim {
+
+// Makes `fd`, a fresh read-write open of the node's file, an open of the device.
+int DriverOpen(SharedDevice& shared, int fd);
+
+// `file` is FileToken(fd).
+int DriverIoctl(SharedDevice& shared, Token file, int fd, unsigned long request,
+                void* argument);
+int DriverMmap(SharedDevice& shared, Token file, void*& address,
+               uint64_t length, int protection, int flags, uint64_t offset);
+
+}  // namespace npud::sim
+
+#endif  // NPUD_TOOLS_NPUSIM_DRIVER_DRIVER_H_

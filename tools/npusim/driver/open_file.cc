@@ -1,0 +1,280 @@
+#include "tools/npusim/driver/open_file.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tools/npusim/driver/attendant.h"
+#include "tools/npusim/driver/pages.h"
+#include "tools/npusim/driver/queries.h"
+#include "tools/npusim/model/tokens.h"
+
+namespace npud::sim {
+namespace {
+
+constexpr uint32_t kMaxUnits = 32;
+constexpr uint32_t kMaxArguments = 4095;
+constexpr Nanos kDestroyPatience = 2 * kSecond;
+
+// As the DRM core does, lets the caller's structure be shorter or longer.
+template <typename T, typename Handler>
+int WithArgument(unsigned long request, void* argument, Handler handler) {
+  if (argument == nullptr) return EFAULT;
+  const size_t size = std::min<size_t>(_IOC_SIZE(request), sizeof(T));
+  T value{};
+  std::memcpy(&value, argument, size);
+  const int error = handler(value);
+  if (_IOC_DIR(request) & _IOC_READ) std::memcpy(argument, &value, size);
+  return error;
+}
+
+// Published figures run from 0.22 ms for small designs to 2.7 ms for large.
+Nanos SwitchCost(const Settings& settings, uint64_t pdi_bytes) {
+  constexpr Nanos kDoubling = 20 << 10;
+  return settings.context_switch *
+         std::min<Nanos>(kDoubling + pdi_bytes, 12 * kDoubling) / kDoubling;
+}
+
+}  // namespace
+
+OpenFile::OpenFile(SharedDevice& shared, Token token)
+    : shared_(shared),
+      token_(token),
+      buffers_(std::make_shared<Buffers>(shared.identity().coherent)) {}
+
+void OpenFile::Disown() {
+  for (const auto& [id, queue] : queues_) queue->Disown();
+}
+
+template <typename Change>
+Reply OpenFile::Manage(Caller caller, Change change) {
+  Reap(shared_, caller.fd);
+  const auto [reply, spin] = shared_.Update([&](Device& device) {
+    return std::pair(change(device), device.settings.spin);
+  });
+  SleepUntil(caller.lock, reply.returns_at, spin);
+  return reply;
+}
+
+template <typename Request, typename Answer>
+int OpenFile::Query(Caller caller, Request& request, Answer answer) {
+  const Request given = request;
+  return Manage(caller, [&](Device& device) {
+           Reply reply = PassThroughMutex(device, token_);
+           if (reply.error != 0) return reply;
+           ++device.counters.queries;
+           request = given;
+           reply.error = device.settings.failing_queries.Strikes()
+                             ? EINVAL
+                             : answer(device, request);
+           return reply;
+         })
+      .error;
+}
+
+std::shared_ptr<Queue> OpenFile::FindQueue(uint32_t context) {
+  const auto found = queues_.find(context);
+  return found == queues_.end() ? nullptr : found->second;
+}
+
+int OpenFile::Await(Caller caller, const std::shared_ptr<Queue>& queue,
+                    uint64_t count, Nanos deadline) {
+  const int error = queue->Await(caller.lock, caller.fd, count, deadline);
+  NoteWaiter();
+  Attend(queue, caller.fd);
+  return error;
+}
+
+int OpenFile::Handle(Caller caller, amdxdna::CreateHwctx& request) {
+  if (request.ext != 0 || request.ext_flags != 0) return EINVAL;
+  if (!PageAllows(request.qos_p, /*write=*/false)) return EFAULT;
+  const CallToken call(shared_, caller.fd);
+  Creation creation{token_,    call.get(), getpid(),
+                    geteuid(), request.num_tiles / kCoreRows,
+                    buffers_->has_heap() ? 0 : ENOENT};
+  std::vector<std::shared_ptr<Buffer>> command_buffers(kJobsInFlight);
+  for (auto& buffer : command_buffers) {
+    if (creation.heap_error != 0) break;
+    creation.heap_error = buffers_->Allocate(kPageSize, buffer);
+  }
+  const Reply reply = Manage(
+      caller, [&](Device& device) { return CreateContext(device, creation); });
+  if (reply.error != 0) return reply.error;
+  auto queue = std::make_shared<Queue>(shared_, buffers_, token_, reply.context);
+  for (auto& buffer : command_buffers) queue->Hold(std::move(buffer));
+  queues_[reply.context] = std::move(queue);
+  request.handle = request.syncobj_handle = reply.context;
+  request.umq_doorbell = UINT32_MAX;
+  return 0;
+}
+
+int OpenFile::Handle(Caller caller, amdxdna::DestroyHwctx& request) {
+  if (request.pad != 0) return EINVAL;
+  const std::shared_ptr<Queue> queue = FindQueue(request.handle);
+  const auto drain = [&](Nanos deadline) {
+    while (queue != nullptr && queue->Await(caller.lock, caller.fd,
+                                            queue->submitted(),
+                                            deadline) == EINTR) {
+    }
+  };
+  const bool patient = shared_.identity().driver == Driver::kMainlineOld;
+  drain(patient ? kNever : Now() + kDestroyPatience);
+  const CallToken call(shared_, caller.fd);
+  const Reply reply = Manage(caller, [&](Device& device) {
+    return DestroyContext(device, token_, call.get(), request.handle);
+  });
+  drain(kNever);  // Reports what was cancelled.
+  if (queue != nullptr) queue->ReleaseHeap();
+  queues_.erase(request.handle);
+  return reply.error;
+}
+
+int OpenFile::Handle(Caller caller, amdxdna::ConfigHwctx& request) {
+  const std::shared_ptr<Queue> queue = FindQueue(request.handle);
+  if (queue == nullptr) return EINVAL;
+  if (request.param_type != amdxdna::kConfigCu) return EOPNOTSUPP;
+  if (!PageAllows(request.param_val, /*write=*/false)) return EFAULT;
+  const auto* header =
+      reinterpret_cast<const amdxdna::CuConfigHeader*>(request.param_val);
+  const std::span units(reinterpret_cast<const amdxdna::CuConfig*>(header + 1),
+                        header->num_cus);
+  if (!queue->units().empty() || units.empty() || units.size() > kMaxUnits ||
+      request.param_val_size < sizeof(*header) + units.size_bytes()) {
+    return EINVAL;
+  }
+  if (!std::ranges::all_of(units, [&](const amdxdna::CuConfig& unit) {
+        const auto pdi = buffers_->Find(unit.cu_bo);
+        return pdi != nullptr && pdi->type == amdxdna::kBoDev;
+      })) {
+    return EINVAL;
+  }
+  uint64_t largest = 0;
+  for (const amdxdna::CuConfig& unit : units) {
+    std::shared_ptr<Buffer> pdi = buffers_->Find(unit.cu_bo);
+    largest = std::max(largest, pdi->size);
+    queue->units().push_back(ReadDesign({pdi->data, pdi->size}));
+    queue->Hold(std::move(pdi));
+  }
+  return Manage(caller, [&](Device& device) {
+           if (Context* context = device.Find(token_, request.handle)) {
+             context->switch_cost = SwitchCost(device.settings, largest);
+           }
+           return PassThroughMutex(device, token_);
+         })
+      .error;
+}
+
+int OpenFile::Handle(Caller caller, amdxdna::ExecCmd& request) {
+  if (request.ext != 0 || request.ext_flags != 0 ||
+      request.type != amdxdna::kSubmitExecBuffer || request.cmd_count != 1 ||
+      request.arg_count > kMaxArguments) {
+    return EINVAL;
+  }
+  const std::shared_ptr<Queue> queue = FindQueue(request.hwctx);
+  std::shared_ptr<Buffer> packet = buffers_->Find(request.cmd_handles);
+  if (queue == nullptr || packet == nullptr) return EINVAL;
+  if (request.arg_count > 0 && request.args == 0) return EFAULT;
+  for (const uint32_t handle : std::span(
+           reinterpret_cast<const uint32_t*>(request.args), request.arg_count)) {
+    if (buffers_->Find(handle) == nullptr) return ENOENT;
+  }
+  while (queue->submitted() - queue->reported() >= kJobsInFlight) {
+    if (const int error = Await(caller, queue, queue->reported() + 1, kNever)) {
+      return error;
+    }
+  }
+  request.seq = queue->submitted();
+  const int error = queue->Submit(Packet(std::move(packet)));
+  Attend(queue, caller.fd);
+  return error;
+}
+
+int OpenFile::Handle(Caller caller, drm::TimelineWait& request) {
+  if (request.count_handles != 1) return EINVAL;
+  if (request.handles == 0 || request.points == 0) return EFAULT;
+  const std::shared_ptr<Queue> queue =
+      FindQueue(*reinterpret_cast<const uint32_t*>(request.handles));
+  if (queue == nullptr) return ENOENT;
+  const uint64_t point = *reinterpret_cast<const uint64_t*>(request.points);
+  if (point >= queue->submitted() && !(request.flags & drm::kWaitForSubmit)) {
+    return EINVAL;
+  }
+  return Await(caller, queue, point + 1, request.timeout_nsec);
+}
+
+int OpenFile::Handle(Caller, drm::Version& request) {
+  const auto put = [](drm::Version::Text& text, std::string_view value) {
+    if (text.data != nullptr) value.copy(text.data, text.length);
+    text.length = value.size();
+  };
+  const Driver driver = shared_.identity().driver;
+  request.major = driver == Driver::kOutOfTree;
+  request.minor = driver == Driver::kStaging    ? 16
+                  : driver == Driver::kMainline ? 6
+                                                : 0;
+  request.patch = 0;
+  put(request.name, "amdxdna_accel_driver");
+  put(request.date, "0");
+  put(request.description, "npusim, a stand-in for the AMD XDNA driver");
+  return 0;
+}
+
+int OpenFile::Ioctl(Lock& lock, int fd, unsigned long request, void* argument) {
+  const Caller caller{lock, fd};
+  const auto handle = [&](auto& value) { return Handle(caller, value); };
+  const auto with = [&]<typename T>(T, auto handler) {
+    return WithArgument<T>(request, argument, handler);
+  };
+  const auto query = [&](auto answer) {
+    return [&, answer](auto& value) { return Query(caller, value, answer); };
+  };
+  switch (_IOC_NR(request)) {
+    case _IOC_NR(amdxdna::kIoctlExecCmd):
+      return with(amdxdna::ExecCmd{}, handle);
+    case _IOC_NR(drm::kIoctlTimelineWait):
+      return with(drm::TimelineWait{}, handle);
+    case _IOC_NR(amdxdna::kIoctlCreateHwctx):
+      return with(amdxdna::CreateHwctx{}, handle);
+    case _IOC_NR(amdxdna::kIoctlDestroyHwctx):
+      return with(amdxdna::DestroyHwctx{}, handle);
+    case _IOC_NR(amdxdna::kIoctlConfigHwctx):
+      return with(amdxdna::ConfigHwctx{}, handle);
+    case _IOC_NR(drm::kIoctlVersion):
+      return with(drm::Version{}, handle);
+    case _IOC_NR(amdxdna::kIoctlCreateBo):
+      return with(amdxdna::CreateBo{}, [&](auto& value) {
+        const bool connected = shared_.Update(
+            [&](Device& device) { return Connected(device, token_); });
+        return connected ? buffers_->Create(shared_.settings(), value) : ENODEV;
+      });
+    case _IOC_NR(amdxdna::kIoctlGetBoInfo):
+      return with(amdxdna::GetBoInfo{},
+                  [&](auto& value) { return buffers_->Describe(value); });
+    case _IOC_NR(amdxdna::kIoctlSyncBo):
+      return with(amdxdna::SyncBo{},
+                  [&](auto& value) { return buffers_->Sync(value); });
+    case _IOC_NR(drm::kIoctlGemClose):
+      return with(drm::Handle{},
+                  [&](auto& value) { return buffers_->Close(value.handle); });
+    case _IOC_NR(drm::kIoctlSyncobjDestroy):
+      return 0;  // It goes with its context.
+    case _IOC_NR(amdxdna::kIoctlGetInfo):
+      return with(amdxdna::GetInfo{}, query(GetInfo));
+    case _IOC_NR(amdxdna::kIoctlSetState):
+      return with(amdxdna::GetInfo{}, query(SetState));
+    case _IOC_NR(amdxdna::kIoctlGetArray):
+      return with(amdxdna::GetArray{}, query([&](Device& device, auto& value) {
+                    return GetArray(device, *buffers_, value);
+                  }));
+    default:
+      return EOPNOTSUPP;
+  }
+}
+
+}  // namespace npud::sim

@@ -1,0 +1,66 @@
+// The driver's side of one open of the device node, within one process.
+// Functions that return `int` return an errno or 0.
+
+#ifndef NPUD_TOOLS_NPUSIM_DRIVER_OPEN_FILE_H_
+#define NPUD_TOOLS_NPUSIM_DRIVER_OPEN_FILE_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+
+#include "common/amdxdna/abi.h"
+#include "tools/npusim/driver/buffers.h"
+#include "tools/npusim/driver/drm.h"
+#include "tools/npusim/driver/queue.h"
+#include "tools/npusim/driver/sleep.h"
+#include "tools/npusim/model/contexts.h"
+#include "tools/npusim/model/shared_device.h"
+
+namespace npud::sim {
+
+class OpenFile {
+ public:
+  OpenFile(SharedDevice& shared, Token token);
+
+  // `lock` is the driver lock, which is released while the call waits. `fd` is
+  // the descriptor that the call came through.
+  int Ioctl(Lock& lock, int fd, unsigned long request, void* argument);
+
+  Buffers& buffers() { return *buffers_; }
+
+  // In the child of a fork.
+  void Disown();
+
+ private:
+  struct Caller {
+    Lock& lock;
+    int fd;
+  };
+
+  int Handle(Caller caller, amdxdna::CreateHwctx& request);
+  int Handle(Caller caller, amdxdna::DestroyHwctx& request);
+  int Handle(Caller caller, amdxdna::ConfigHwctx& request);
+  int Handle(Caller caller, amdxdna::ExecCmd& request);
+  int Handle(Caller caller, drm::TimelineWait& request);
+  int Handle(Caller caller, drm::Version& request);
+
+  // Makes a management call, after freeing what the dead have left.
+  template <typename Change>
+  Reply Manage(Caller caller, Change change);
+  template <typename Request, typename Answer>
+  int Query(Caller caller, Request& request, Answer answer);
+
+  int Await(Caller caller, const std::shared_ptr<Queue>& queue, uint64_t count,
+            Nanos deadline);
+  std::shared_ptr<Queue> FindQueue(uint32_t context);
+
+  SharedDevice& shared_;
+  const Token token_;
+  const std::shared_ptr<Buffers> buffers_;
+  // By context id, which also serves as the handle of its sync object.
+  std::map<uint32_t, std::shared_ptr<Queue>> queues_;
+};
+
+}  // namespace npud::sim
+
+#endif  // NPUD_TOOLS_NPUSIM_DRIVER_OPEN_FILE_H_

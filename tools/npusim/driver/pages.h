@@ -1,0 +1,36 @@
+// Asks whether memory can be touched, without the risk of touching it.
+
+#ifndef NPUD_TOOLS_NPUSIM_DRIVER_PAGES_H_
+#define NPUD_TOOLS_NPUSIM_DRIVER_PAGES_H_
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+
+namespace npud::sim {
+
+inline constexpr uint64_t kPageSize = 4096;
+
+constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
+// Uses futex operations that change nothing, because they report a bad address
+// and every seccomp filter allows them.
+inline bool PageAllows(uint64_t address, bool write) {
+  const uint64_t page = address / kPageSize * kPageSize;
+  uint32_t unused = 0;
+  const long result =
+      write ? syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, page,
+                      FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 1))
+            : syscall(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &unused,
+                      0);
+  return result >= 0 || errno == EAGAIN;
+}
+
+}  // namespace npud::sim
+
+#endif  // NPUD_TOOLS_NPUSIM_DRIVER_PAGES_H_

@@ -1,0 +1,190 @@
+#include "tools/npusim/model/contexts.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+
+#include "tools/npusim/model/schedule.h"
+
+namespace npud::sim {
+namespace {
+
+Nanos MutexFree(Device& device) {
+  return std::max(Wake(device), std::ranges::max(device.calls, {}, &Call::ends).ends);
+}
+
+Nanos HoldMutex(Device& device, Token caller, Nanos cost, bool creates) {
+  const Nanos ends = MutexFree(device) + cost;
+  *std::ranges::min_element(device.calls, {}, &Call::ends) = {caller, ends,
+                                                              creates};
+  device.last_activity = ends;
+  return ends;
+}
+
+// Prefers free columns, and else the least shared partition of the same width.
+std::optional<uint32_t> Place(Device& device, uint32_t columns) {
+  const Identity& identity = device.identity;
+  const uint32_t last = identity.columns() - columns;
+  const uint32_t step = identity.is_npu1() ? 1 : columns;
+  std::optional<uint32_t> best;
+  uint32_t fewest = UINT32_MAX;
+  for (uint32_t first = std::min(identity.first_column(), last); first <= last;
+       first += step) {
+    uint32_t sharers = 0;
+    bool usable = true;
+    for (const Context& other : device.contexts()) {
+      if (other.first_column == first && other.columns == columns) {
+        ++sharers;
+      } else if (other.first_column < first + columns &&
+                 first < other.first_column + other.columns) {
+        usable = false;
+      }
+    }
+    if (usable && sharers < fewest) {
+      best = first;
+      fewest = sharers;
+    }
+  }
+  return best;
+}
+
+// The out-of-tree driver uses npu1's column 0 only for a context that needs it,
+// and then admits no context of another width.
+int CheckOutOfTreeWidth(Device& device, uint32_t columns) {
+  const uint32_t all = device.identity.columns();
+  const uint32_t usable = all - device.identity.first_column();
+  const bool widened = std::ranges::any_of(
+      device.contexts(), [&](auto& other) { return other.columns > usable; });
+  if (widened) return columns == all ? 0 : EBUSY;
+  return columns > (device.context_count == 0 ? all : usable) ? ENOSPC : 0;
+}
+
+// Returns an errno, or 0 after choosing the context's columns.
+int Admit(Device& device, const Creation& creation, Context& context) {
+  Settings& settings = device.settings;
+  const Identity& identity = device.identity;
+  const bool out_of_tree = identity.driver == Driver::kOutOfTree;
+  if (creation.heap_error != 0) return creation.heap_error;
+  if (out_of_tree) {
+    if (const int error = CheckOutOfTreeWidth(device, creation.columns)) {
+      return error;
+    }
+  }
+  if (creation.columns == 0 || creation.columns > identity.columns()) {
+    return EINVAL;
+  }
+  context.columns = out_of_tree ? creation.columns : identity.columns();
+  if (settings.partitions) {
+    const auto first_column = Place(device, creation.columns);
+    if (!first_column) return ENODEV;
+    context.first_column = *first_column;
+    context.columns = creation.columns;
+  }
+  if (settings.wedged) return EINVAL;
+  if (device.context_count + settings.leaked_slots >= settings.contexts) {
+    return out_of_tree ? ENOENT : EINVAL;
+  }
+  if (settings.leaking_creations.Strikes()) {
+    ++settings.leaked_slots;
+    return EBUSY;
+  }
+  return 0;
+}
+
+template <typename Predicate>
+void Remove(Device& device, Predicate doomed) {
+  for (Context& context : device.contexts()) {
+    if (doomed(context)) Reset(device, context, Outcome::kAborted);
+  }
+  device.context_count -= std::ranges::remove_if(device.contexts(), doomed).size();
+}
+
+}  // namespace
+
+bool Connected(const Device& device, Token file) {
+  return device.settings.present && file > device.last_token_removed;
+}
+
+Reply Open(Device& device) {
+  Settings& settings = device.settings;
+  if (!settings.present) return {ENOENT};
+  if (settings.failing_opens.Strikes()) {
+    return {static_cast<int>(settings.open_errno)};
+  }
+  ++device.counters.opens;
+  device.last_activity = MutexFree(device) + settings.open;
+  return {.returns_at = device.last_activity};
+}
+
+Reply PassThroughMutex(Device& device, Token file) {
+  if (!Connected(device, file)) return {ENODEV};
+  return {.returns_at = MutexFree(device)};
+}
+
+Reply CreateContext(Device& device, const Creation& creation) {
+  if (!Connected(device, creation.file)) return {ENODEV};
+  Counters& counters = device.counters;
+  if (std::ranges::any_of(device.calls, [&](const Call& call) {
+        return call.creates && call.ends > device.now;
+      })) {
+    ++counters.creations_overlapping;
+    if (device.settings.wedge_on_overlap) Wedge(device);
+  }
+  Context context{.file = creation.file,
+                  .pid = creation.pid,
+                  .uid = creation.uid,
+                  .switch_cost = device.settings.context_switch};
+  if (const int error = Admit(device, creation, context)) {
+    ++counters.creations_refused;
+    return {error, HoldMutex(device, creation.caller, 0, true)};
+  }
+  context.id = ++device.last_context;
+  context.poisoned = std::ranges::any_of(device.contexts(), [&](auto& other) {
+    return other.file == creation.file && other.poisoned;
+  });
+  device.context_storage[device.context_count++] = context;
+  ++counters.contexts_created;
+  counters.contexts_peak =
+      std::max<uint64_t>(counters.contexts_peak, device.context_count);
+  return {0, HoldMutex(device, creation.caller, device.settings.create, true),
+          context.id};
+}
+
+Reply DestroyContext(Device& device, Token file, Token caller, uint32_t id) {
+  if (!Connected(device, file)) return {ENODEV};
+  if (device.Find(file, id) == nullptr) return {EINVAL};
+  Remove(device, [&](const Context& context) { return context.id == id; });
+  for (Context& context : device.contexts()) {
+    context.poisoned |= device.settings.eviction_bug && context.file == file;
+  }
+  return {0, HoldMutex(device, caller, device.settings.destroy, false)};
+}
+
+void Bury(Device& device, std::span<const Token> dead) {
+  const auto is_dead = [&](Token token) {
+    return std::ranges::find(dead, token) != dead.end();
+  };
+  Remove(device, [&](const Context& context) { return is_dead(context.file); });
+  // A real process outlives its call, so by its death the mutex is free again.
+  for (Call& call : device.calls) {
+    if (is_dead(call.caller)) call = {};
+  }
+}
+
+void Unload(Device& device) {
+  Remove(device, [](const Context&) { return true; });
+  device.calls = {};
+  device.partitions = {};
+  device.last_token_removed = device.last_token;
+  device.settings.wedged = false;
+  device.settings.leaked_slots = 0;
+}
+
+void Wedge(Device& device) {
+  device.settings.wedged = true;
+  for (Context& context : device.contexts()) {
+    Reset(device, context, Outcome::kAborted);
+  }
+}
+
+}  // namespace npud::sim

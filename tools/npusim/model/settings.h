@@ -1,0 +1,60 @@
+// What a simulated device is, and how it behaves. docs/npusim.md explains each
+// setting.
+
+#ifndef NPUD_TOOLS_NPUSIM_MODEL_SETTINGS_H_
+#define NPUD_TOOLS_NPUSIM_MODEL_SETTINGS_H_
+
+#include <cstdint>
+
+#include "common/base/generation.h"
+#include "tools/npusim/model/clock.h"
+
+namespace npud::sim {
+
+enum class Driver { kStaging, kMainline, kMainlineOld, kOutOfTree };
+
+// What cannot change once the device exists.
+struct Identity {
+  Generation generation = Generation::kNpu2;
+  Driver driver = Driver::kStaging;
+  uint16_t pci_device = 0x17f0;
+  uint8_t pci_revision = 0x10;
+  bool coherent = true;
+
+  bool is_npu1() const { return generation == Generation::kNpu1; }
+  uint32_t columns() const { return is_npu1() ? 5 : 8; }
+  uint32_t first_column() const { return is_npu1() ? 1 : 0; }
+  uint32_t firmware_contexts() const { return is_npu1() ? 6 : 16; }
+};
+
+inline constexpr uint32_t kCoreRows = 4;
+inline constexpr int64_t kUnlimited = -1;
+
+// A fault that strikes a given number of times.
+struct Countdown {
+  int64_t given = 0;
+  int64_t left = 0;
+
+  bool Strikes() { return left > 0 && left--; }
+};
+
+struct Settings {
+  int64_t contexts, heap_mib, memlock_kib;
+  int64_t user_pointers, partitions, single_open;
+
+  Nanos open, create, destroy, dispatch, context_switch;
+  Nanos watchdog, autosuspend, resume, swap_out;  // 0 turns a timer off.
+  Nanos spin;
+  int64_t channel_mbps, dma_mbps;
+
+  int64_t present, wedged, wedge_on_overlap, leaked_slots;
+  int64_t bystanders, eviction_bug, open_errno;
+  Countdown failing_opens, failing_queries, leaking_creations;
+  Countdown failing_submits, failing_runs, hanging_runs;
+};
+
+Settings DefaultSettings(const Identity& identity);
+
+}  // namespace npud::sim
+
+#endif  // NPUD_TOOLS_NPUSIM_MODEL_SETTINGS_H_

@@ -1,0 +1,142 @@
+// The calls that reach the driver: open, ioctl and mmap.
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <cstring>
+#include <new>
+
+#include "common/amdxdna/abi.h"
+#include "common/os/unique_fd.h"
+#include "tools/npusim/driver/driver.h"
+#include "tools/npusim/model/tokens.h"
+#include "tools/npusim/preload/interpose.h"
+#include "tools/npusim/preload/machine.h"
+
+namespace npud::sim {
+namespace {
+
+// Returns 0 or, with errno set, -1.
+template <typename Call>
+int CallDriver(Call call) {
+  const int saved_errno = errno;
+  int error = ENODEV;
+  try {
+    if (SharedDevice* device = AttachedDevice()) error = call(*device);
+  } catch (const std::bad_alloc&) {
+    error = ENOMEM;
+  }
+  errno = error != 0 ? error : saved_errno;
+  return error != 0 ? -1 : 0;
+}
+
+// `open_real` takes a path and flags.
+template <typename Open>
+int OpenPath(const char* path, int flags, Open open_real) {
+  const RealPath real(path);
+  if (!real.is_node() || (flags & (O_PATH | O_DIRECTORY | O_EXCL))) {
+    return open_real(real.get(), flags);
+  }
+  UniqueFd fd(open_real(real.get(), O_RDWR | (flags & (O_CLOEXEC | O_NONBLOCK))));
+  if (!fd.valid()) return -1;
+  const int result = CallDriver(
+      [&](SharedDevice& device) { return DriverOpen(device, fd.get()); });
+  return result == 0 ? fd.Release() : -1;
+}
+
+template <typename Fopen>
+FILE* OpenStream(const char* path, const char* mode, Fopen fopen_real) {
+  const RealPath real(path);
+  if (!real.is_node()) return fopen_real(real.get(), mode);
+  UniqueFd fd(open(path, O_RDWR | (std::strchr(mode, 'e') ? O_CLOEXEC : 0)));
+  FILE* stream = fd.valid() ? fdopen(fd.get(), "r+") : nullptr;
+  if (stream != nullptr) static_cast<void>(fd.Release());
+  return stream;
+}
+
+// Allocators call mmap, and looking a symbol up may allocate, so mmap looks
+// nothing up itself.
+decltype(&mmap) next_mmap = nullptr;
+
+__attribute__((constructor)) void FindMmap() {
+  next_mmap = reinterpret_cast<decltype(&mmap)>(dlsym(RTLD_NEXT, "mmap"));
+}
+
+void* Map(void* address, size_t length, int protection, int flags, int fd,
+          off_t offset) {
+  // A buffer's offset is never small.
+  if (offset > UINT32_MAX && !(flags & MAP_ANONYMOUS)) {
+    if (const auto file = FileToken(fd)) {
+      const int result = CallDriver([&](SharedDevice& device) {
+        return DriverMmap(device, *file, address, length, protection, flags,
+                          offset);
+      });
+      return result == 0 ? address : MAP_FAILED;
+    }
+  }
+  if (next_mmap != nullptr) {
+    return next_mmap(address, length, protection, flags, fd, offset);
+  }
+  return reinterpret_cast<void*>(
+      syscall(SYS_mmap, address, length, protection, flags, fd, offset));
+}
+
+}  // namespace
+
+// The mode is garbage if the caller passed none, and then nothing reads it.
+#define LAST_ARGUMENT(type, after)              \
+  va_list arguments;                            \
+  va_start(arguments, after);                   \
+  const auto last = va_arg(arguments, type);    \
+  va_end(arguments)
+
+#define INTERPOSE_OPEN(suffix)                                               \
+  INTERPOSE(int, open##suffix, const char* path, int flags, ...) {           \
+    LAST_ARGUMENT(mode_t, flags);                                            \
+    return OpenPath(path, flags, [&](const char* real, int how) {            \
+      return NEXT(open##suffix)(real, how, last);                            \
+    });                                                                      \
+  }                                                                          \
+  INTERPOSE(int, openat##suffix, int at, const char* path, int flags, ...) { \
+    LAST_ARGUMENT(mode_t, flags);                                            \
+    return OpenPath(path, flags, [&](const char* real, int how) {            \
+      return NEXT(openat##suffix)(at, real, how, last);                      \
+    });                                                                      \
+  }                                                                          \
+  INTERPOSE(int, __open##suffix##_2, const char* path, int flags) {          \
+    return OpenPath(path, flags, NEXT(__open##suffix##_2));                  \
+  }                                                                          \
+  INTERPOSE(int, __openat##suffix##_2, int at, const char* path, int flags) { \
+    return OpenPath(path, flags, [&](const char* real, int how) {            \
+      return NEXT(__openat##suffix##_2)(at, real, how);                      \
+    });                                                                      \
+  }                                                                          \
+  INTERPOSE(FILE*, fopen##suffix, const char* path, const char* mode) {      \
+    return OpenStream(path, mode, NEXT(fopen##suffix));                      \
+  }                                                                          \
+  INTERPOSE(void*, mmap##suffix, void* address, size_t length,               \
+            int protection, int flags, int fd, off_t offset) {               \
+    return Map(address, length, protection, flags, fd, offset);              \
+  }
+
+INTERPOSE_OPEN()
+INTERPOSE_OPEN(64)
+
+INTERPOSE(int, ioctl, int fd, unsigned long request, ...) {
+  LAST_ARGUMENT(void*, request);
+  if (_IOC_TYPE(request) == amdxdna::kDrmIoctlType) {
+    if (const auto file = FileToken(fd)) {
+      return CallDriver([&](SharedDevice& device) {
+        return DriverIoctl(device, *file, fd, request, last);
+      });
+    }
+  }
+  return NEXT(ioctl)(fd, request, last);
+}
+
+}  // namespace npud::sim
