@@ -5,10 +5,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string_view>
 
-#include "absl/container/flat_hash_map.h"
 #include "common/formats/analysis.h"
 
 namespace npud::formats {
@@ -21,7 +21,7 @@ struct ElfBindings {
     uint64_t offset = 0;
   };
   // By the position in the stream of the address word that each one sets.
-  absl::flat_hash_map<size_t, Relocation> relocations;
+  std::map<size_t, Relocation> relocations;
   bool has_control_packets = false;
   bool full_elf = false;
 };

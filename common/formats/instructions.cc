@@ -79,9 +79,9 @@ absl::StatusOr<Instructions> ParseText(std::string_view text,
   result.hex_text = true;
   if (words.cut_short) {
     result.analysis.complete = false;
-    result.analysis.damage.Update(Refuse(
+    result.analysis.damage = Refuse(
         "the instructions are truncated: the text ends inside a word; build "
-        "or copy them again"));
+        "or copy them again");
   }
   return result;
 }
