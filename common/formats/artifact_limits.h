@@ -13,7 +13,9 @@ inline constexpr uint64_t kMaxInstructionBytes = uint64_t{256} << 20;
 // Buffers of one kernel.
 inline constexpr uint32_t kMaxBuffers = 256;
 // Kernels of one design, counting each instance.
-inline constexpr uint32_t kMaxKernels = 4096;
+inline constexpr uint32_t kMaxKernels = 1024;
+// Relocations of one ELF, and the entries of each of its symbol tables.
+inline constexpr uint32_t kMaxElfEntries = 1 << 20;
 // Of a kernel, an instance or an argument.
 inline constexpr uint32_t kMaxNameBytes = 1024;
 

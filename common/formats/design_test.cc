@@ -214,7 +214,7 @@ TEST(FullElfTest, RefusesBadKernels) {
   for (const char* mangled : {"main", "_Z", "_Z9mainPc", "_Z4maini", "_Z4mainP",
                               "_Z4mainPf", "_Z99999999999999999999999mainPc"}) {
     ElfBuilder elf = SampleFullElf();
-    elf.AddKernel(mangled, "x", 0);
+    elf.AddKernel(mangled, "x", elf.AddCode(SampleTransaction().Build()));
     EXPECT_TRUE(Refuses(ParseDesign(elf.Build()), {mangled, "signature"}));
   }
   ElfBuilder elf = SampleFullElf();

@@ -123,7 +123,11 @@ std::string_view DataOf(const ElfFile& file, std::optional<size_t> index) {
 
 // XRT casts these tables to arrays, whatever their headers say.
 template <typename Entry>
-std::vector<Entry> Entries(std::string_view table) {
+absl::StatusOr<std::vector<Entry>> Entries(std::string_view table) {
+  if (table.size() / sizeof(Entry) > kMaxElfEntries) {
+    return Refuse("the ELF has ", table.size() / sizeof(Entry),
+                  " symbols or relocations; the limit is ", kMaxElfEntries);
+  }
   std::vector<Entry> entries(table.size() / sizeof(Entry));
   if (!entries.empty()) {
     std::memcpy(entries.data(), table.data(), entries.size() * sizeof(Entry));
@@ -133,8 +137,9 @@ std::vector<Entry> Entries(std::string_view table) {
 
 absl::StatusOr<std::vector<ElfFile::Symbol>> ReadSymbols(
     std::string_view table, std::string_view names) {
+  NPUD_ASSIGN_OR_RETURN(const auto entries, Entries<Elf32_Sym>(table));
   std::vector<ElfFile::Symbol> symbols;
-  for (const Elf32_Sym& entry : Entries<Elf32_Sym>(table)) {
+  for (const Elf32_Sym& entry : entries) {
     NPUD_ASSIGN_OR_RETURN(const std::string_view name,
                           NameAt(names, entry.st_name));
     symbols.push_back({name, static_cast<uint8_t>(ELF32_ST_TYPE(entry.st_info)),
@@ -181,7 +186,9 @@ absl::StatusOr<ElfFile> ReadElf(std::string_view untrusted) {
     NPUD_ASSIGN_OR_RETURN(file.dynamic_symbols,
                           ReadSymbols(named(".dynsym"), named(".dynstr")));
   }
-  for (const Elf32_Rela& entry : Entries<Elf32_Rela>(named(".rela.dyn"))) {
+  NPUD_ASSIGN_OR_RETURN(const auto entries,
+                        Entries<Elf32_Rela>(named(".rela.dyn")));
+  for (const Elf32_Rela& entry : entries) {
     file.relocations.push_back({entry.r_offset, ELF32_R_SYM(entry.r_info),
                                 ELF32_R_TYPE(entry.r_info),
                                 static_cast<uint32_t>(entry.r_addend)});

@@ -77,9 +77,11 @@ absl::StatusOr<std::vector<Place>> PlaceSections(const ElfFile& file) {
 }
 
 std::optional<uint64_t> BufferNamed(std::string_view symbol, bool full_elf) {
+  constexpr size_t kMaxDigits = 10;
   const uint32_t first = full_elf ? 0 : kFirstBufferArgument;
   uint64_t argument = 0;
-  if (!absl::SimpleAtoi(ForAbsl(symbol), &argument) || argument < first) {
+  if (symbol.size() > kMaxDigits ||
+      !absl::SimpleAtoi(ForAbsl(symbol), &argument) || argument < first) {
     return std::nullopt;
   }
   return argument - first;

@@ -98,11 +98,10 @@ absl::StatusOr<Design> ParseFullElf(const ElfFile& file) {
 
   NPUD_ASSIGN_OR_RETURN(auto programs, AnalyzeElfPrograms(file));
   for (uint32_t index = 1; index < file.sections.size(); ++index) {
-    if (file.sections[index].type != SHT_GROUP) continue;
-    NPUD_ASSIGN_OR_RETURN(Kernel kernel,
-                          KernelOfGroup(file, file.sections[index]));
     const auto program = programs.find(index);
     if (program == programs.end()) continue;
+    NPUD_ASSIGN_OR_RETURN(Kernel kernel,
+                          KernelOfGroup(file, file.sections[index]));
     if (design.kernels.size() == kMaxKernels) {
       return Refuse("the ELF has more than ", kMaxKernels,
                     " kernels, the limit");

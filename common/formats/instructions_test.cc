@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "common/formats/artifact_limits.h"
 #include "common/formats/testing/checks.h"
 #include "common/formats/testing/containers.h"
 #include "common/formats/testing/streams.h"
@@ -236,6 +237,12 @@ TEST_F(InstructionElfTest, AsksForNoBufferThatXrtSupplies) {
   const Analysis analysis = Analyze(elf_.Build());
   EXPECT_EQ(Uses(analysis), "2:write:128");
   EXPECT_TRUE(Warns(analysis.warnings, {"control packets"}));
+}
+
+TEST_F(InstructionElfTest, BoundsItsTables) {
+  elf_.Named(".rela.dyn")
+      .data.resize(sizeof(Elf32_Rela) * (kMaxElfEntries + 1));
+  EXPECT_TRUE(Refuses(ParseInstructions(elf_.Build()), {"limit is 1048576"}));
 }
 
 TEST_F(InstructionElfTest, RefusesWhatWouldTakeXrtOutOfBounds) {
