@@ -1,0 +1,75 @@
+#ifndef NPUD_DAEMON_DAEMON_H_
+#define NPUD_DAEMON_DAEMON_H_
+
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "daemon/arbiter/arbiter.h"
+#include "daemon/device/device.h"
+#include "daemon/domain/domains.h"
+#include "daemon/gate/gate_service.h"
+#include "daemon/jobs/artifact_store.h"
+#include "daemon/jobs/session.h"
+#include "daemon/loop/event_loop.h"
+#include "daemon/options.h"
+#include "daemon/pool/worker_pool.h"
+#include "daemon/server/buffer_service.h"
+#include "daemon/server/connections.h"
+#include "daemon/server/rpc_server.h"
+#include "daemon/server/sockets.h"
+
+namespace npud {
+
+// Puts the parts together. All but Shutdown() needs the loop's lock.
+class Daemon {
+ public:
+  // Hears once whether the device could be opened.
+  using StartHandler = std::function<void(const absl::Status&)>;
+
+  // The caller must hold the device's lock. `options.socket` must be set.
+  static absl::StatusOr<std::unique_ptr<Daemon>> Create(EventLoop& loop,
+                                                        const Options& options,
+                                                        const Device& device,
+                                                        StartHandler on_start);
+
+  // Refuses new work, and calls back when what is running has finished.
+  void Drain(std::function<void()> done);
+  // Call it without the lock, before destroying this object.
+  void Shutdown() { rpc_->Shutdown(); }
+
+ private:
+  Daemon(EventLoop& loop, const Options& options, const Device& device,
+         Sockets sockets, StartHandler on_start);
+
+  void OnOpened(const wire::Opened& report);
+  v1::Device DescribeDevice() const;
+  v1::DaemonStatus DescribeAll(uid_t viewer) const;
+
+  EventLoop& loop_;
+  const Options options_;
+  const Device device_;
+  // Empty until the device is open.
+  wire::Opened opened_;
+  int device_limit_;
+
+  // Each part uses only those above it.
+  Arbiter arbiter_;
+  WorkerPool pool_;
+  Domains domains_;
+  ArtifactStore store_;
+  SessionEnvironment environment_;
+  Connections connections_;
+  BufferService buffers_;
+  GateService gate_;
+  std::unique_ptr<RpcServer> rpc_;
+  Sockets sockets_;
+  EventLoop::Handle drain_;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_DAEMON_H_

@@ -1,0 +1,110 @@
+#ifndef NPUD_DAEMON_DOMAIN_DOMAIN_H_
+#define NPUD_DAEMON_DOMAIN_DOMAIN_H_
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "daemon/arbiter/arbiter.h"
+#include "daemon/domain/context_host.h"
+#include "daemon/domain/task.h"
+#include "daemon/loop/event_loop.h"
+#include "daemon/pool/worker_pool.h"
+
+namespace npud {
+
+// Those who may share contexts and an address space. It gets a lease for each
+// task, and hands leased tasks to its worker one at a time.
+//
+// A task that the worker claimed is never sent again. If the worker dies
+// earlier, the task queues anew, unless it seems to be the cause.
+class Domain : private ContextHost::Observer {
+ public:
+  using TaskId = uint64_t;
+
+  // `on_empty` is called whenever it may have become empty, and may destroy it.
+  Domain(EventLoop& loop, Arbiter& arbiter, WorkerPool& pool, Owner owner,
+         std::function<void()> on_empty);
+  virtual ~Domain() = default;
+
+  // `task.done` is called later, and may call Start. A task so started keeps
+  // the lease of the one that ended, if it fits and nobody wants it back.
+  TaskId Start(Task task);
+  // Forgets a task without calling `done`, unless the worker has it already.
+  bool Cancel(TaskId id);
+
+  bool HasContext(const std::string& key) const;
+  // Has the context destroyed once it is idle. Reports whether there was one.
+  void Evict(const std::string& key, std::function<void(bool)> done);
+  // Ends all contexts and runs at once, for when nobody is left to use them.
+  void Close() { host_.Kill(); }
+
+  // It has no task, slot or worker.
+  bool empty() const { return entries_.empty() && host_.empty(); }
+
+ private:
+  struct Lease {
+    core::TicketId ticket{};
+    // From the slot's grant on, or for a resident context the lease's.
+    std::optional<core::SlotId> slot;
+    bool granted = false;
+    bool revoked = false;
+  };
+
+  struct Entry {
+    Task task;
+    Lease lease;
+    bool created_context = false;
+    absl::Duration load_time;
+    int restarts = 0;
+    EventLoop::Handle timer;
+  };
+
+  // The task that the worker has.
+  struct Running {
+    TaskId id = 0;
+    absl::Time sent;
+    bool claimed = false;
+    // Its outcome, if npud is killing the worker to end it.
+    std::optional<wire::Finished> verdict;
+  };
+
+  void OnCommand(const core::Command& command);
+  void OnLoadFailed(core::SlotId slot, const absl::Status& cause) override;
+  void OnLoadTime(core::SlotId slot, absl::Duration time) override;
+  void OnRunMessage(const wire::FromWorker& untrusted) override;
+  void OnWorkerDied(Exit exit,
+                    const std::vector<core::SlotId>& suspects) override;
+  void OnEmpty() override { on_empty_(); }
+
+  // The task whose lease matches, or 0.
+  TaskId FindTask(absl::FunctionRef<bool(const Lease&)> matches) const;
+  void MakeReady(TaskId id);
+  void Dispatch();
+  void Requeue(TaskId id);
+  void EndByKilling(v1::RunState state, const std::string& detail);
+  void Complete(const wire::Finished& untrusted);
+  void Finish(TaskId id, absl::StatusOr<v1::JobResult> result);
+
+  EventLoop& loop_;
+  const core::Scheduler& scheduler_;
+  const std::function<void()> on_empty_;
+  Holder holder_;
+  ContextHost host_;
+  TaskId next_id_ = 1;
+  std::map<TaskId, Entry> entries_;
+  std::deque<TaskId> ready_;
+  std::optional<Running> running_;
+  // While `done` runs, the task that ended, whose lease can be taken over.
+  Entry* ended_ = nullptr;
+  EventLoop::Handle check_empty_;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_DOMAIN_DOMAIN_H_

@@ -1,0 +1,49 @@
+#ifndef NPUD_DAEMON_DOMAIN_TASK_H_
+#define NPUD_DAEMON_DOMAIN_TASK_H_
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "daemon/core/types.h"
+#include "daemon/pool/blob.h"
+#include "proto/npud.pb.h"
+#include "proto/worker.pb.h"
+
+namespace npud {
+
+// What a context is created from.
+struct DesignImage {
+  std::shared_ptr<Blob> blob;
+  bool full_elf = false;
+};
+
+// A checked job, as a domain runs it.
+struct Task {
+  // Which context it needs, and how it waits for that.
+  core::Request request;
+  DesignImage design;
+  // The context is destroyed afterwards.
+  bool single_use = false;
+  // The result if `request.may_create` is false and the context is gone.
+  absl::Status if_not_loaded;
+
+  wire::Run run;
+  // Every blob that `run` names.
+  std::vector<std::shared_ptr<Blob>> blobs;
+  absl::Duration run_timeout;
+  absl::Time submitted;
+
+  // Gets an error if the task did not run. Otherwise the result has the state,
+  // the timing, and CREATED or REUSED.
+  std::function<void(absl::StatusOr<v1::JobResult>)> done;
+};
+
+// The error of a job that waited from `submitted` until its deadline.
+absl::Status QueueDeadlineError(absl::Time submitted, absl::Time deadline);
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_DOMAIN_TASK_H_

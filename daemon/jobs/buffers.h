@@ -1,0 +1,49 @@
+#ifndef NPUD_DAEMON_JOBS_BUFFERS_H_
+#define NPUD_DAEMON_JOBS_BUFFERS_H_
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "common/os/unique_fd.h"
+#include "daemon/jobs/quota.h"
+#include "daemon/pool/blob.h"
+
+namespace npud {
+
+// One connection's buffers. Each is charged until it is released and the last
+// job that uses it has ended.
+class Buffers {
+ public:
+  // `all_descriptors` is shared between connections, and none may take it all.
+  Buffers(uint64_t max_bytes, const Quota& all_descriptors)
+      : bytes_(max_bytes),
+        descriptors_(all_descriptors.limit() / 4 * 3),
+        all_descriptors_(all_descriptors) {}
+
+  // Returns the id, which means nothing on another connection.
+  absl::StatusOr<uint64_t> Attach(UniqueFd untrusted);
+  void Release(uint64_t id) { attached_.erase(id); }
+  // Null if there is none.
+  std::shared_ptr<Blob> Find(uint64_t id) const;
+
+  // A buffer with no id that holds `data`, and zeros up to `size`.
+  absl::StatusOr<std::shared_ptr<Blob>> MakeInline(std::string_view data,
+                                                   uint64_t size);
+
+ private:
+  absl::StatusOr<std::shared_ptr<Blob>> Charge(UniqueFd fd, uint64_t size);
+
+  Quota bytes_;
+  Quota descriptors_;
+  Quota all_descriptors_;
+  uint64_t next_id_ = 1;
+  absl::flat_hash_map<uint64_t, std::shared_ptr<Blob>> attached_;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_JOBS_BUFFERS_H_

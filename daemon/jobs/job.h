@@ -1,0 +1,63 @@
+// From a client's job to a task for a worker, and from its outcome back.
+
+#ifndef NPUD_DAEMON_JOBS_JOB_H_
+#define NPUD_DAEMON_JOBS_JOB_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "daemon/domain/task.h"
+#include "daemon/jobs/buffers.h"
+#include "daemon/jobs/kernel.h"
+#include "daemon/jobs/limits.h"
+#include "daemon/jobs/step.h"
+#include "proto/npud.pb.h"
+
+namespace npud {
+
+using Kernels = absl::flat_hash_map<uint64_t, std::shared_ptr<Kernel>>;
+
+// A job that passed every check, and holds all that it needs.
+class Job {
+ public:
+  static absl::StatusOr<Job> Create(const v1::Job& untrusted,
+                                    const Kernels& kernels, Buffers& buffers,
+                                    KernelLoader& loader, const Limits& limits);
+
+  // The task, without its tenant or callback. What it may do about a missing
+  // context depends on the jobs before it, so ask only when those have ended.
+  Task MakeTask() const;
+
+  // Turns the task's outcome into the client's answer, and notes in the job's
+  // kernels that they have run.
+  absl::StatusOr<v1::JobResult> Conclude(v1::JobResult outcome) const;
+
+  int priority() const { return task_.request.priority; }
+  absl::Time submitted() const { return task_.submitted; }
+  absl::Time deadline() const { return task_.request.deadline; }
+
+ private:
+  Job() = default;
+
+  absl::Status AddStep(const v1::Step& untrusted, bool preflight,
+                       const Kernels& kernels, KernelLoader& loader,
+                       StepBinder& binder);
+  absl::Status ChooseContext(const v1::Job& untrusted);
+  bool HadContext() const;
+
+  Task task_;
+  // Each step's handle.
+  std::vector<std::shared_ptr<Kernel>> kernels_;
+  std::vector<InlineOutput> outputs_;
+  std::vector<std::string> warnings_;
+  bool only_if_loaded_ = false;
+  bool allow_failure_ = false;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_JOBS_JOB_H_

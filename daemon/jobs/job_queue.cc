@@ -1,0 +1,78 @@
+#include "daemon/jobs/job_queue.h"
+
+namespace npud {
+
+JobQueue::~JobQueue() {
+  const absl::Status gone = absl::UnavailableError("the connection closed");
+  CancelAll(gone);
+  if (current_) End(current_->id, gone);
+}
+
+JobQueue::JobId JobQueue::Add(Job job, Done done) {
+  const JobId id = next_id_++;
+  entries_.emplace(id, Entry{std::move(job), std::move(done)});
+  Park(id);
+  if (current_ && Rank(id) < Rank(current_->id) &&
+      domain_.Cancel(current_->task)) {
+    Park(std::exchange(current_, std::nullopt)->id);
+  }
+  StartNext();
+  return id;
+}
+
+void JobQueue::Cancel(JobId id, const absl::Status& cause) {
+  if (!entries_.contains(id)) return;
+  if (current_ && current_->id == id) {
+    if (!domain_.Cancel(current_->task)) return;
+    current_.reset();
+  }
+  End(id, cause);
+  StartNext();
+}
+
+void JobQueue::CancelAll(const absl::Status& cause) {
+  while (!parked_.empty()) End(parked_.begin()->second, cause);
+  if (current_) Cancel(current_->id, cause);
+}
+
+std::pair<int, JobQueue::JobId> JobQueue::Rank(JobId id) const {
+  return {-entries_.at(id).job.priority(), id};
+}
+
+void JobQueue::Park(JobId id) {
+  parked_.insert(Rank(id));
+  Entry& entry = entries_.at(id);
+  entry.deadline = loop_.At(entry.job.deadline(), [this, id, &job = entry.job] {
+    End(id, QueueDeadlineError(job.submitted(), job.deadline()));
+  });
+}
+
+void JobQueue::StartNext() {
+  if (current_ || parked_.empty()) return;
+  const JobId id = parked_.extract(parked_.begin()).value().second;
+  Entry& entry = entries_.at(id);
+  entry.deadline = {};
+  Task task = entry.job.MakeTask();
+  task.request.tenant = tenant_;
+  task.done = [weak = std::weak_ptr(self_), id](auto outcome) {
+    const auto self = weak.lock();
+    if (self == nullptr) return;
+    JobQueue& queue = **self;
+    queue.current_.reset();
+    if (outcome.ok()) {
+      outcome = queue.entries_.at(id).job.Conclude(*std::move(outcome));
+    }
+    queue.End(id, std::move(outcome));
+    queue.StartNext();
+  };
+  current_ = {id, domain_.Start(std::move(task))};
+}
+
+void JobQueue::End(JobId id, absl::StatusOr<v1::JobResult> result) {
+  parked_.erase(Rank(id));
+  // The job lets go of its buffers and pins before the client hears of it.
+  const Done done = std::move(entries_.extract(id).mapped().done);
+  done(std::move(result));
+}
+
+}  // namespace npud

@@ -1,0 +1,75 @@
+#ifndef NPUD_DAEMON_JOBS_JOB_QUEUE_H_
+#define NPUD_DAEMON_JOBS_JOB_QUEUE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "daemon/core/types.h"
+#include "daemon/domain/domain.h"
+#include "daemon/jobs/job.h"
+#include "daemon/loop/event_loop.h"
+
+namespace npud {
+
+// One connection's jobs. They go to the domain one at a time, by priority and
+// then in order, so a job sees what earlier ones wrote, and a flood from one
+// client takes one place in the machine's queue.
+class JobQueue {
+ public:
+  using JobId = uint64_t;
+  using Done = std::function<void(absl::StatusOr<v1::JobResult>)>;
+
+  JobQueue(EventLoop& loop, Domain& domain, core::TenantId tenant)
+      : loop_(loop), domain_(domain), tenant_(tenant) {}
+  // Every unfinished job gets an error. One that is running goes on unheard.
+  ~JobQueue();
+
+  // `done` is called exactly once, and never from within this call.
+  JobId Add(Job job, Done done);
+
+  // Ends a job with `cause` if it has not started.
+  void Cancel(JobId id, const absl::Status& cause);
+  void CancelAll(const absl::Status& cause);
+
+  size_t size() const { return entries_.size(); }
+
+ private:
+  struct Entry {
+    Job job;
+    Done done;
+    EventLoop::Handle deadline;
+  };
+
+  // The job that the domain has.
+  struct Current {
+    JobId id;
+    Domain::TaskId task;
+  };
+
+  // Sorts the most urgent first.
+  std::pair<int, JobId> Rank(JobId id) const;
+  void Park(JobId id);
+  void StartNext();
+  void End(JobId id, absl::StatusOr<v1::JobResult> result);
+
+  EventLoop& loop_;
+  Domain& domain_;
+  const core::TenantId tenant_;
+  JobId next_id_ = 1;
+  std::map<JobId, Entry> entries_;
+  std::set<std::pair<int, JobId>> parked_;
+  std::optional<Current> current_;
+  // Tells the domain's callback whether this object still exists.
+  const std::shared_ptr<JobQueue*> self_ = std::make_shared<JobQueue*>(this);
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_JOBS_JOB_QUEUE_H_

@@ -1,0 +1,33 @@
+// Bounds on what clients may ask of npud.
+
+#ifndef NPUD_DAEMON_JOBS_LIMITS_H_
+#define NPUD_DAEMON_JOBS_LIMITS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/time/time.h"
+
+namespace npud {
+
+inline constexpr size_t kMaxSteps = 256;
+inline constexpr int kMaxPriority = 2;
+inline constexpr uint64_t kMaxInlineBytes = 64 << 20;  // For one job.
+inline constexpr size_t kMaxKernels = 65536;           // For one connection.
+inline constexpr size_t kMaxQueuedJobs = 65536;        // For one connection.
+
+// Those that the operator can set.
+struct Limits {
+  uint64_t store_bytes = 1 << 30;
+  // For one connection.
+  uint64_t buffer_bytes = uint64_t{16} << 30;
+  // For jobs that set none.
+  absl::Duration queue_timeout = absl::Minutes(10);
+  absl::Duration run_timeout = absl::Minutes(2);
+  // How many descriptors npud may open. Each buffer and artifact takes one.
+  uint64_t descriptors = 1024;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_JOBS_LIMITS_H_

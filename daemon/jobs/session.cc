@@ -1,0 +1,148 @@
+#include "daemon/jobs/session.h"
+
+#include <spdlog/spdlog.h>
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+
+namespace npud {
+namespace {
+
+constexpr size_t kMaxNameBytes = 256;
+
+}  // namespace
+
+Session::Session(SessionEnvironment& environment, Peer peer)
+    : environment_(environment),
+      owner_{.uid = peer.uid, .pid = peer.pid},
+      buffers_(environment.limits.buffer_bytes, environment.descriptors) {}
+
+absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
+  if (membership_ != nullptr) {
+    return absl::InvalidArgumentError(
+        "Hello must come before this connection's first load or job; for "
+        "another share group, open another connection");
+  }
+  const std::string& group = untrusted.share_group();
+  if (group.size() > kMaxNameBytes || group != Printable(group)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the share group ", Quoted(group), " is not usable; choose ",
+        "printable text of up to ", kMaxNameBytes, " bytes"));
+  }
+  owner_.share_group = group;
+  owner_.label = Printable(untrusted.label(), kMaxNameBytes);
+  if (!untrusted.command().empty()) {
+    command_ = environment_.arbiter.JoinCommand(
+        uid(), untrusted.command().substr(0, kMaxNameBytes));
+  }
+  return absl::OkStatus();
+}
+
+Domain& Session::domain() {
+  if (membership_ == nullptr) {
+    membership_ = environment_.domains.Join(owner_);
+    jobs_.emplace(environment_.loop, membership_->domain,
+                  command_ ? *command_ : membership_->tenant);
+  }
+  return membership_->domain;
+}
+
+absl::StatusOr<v1::LoadKernelResponse> Session::LoadKernel(
+    const v1::KernelSpec& untrusted, const Uploads& uploads) {
+  if (kernels_.size() >= kMaxKernels) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "this client has ", kMaxKernels, " kernels already; release some"));
+  }
+  KernelLoader loader(environment_.store, environment_.target, uid(), uploads);
+  if (const auto missing = loader.Missing(untrusted); !missing.empty()) {
+    v1::LoadKernelResponse response;
+    response.mutable_missing()->Assign(missing.begin(), missing.end());
+    return response;
+  }
+  NPUD_ASSIGN_OR_RETURN(Kernel kernel, loader.Load(untrusted));
+  if (untrusted.pinned()) kernel.pin = PinFor(kernel);
+  v1::LoadKernelResponse response = Describe(kernel);
+  response.set_kernel(next_kernel_);
+  kernels_[next_kernel_++] = std::make_shared<Kernel>(std::move(kernel));
+  return response;
+}
+
+std::shared_ptr<Pin> Session::PinFor(const Kernel& kernel) {
+  std::erase_if(pins_,
+                [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Pin>& known = pins_[kernel.design->sha256];
+  std::shared_ptr<Pin> pin = known.lock();
+  if (pin && (!pin->established || domain().HasContext(pin->key))) return pin;
+  pin.reset(new Pin{UniqueContextKey(kernel)}, [&domain = domain()](Pin* last) {
+    domain.Evict(last->key, [](bool) {});
+    delete last;
+  });
+  known = pin;
+  return pin;
+}
+
+absl::StatusOr<JobQueue::JobId> Session::Submit(const v1::Job& untrusted,
+                                                const Uploads& uploads,
+                                                JobQueue::Done done) {
+  NPUD_RETURN_IF_ERROR(draining_);
+  domain();
+  if (jobs_->size() >= kMaxQueuedJobs) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "this client has ", kMaxQueuedJobs, " unfinished jobs; wait for some"));
+  }
+  KernelLoader loader(environment_.store, environment_.target, uid(), uploads);
+  NPUD_ASSIGN_OR_RETURN(Job job, Job::Create(untrusted, kernels_, buffers_,
+                                             loader, environment_.limits));
+  return jobs_->Add(std::move(job),
+                    [this, done = std::move(done)](auto result) {
+                      Record(result);
+                      if (result.ok())
+                        result->set_simulated(environment_.simulated);
+                      done(std::move(result));
+                    });
+}
+
+void Session::Record(const absl::StatusOr<v1::JobResult>& result) {
+  if (result.ok() && result->state() == v1::RUN_STATE_COMPLETED) {
+    ++environment_.jobs_completed;
+    return;
+  }
+  // Those that the client gave up are not failures.
+  const absl::Status& status = result.status();
+  if (absl::IsCancelled(status) || absl::IsUnavailable(status)) return;
+  ++environment_.jobs_failed;
+  spdlog::info("a job of pid {} (uid {}, {}) failed: {}", owner_.pid, uid(),
+               Quoted(owner_.label),
+               result.ok() ? result->detail() : std::string(status.message()));
+}
+
+void Session::Cancel(JobQueue::JobId id) {
+  if (jobs_) jobs_->Cancel(id, absl::CancelledError("cancelled while queued"));
+}
+
+void Session::Evict(uint64_t id,
+                    std::function<void(absl::StatusOr<bool>)> done) {
+  const auto it = kernels_.find(id);
+  if (it == kernels_.end()) {
+    return done(absl::NotFoundError(
+        absl::StrCat("this connection has no kernel ", id, "; load it first")));
+  }
+  const Kernel& kernel = *it->second;
+  if (kernel.pin) kernel.pin->established = false;
+  domain().Evict(ContextKey(kernel), std::move(done));
+}
+
+void Session::Release(const v1::ReleaseRequest& untrusted) {
+  for (const uint64_t id : untrusted.kernels()) kernels_.erase(id);
+  for (const uint64_t id : untrusted.buffers()) buffers_.Release(id);
+}
+
+void Session::Drain(const absl::Status& cause) {
+  draining_ = cause;
+  if (jobs_) jobs_->CancelAll(cause);
+}
+
+}  // namespace npud

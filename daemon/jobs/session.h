@@ -1,0 +1,88 @@
+#ifndef NPUD_DAEMON_JOBS_SESSION_H_
+#define NPUD_DAEMON_JOBS_SESSION_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "common/formats/preflight.h"
+#include "common/os/unix_socket.h"
+#include "daemon/arbiter/arbiter.h"
+#include "daemon/domain/domains.h"
+#include "daemon/jobs/artifact_store.h"
+#include "daemon/jobs/buffers.h"
+#include "daemon/jobs/job_queue.h"
+#include "daemon/jobs/limits.h"
+#include "daemon/jobs/quota.h"
+#include "proto/npud.pb.h"
+
+namespace npud {
+
+// What all sessions share.
+struct SessionEnvironment {
+  EventLoop& loop;
+  Arbiter& arbiter;
+  Domains& domains;
+  ArtifactStore& store;
+  const Limits limits;
+  const bool simulated;
+  // For buffers; the rest is left for artifacts, workers and connections.
+  Quota descriptors{limits.descriptors / 4 * 3};
+  // Known once the device is open, which is before any session is asked.
+  formats::Target target;
+  uint64_t jobs_completed = 0;
+  uint64_t jobs_failed = 0;
+};
+
+// Everything that one connection has. It knows nothing of gRPC; npud.proto has
+// the contract of each call. Destroying it frees all of it.
+class Session {
+ public:
+  Session(SessionEnvironment& environment, Peer peer);
+
+  absl::Status Hello(const v1::HelloRequest& untrusted);
+  absl::StatusOr<v1::LoadKernelResponse> LoadKernel(
+      const v1::KernelSpec& untrusted, const Uploads& uploads);
+  // Calls `done` later, unless it refuses the job.
+  absl::StatusOr<JobQueue::JobId> Submit(const v1::Job& untrusted,
+                                         const Uploads& uploads,
+                                         JobQueue::Done done);
+  void Cancel(JobQueue::JobId id);
+  void Evict(uint64_t kernel, std::function<void(absl::StatusOr<bool>)> done);
+  void Release(const v1::ReleaseRequest& untrusted);
+  Buffers& buffers() { return buffers_; }
+
+  // Fails the queued jobs and all later ones with `cause`.
+  void Drain(const absl::Status& cause);
+  bool idle() const { return !jobs_ || jobs_->size() == 0; }
+
+  uid_t uid() const { return owner_.uid; }
+
+ private:
+  // Joins the domain on first use.
+  Domain& domain();
+  std::shared_ptr<Pin> PinFor(const Kernel& kernel);
+  void Record(const absl::StatusOr<v1::JobResult>& result);
+
+  SessionEnvironment& environment_;
+  Owner owner_;
+  absl::Status draining_;
+  // The `npuctl exec` that it runs under, if any.
+  std::shared_ptr<const core::TenantId> command_;
+  // Declared before the pins and jobs, which use the domain as they end.
+  std::shared_ptr<const Domains::Membership> membership_;
+  // By the design's hash.
+  std::map<std::string, std::weak_ptr<Pin>> pins_;
+  uint64_t next_kernel_ = 1;
+  Kernels kernels_;
+  Buffers buffers_;
+  std::optional<JobQueue> jobs_;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_JOBS_SESSION_H_

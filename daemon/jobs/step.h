@@ -1,0 +1,52 @@
+#ifndef NPUD_DAEMON_JOBS_STEP_H_
+#define NPUD_DAEMON_JOBS_STEP_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "daemon/domain/task.h"
+#include "daemon/jobs/buffers.h"
+#include "daemon/jobs/kernel.h"
+#include "proto/npud.pb.h"
+#include "proto/worker.pb.h"
+
+namespace npud {
+
+// An inline buffer whose bytes go back to the client.
+struct InlineOutput {
+  uint32_t step = 0;
+  uint32_t index = 0;
+  std::shared_ptr<Blob> blob;
+};
+
+// Checks a job's steps and binds every argument of their kernels' signatures,
+// so that a worker has nothing left to decide.
+class StepBinder {
+ public:
+  StepBinder(Buffers& buffers, Task& task, std::vector<InlineOutput>& outputs)
+      : buffers_(buffers), task_(task), outputs_(outputs) {}
+
+  // Appends to the task's run and blobs, and to the outputs.
+  absl::Status Add(const v1::Step& untrusted, const Kernel& kernel,
+                   bool preflight);
+
+ private:
+  using Buffer = wire::Binding::Buffer;
+
+  absl::StatusOr<Buffer> Resolve(const v1::Argument& untrusted,
+                                 const formats::Analysis* analysis);
+  absl::StatusOr<Buffer> ResolveShared(const v1::Argument::Shared& untrusted);
+  absl::StatusOr<Buffer> ResolveInline(const v1::Argument& untrusted,
+                                       const formats::Analysis* analysis);
+
+  Buffers& buffers_;
+  Task& task_;
+  std::vector<InlineOutput>& outputs_;
+  uint64_t inline_bytes_ = 0;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_JOBS_STEP_H_

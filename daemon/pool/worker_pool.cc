@@ -1,0 +1,141 @@
+#include "daemon/pool/worker_pool.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "daemon/wire/wire.h"
+
+namespace npud {
+namespace {
+
+// The waits double from 50 ms, so these tries span about six seconds.
+constexpr int kTriesUntilSick = 8;
+constexpr absl::Duration kFirstRetry = absl::Milliseconds(50);
+constexpr absl::Duration kOpenTimeout = absl::Seconds(30);
+
+}  // namespace
+
+WorkerPool::WorkerPool(EventLoop& loop, std::string pci_address, int spares,
+                       StartHandler on_start)
+    : loop_(loop),
+      pci_address_(std::move(pci_address)),
+      spares_(spares),
+      on_start_(std::move(on_start)) {
+  RebalanceSoon();
+}
+
+WorkerPool::Order WorkerPool::Acquire(Delivery delivery) {
+  Order order = std::make_shared<const Delivery>(std::move(delivery));
+  orders_.push_back(order);
+  RebalanceSoon();
+  return order;
+}
+
+void WorkerPool::Retire(std::unique_ptr<WorkerProcess> worker) {
+  worker->Kill();
+  Keep(std::move(worker)).phase = Member::Phase::kRetired;
+}
+
+void WorkerPool::RebalanceSoon() {
+  rebalance_ = loop_.Soon([this] { Rebalance(); });
+}
+
+int WorkerPool::Count(Member::Phase phase) const {
+  return static_cast<int>(std::ranges::count_if(
+      members_,
+      [=](const auto& entry) { return entry.second.phase == phase; }));
+}
+
+void WorkerPool::Rebalance() {
+  std::erase_if(orders_, [](const auto& order) { return order.expired(); });
+  const auto spare =
+      std::ranges::find(members_, Member::Phase::kSpare,
+                        [](const auto& entry) { return entry.second.phase; });
+  if (!orders_.empty() && spare != members_.end()) {
+    const Order order = orders_.front().lock();
+    orders_.pop_front();
+    RebalanceSoon();
+    return (*order)(std::move(members_.extract(spare).mapped().process));
+  }
+  // While opens fail, one probe at a time finds out when they work again.
+  const bool healthy = state_ == State::kReady && failures_ == 0;
+  const int opening = Count(Member::Phase::kOpening);
+  const int wanted = healthy ? spares_ + static_cast<int>(orders_.size()) -
+                                   Count(Member::Phase::kSpare)
+                             : 1;
+  if (opening >= wanted) return;
+  // A timer, so that commands for running workers go out before the spawn.
+  rebalance_ = loop_.At(next_try_, [this] {
+    RebalanceSoon();
+    StartOne();
+  });
+}
+
+void WorkerPool::StartOne() {
+  auto worker = WorkerProcess::Start(loop_, pci_address_);
+  if (!worker.ok()) return OnFailure(worker.status(), /*permanent=*/false);
+  Member& member = Keep(*std::move(worker));
+  member.timeout =
+      loop_.After(kOpenTimeout, [&member] { member.process->Kill(); });
+}
+
+WorkerPool::Member& WorkerPool::Keep(std::unique_ptr<WorkerProcess> worker) {
+  const pid_t pid = worker->pid();
+  Member& member = members_[pid];
+  member.process = std::move(worker);
+  const auto on_message = [this, &member](const wire::FromWorker& message) {
+    if (member.phase == Member::Phase::kOpening && message.has_opened()) {
+      OnOpened(member, message.opened());
+    }
+  };
+  const auto on_exit = [this, pid](Exit exit) {
+    if (members_.extract(pid).mapped().phase == Member::Phase::kOpening) {
+      OnFailure(absl::InternalError("cannot open the NPU: the worker " +
+                                    exit.Describe() +
+                                    "; check that `xrt-smi examine` works"),
+                /*permanent=*/false);
+    }
+    RebalanceSoon();
+  };
+  member.process->SetHandlers({on_message, on_exit});
+  return member;
+}
+
+void WorkerPool::OnOpened(Member& member, const wire::Opened& report) {
+  RebalanceSoon();
+  if (report.has_error()) {
+    member.phase = Member::Phase::kRetired;
+    return OnFailure(wire::FromProto(report.error()), report.permanent());
+  }
+  if (failures_ > 0) spdlog::info("the NPU opens again");
+  member.phase = Member::Phase::kSpare;
+  member.timeout = {};
+  state_ = State::kReady;
+  diagnosis_ = absl::OkStatus();
+  failures_ = 0;
+  if (on_start_) std::exchange(on_start_, nullptr)(report);
+}
+
+void WorkerPool::OnFailure(const absl::Status& cause, bool permanent) {
+  diagnosis_ = cause;
+  const absl::Duration delay =
+      kFirstRetry * (1 << std::min(failures_++, kTriesUntilSick - 2));
+  next_try_ = EventLoop::Now() + delay;
+  const std::string text(cause.message());
+  if (failures_ < kTriesUntilSick && !permanent) {
+    return spdlog::warn("{}; trying again in {}", text,
+                        absl::FormatDuration(delay));
+  }
+  const bool news = std::exchange(state_, State::kSick) != State::kSick;
+  if (on_start_) return std::exchange(on_start_, nullptr)(cause);
+  if (news) spdlog::error("the NPU is sick: {}", text);
+  for (const auto& weak : std::exchange(orders_, {})) {
+    if (const Order order = weak.lock()) {
+      (*order)(absl::InternalError("the NPU is sick: " + text));
+    }
+  }
+}
+
+}  // namespace npud

@@ -1,0 +1,60 @@
+#ifndef NPUD_DAEMON_POOL_WORKER_PROCESS_H_
+#define NPUD_DAEMON_POOL_WORKER_PROCESS_H_
+
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "daemon/loop/child.h"
+#include "daemon/loop/event_loop.h"
+#include "daemon/loop/packet_channel.h"
+#include "daemon/pool/blob.h"
+#include "proto/worker.pb.h"
+
+namespace npud {
+
+// npud's end of a worker. A client's program can reach the worker's memory, so
+// its messages are as untrusted as the client's.
+class WorkerProcess {
+ public:
+  struct Handlers {
+    // Must not destroy the worker.
+    std::function<void(const wire::FromWorker&)> on_message;
+    // The last call, after every message and once its contexts are destroyed.
+    Child::ExitHandler on_exit;
+  };
+
+  static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
+      EventLoop& loop, const std::string& pci_address);
+
+  void SetHandlers(Handlers handlers) { handlers_ = std::move(handlers); }
+
+  // A prepare, create or destroy. A prepare brings its design.
+  void SendContextCommand(const wire::ToWorker& command,
+                          const Blob* design = nullptr);
+  void Attach(Blob& blob) { blob.AttachTo(runs_); }
+  void SendRun(const wire::ToWorker& command);
+
+  // The only way to cancel a run. on_exit follows.
+  void Kill();
+
+  pid_t pid() const { return child_->pid(); }
+
+ private:
+  WorkerProcess() = default;
+
+  std::shared_ptr<PacketChannel> Open(EventLoop& loop, UniqueFd socket);
+  void OnExit(Exit exit);
+
+  Handlers handlers_;
+  std::unique_ptr<Child> child_;
+  std::shared_ptr<PacketChannel> contexts_;
+  std::shared_ptr<PacketChannel> runs_;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_POOL_WORKER_PROCESS_H_

@@ -1,0 +1,35 @@
+#ifndef NPUD_DAEMON_SERVER_BUFFER_SERVICE_H_
+#define NPUD_DAEMON_SERVER_BUFFER_SERVICE_H_
+
+#include <cstdint>
+#include <map>
+
+#include "absl/status/statusor.h"
+#include "common/os/unix_socket.h"
+#include "daemon/loop/event_loop.h"
+#include "daemon/loop/packet_channel.h"
+#include "daemon/server/connections.h"
+
+namespace npud {
+
+// Serves the socket on which clients attach their memfds.
+class BufferService {
+ public:
+  BufferService(EventLoop& loop, const Connections& connections)
+      : loop_(loop), connections_(connections) {}
+
+  void Serve(UniqueFd connection, Peer peer);
+
+ private:
+  void OnPacket(uint64_t channel, uid_t uid, Packet untrusted);
+  absl::StatusOr<uint64_t> Attach(uid_t uid, Packet untrusted) const;
+
+  EventLoop& loop_;
+  const Connections& connections_;
+  uint64_t next_id_ = 0;
+  std::map<uint64_t, PacketChannel> channels_;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_SERVER_BUFFER_SERVICE_H_

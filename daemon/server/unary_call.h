@@ -1,0 +1,93 @@
+#ifndef NPUD_DAEMON_SERVER_UNARY_CALL_H_
+#define NPUD_DAEMON_SERVER_UNARY_CALL_H_
+
+#include <grpcpp/support/async_unary_call.h>
+
+#include <functional>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "daemon/jobs/artifact.h"
+#include "daemon/server/call.h"
+
+namespace npud {
+
+template <typename Request, typename Response>
+class UnaryCall : public Call {
+ public:
+  struct Method {
+    void (v1::Npud::AsyncService::*request)(
+        grpc::ServerContext*, Request*,
+        grpc::ServerAsyncResponseWriter<Response>*, grpc::CompletionQueue*,
+        grpc::ServerCompletionQueue*, void*);
+    // Runs under the lock, and must see to it that Reply is called once.
+    std::function<void(const std::shared_ptr<UnaryCall>&, Session&)> handle;
+    bool needs_device = true;
+  };
+
+  UnaryCall(CallEnvironment& environment, Method method)
+      : Call(environment), method_(std::move(method)) {}
+
+  // Serves `method` until the queue closes. Needs the lock.
+  static void Serve(CallEnvironment& environment, const Method& method) {
+    const auto call = std::make_shared<UnaryCall>(environment, method);
+    call->Await([&](void* tag) {
+      auto* queue = environment.queue.get();
+      std::invoke(method.request, environment.service, &call->context_,
+                  &call->request_, &call->writer_, queue, queue, tag);
+    });
+  }
+
+  const Request& request() const { return request_; }
+  const Uploads& uploads() const { return uploads_; }
+  const std::string& token() const { return connection_->token; }
+
+  void Reply(const absl::StatusOr<Response>& response) {
+    if (environment_.closed) return;
+    void* tag = Then([](bool) {});
+    if (response.ok()) return writer_.Finish(*response, grpc::Status::OK, tag);
+    writer_.FinishWithError(ToGrpc(response.status()), tag);
+  }
+
+  // Runs `undo` if the client gives the call up.
+  void OnCancel(std::function<void(Session&)> undo) { undo_ = std::move(undo); }
+
+ private:
+  void OnStart() override {
+    if constexpr (std::is_constructible_v<Uploads, Request&>) {
+      uploads_ = Uploads(request_);
+    }
+    const auto self = std::static_pointer_cast<UnaryCall>(shared_from_this());
+    const auto handle = [this, self] {
+      if (cancelled_ || session() == nullptr) {
+        Reply(absl::UnavailableError("the connection closed"));
+      } else {
+        method_.handle(self, *session());
+      }
+      // Stored artifacts may be dropped only under the lock.
+      uploads_ = {};
+      request_.Clear();
+    };
+    environment_.loop.Call([&] {
+      Identify();
+      method_.needs_device ? environment_.WhenOpen(handle) : handle();
+      Serve(environment_, method_);
+    });
+  }
+
+  void OnEnd() override {
+    if (cancelled_ && undo_ && session() != nullptr) undo_(*session());
+  }
+
+  const Method method_;
+  Request request_;
+  Uploads uploads_;
+  grpc::ServerAsyncResponseWriter<Response> writer_{&context_};
+  std::function<void(Session&)> undo_;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_SERVER_UNARY_CALL_H_

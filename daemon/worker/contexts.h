@@ -1,0 +1,86 @@
+// The hardware contexts that npud has told this worker to keep.
+
+#ifndef NPUD_DAEMON_WORKER_CONTEXTS_H_
+#define NPUD_DAEMON_WORKER_CONTEXTS_H_
+
+#include <xrt/experimental/xrt_elf.h>
+#include <xrt/experimental/xrt_xclbin.h>
+#include <xrt/xrt_hw_context.h>
+#include <xrt/xrt_kernel.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "daemon/worker/instruction_cache.h"
+#include "daemon/worker/lru_cache.h"
+#include "daemon/worker/npu.h"
+#include "proto/worker.pb.h"
+
+namespace npud::worker {
+
+// A context and its kernels. The slot is free only when this and every run
+// made from it are gone. For one thread at a time.
+class Context {
+ public:
+  Context(xrt::hw_context context, bool full_elf)
+      : context_(std::move(context)), full_elf_(full_elf) {}
+
+  // `module` names the instruction ELF in `elf`, or is 0.
+  absl::StatusOr<xrt::kernel> Kernel(const std::string& name, uint64_t module,
+                                     std::string_view elf);
+
+  const xrt::hw_context& handle() const { return context_; }
+  bool full_elf() const { return full_elf_; }
+
+ private:
+  static constexpr uint64_t kKernelBudget = 16 << 20;
+
+  const xrt::hw_context context_;
+  const bool full_elf_;
+  LruCache<std::pair<std::string, uint64_t>, xrt::kernel> kernels_{
+      kKernelBudget};
+};
+
+// Find() is thread-safe; the rest is for one thread.
+class Contexts {
+ public:
+  Contexts(const Npu& npu, InstructionCache& instructions)
+      : npu_(npu), instructions_(instructions) {}
+
+  wire::SlotOutcome Prepare(const wire::Prepare& request, int design_fd);
+  wire::SlotOutcome Create(uint64_t slot) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Destroy(uint64_t slot) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Null unless it has been created.
+  std::shared_ptr<Context> Find(uint64_t slot) ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  struct Design {
+    // XRT never forgets an xclbin and replaces one of the same UUID, so each
+    // gets a device object of its own, which goes with its context.
+    xrt::device registry;
+    std::variant<xrt::uuid, xrt::elf> source;
+    // Failures that looked like a full device, which the driver's count denied.
+    int doubtful_refusals = 0;
+  };
+
+  wire::SlotOutcome::Refusal Classify(int error, Design& design) const;
+
+  const Npu& npu_;
+  InstructionCache& instructions_;
+  std::map<uint64_t, Design> prepared_;
+  absl::Mutex mutex_;
+  std::map<uint64_t, std::shared_ptr<Context>> live_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace npud::worker
+
+#endif  // NPUD_DAEMON_WORKER_CONTEXTS_H_

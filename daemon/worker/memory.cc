@@ -1,0 +1,68 @@
+#include "daemon/worker/memory.h"
+
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "daemon/worker/xrt_call.h"
+
+namespace npud::worker {
+
+void BoundBuffer::BeforeRun() {
+  if (original != nullptr) std::memcpy(bo.map(), original, request->size());
+  // A copy has just been written in full.
+  if (original != nullptr || !request->has_dirty()) {
+    return bo.sync(XCL_BO_SYNC_BO_TO_DEVICE);
+  }
+  for (const v1::Range& range : request->dirty().ranges()) {
+    bo.sync(XCL_BO_SYNC_BO_TO_DEVICE, range.size(), range.offset());
+  }
+}
+
+void BoundBuffer::AfterRun() {
+  if (request->read_only()) return;
+  bo.sync(XCL_BO_SYNC_BO_FROM_DEVICE);
+  if (original != nullptr) std::memcpy(original, bo.map(), request->size());
+}
+
+void Memory::Attach(const wire::Attach& request, int fd) {
+  blobs_[request.blob()].mapping =
+      Mapping::Create(fd, request.size(),
+                      request.writable() ? Mapping::Access::kReadWrite
+                                         : Mapping::Access::kRead);
+}
+
+absl::StatusOr<std::string_view> Memory::View(uint64_t blob) const {
+  const absl::StatusOr<Mapping>& mapping = blobs_.at(blob).mapping;
+  NPUD_RETURN_IF_ERROR(mapping.status());
+  return mapping->view();
+}
+
+absl::StatusOr<BoundBuffer> Memory::Bind(const wire::Binding::Buffer& request,
+                                         uint32_t bank) {
+  Blob& blob = blobs_.at(request.blob());
+  NPUD_RETURN_IF_ERROR(blob.mapping.status());
+  const std::span<std::byte> bytes = blob.mapping->bytes();
+  BoundBuffer bound = {.request = &request};
+  if (!npu_.user_pointers) bound.original = bytes.data() + request.offset();
+  const auto failure = TryXrt([&] {
+    constexpr auto kFlags = xrt::bo::flags::host_only;
+    xrt::bo& whole = blob.wrapped[bank];
+    if (!whole) {
+      whole =
+          npu_.user_pointers
+              ? xrt::bo(npu_.device, bytes.data(), bytes.size(), kFlags, bank)
+              : xrt::bo(npu_.device, bytes.size(), kFlags, bank);
+    }
+    bound.bo = request.size() == bytes.size()
+                   ? whole
+                   : xrt::bo(whole, request.size(), request.offset());
+  });
+  if (!failure) return bound;
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the driver refuses a buffer of ", FormatBytes(bytes.size()),
+                   " (", failure->text, "); ", MemlockAdvice()));
+}
+
+}  // namespace npud::worker

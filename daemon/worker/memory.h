@@ -1,0 +1,62 @@
+// The memfds that npud has attached to this worker, as XRT sees them.
+
+#ifndef NPUD_DAEMON_WORKER_MEMORY_H_
+#define NPUD_DAEMON_WORKER_MEMORY_H_
+
+#include <xrt/xrt_bo.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/os/shared_memory.h"
+#include "daemon/worker/npu.h"
+#include "proto/worker.pb.h"
+
+namespace npud::worker {
+
+// A buffer argument of one run. The NPU is not cache coherent, so outputs too
+// are flushed before the run, or stale lines would later overwrite the result.
+// Both methods can throw what XRT throws.
+struct BoundBuffer {
+  void BeforeRun();
+  void AfterRun();
+
+  const wire::Binding::Buffer* request;
+  xrt::bo bo;
+  // The client's bytes, if `bo` is only a copy of them.
+  std::byte* original = nullptr;
+};
+
+// For one thread.
+class Memory {
+ public:
+  explicit Memory(const Npu& npu) : npu_(npu) {}
+
+  // A failure is reported by the first use.
+  void Attach(const wire::Attach& request, int fd);
+  void Detach(uint64_t blob) { blobs_.erase(blob); }
+
+  absl::StatusOr<std::string_view> View(uint64_t blob) const;
+
+  // Wraps the blob on its first use. `bank` must be the argument's, or XRT runs
+  // on a hidden copy.
+  absl::StatusOr<BoundBuffer> Bind(const wire::Binding::Buffer& request,
+                                   uint32_t bank);
+
+ private:
+  struct Blob {
+    absl::StatusOr<Mapping> mapping;
+    // By bank. Declared last, since they must go before the mapping does.
+    std::map<uint32_t, xrt::bo> wrapped;
+  };
+
+  const Npu& npu_;
+  std::map<uint64_t, Blob> blobs_;
+};
+
+}  // namespace npud::worker
+
+#endif  // NPUD_DAEMON_WORKER_MEMORY_H_

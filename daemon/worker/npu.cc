@@ -1,0 +1,113 @@
+#include "daemon/worker/npu.h"
+
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <xrt/experimental/xrt_ext.h>
+
+#include <cerrno>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "common/base/text.h"
+#include "common/os/shared_memory.h"
+#include "daemon/wire/wire.h"
+#include "daemon/worker/xrt_call.h"
+
+namespace npud::worker {
+namespace {
+
+// A new worker has only a few descriptors, all low.
+int FindDeviceFd() {
+  for (int fd = 0; fd < 4096; ++fd) {
+    struct stat info;
+    if (fstat(fd, &info) == 0 && S_ISCHR(info.st_mode) &&
+        major(info.st_rdev) == amdxdna::kAccelMajor) {
+      return fd;
+    }
+  }
+  return -1;
+}
+
+bool AcceptsUserPointers(const xrt::device& device) {
+  const size_t size = getpagesize();
+  const auto fd = CreateSharedMemory(size);
+  if (!fd.ok()) return false;
+  const auto page =
+      Mapping::Create(fd->get(), size, Mapping::Access::kReadWrite);
+  return page.ok() && !TryXrt([&] {
+           const xrt::ext::bo probe(device, page->bytes().data(), size);
+         });
+}
+
+void Diagnose(const XrtFailure& failure, wire::Opened& report) {
+  // XRT rethrows some failures of the open with their text alone.
+  const auto is = [&](int error) {
+    return failure.error == error ||
+           absl::StrContains(failure.text, absl::StrCat("(err=-", error, ")"));
+  };
+  auto code = absl::StatusCode::kInternal;
+  std::string advice;
+  if (is(EACCES) || is(EPERM)) {
+    code = absl::StatusCode::kPermissionDenied;
+    advice = "add this user to the device node's group, usually `render`";
+    report.set_permanent(true);
+  } else if (is(EAGAIN)) {
+    advice = MemlockAdvice();
+  } else if (is(ENODEV) || is(EOPNOTSUPP) || is(EINVAL)) {
+    advice = "check that the IOMMU is on, and look for amdxdna in dmesg";
+  } else {
+    advice =
+        "check that XRT's NPU plug-in (libxrt_driver_xdna) is installed and "
+        "that `xrt-smi examine` lists the device";
+  }
+  *report.mutable_error() =
+      wire::ToProto({code, absl::StrCat("cannot open the NPU: ", failure.text,
+                                        "; ", advice)});
+}
+
+}  // namespace
+
+std::optional<amdxdna::ContextUsage> Npu::Usage() const {
+  const auto usage = amdxdna::QueryContextUsage(ioctl, fd);
+  if (!usage.ok() || usage.value.limit == 0) return std::nullopt;
+  return usage.value;
+}
+
+std::optional<Npu> OpenNpu(const std::string& pci_address,
+                           wire::Opened& report) {
+  Npu npu = {.pci_address = pci_address};
+  auto failure = TryXrt([&] { npu.device = xrt::device(pci_address); });
+  if (!failure) {
+    npu.fd = FindDeviceFd();
+    const auto shape = amdxdna::QueryArrayShape(ioctl, npu.fd);
+    report.set_columns(shape.value.columns);
+    if (!shape.ok()) {
+      failure = {shape.error,
+                 absl::StrCat("the driver does not describe its array (err=-",
+                              shape.error, ")")};
+    }
+  }
+  if (failure) {
+    Diagnose(*failure, report);
+    return std::nullopt;
+  }
+  if (const auto usage = npu.Usage()) report.set_context_limit(usage->limit);
+  npu.user_pointers = AcceptsUserPointers(npu.device);
+  report.set_user_pointers(npu.user_pointers);
+  return npu;
+}
+
+std::string MemlockAdvice() {
+  rlimit limit = {};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  return absl::StrCat(
+      "the NPU needs 64 MiB of locked memory plus its buffers, and npud's "
+      "memlock limit is ",
+      limit.rlim_cur == RLIM_INFINITY ? "unlimited"
+                                      : FormatBytes(limit.rlim_cur),
+      "; raise it with `ulimit -l unlimited` or LimitMEMLOCK=infinity");
+}
+
+}  // namespace npud::worker

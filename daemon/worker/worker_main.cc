@@ -1,0 +1,91 @@
+#include "daemon/worker/worker_main.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+
+#include "common/os/unix_socket.h"
+#include "daemon/wire/wire.h"
+#include "daemon/worker/contexts.h"
+#include "daemon/worker/instruction_cache.h"
+#include "daemon/worker/memory.h"
+#include "daemon/worker/npu.h"
+#include "daemon/worker/runner.h"
+
+namespace npud::worker {
+namespace {
+
+// A worker always ends by _exit. The driver frees whatever it held, whereas
+// XRT's destructors would abort on a run in flight.
+
+void Send(int socket, const wire::FromWorker& message) {
+  if (!SendPacket(socket, message.SerializeAsString()).ok()) _exit(0);
+}
+
+// Returns the descriptor that came with the message, if any.
+UniqueFd Receive(int socket, wire::ToWorker& message) {
+  auto packet = ReceivePacket(socket, wire::kMaxPacketBytes);
+  if (!packet.ok() || !message.ParseFromString((*packet)->bytes)) _exit(0);
+  return std::move((*packet)->fd);
+}
+
+[[noreturn]] void ServeContexts(Contexts& contexts) {
+  wire::ToWorker request;
+  wire::FromWorker reply;
+  while (true) {
+    const UniqueFd fd = Receive(wire::kContextSocket, request);
+    if (request.has_prepare()) {
+      *reply.mutable_prepared() = contexts.Prepare(request.prepare(), fd.get());
+    } else if (request.has_create()) {
+      *reply.mutable_created() = contexts.Create(request.create());
+    } else {
+      contexts.Destroy(request.destroy());
+      reply.set_destroyed(request.destroy());
+    }
+    Send(wire::kContextSocket, reply);
+  }
+}
+
+[[noreturn]] void ServeRuns(const Npu& npu, Contexts& contexts,
+                            InstructionCache& instructions) {
+  Memory memory(npu);
+  Runner runner(contexts, instructions, memory,
+                [](const auto& message) { Send(wire::kRunSocket, message); });
+  wire::ToWorker request;
+  while (true) {
+    const UniqueFd fd = Receive(wire::kRunSocket, request);
+    if (request.has_run()) {
+      runner.Run(request.run());
+    } else if (request.has_attach()) {
+      memory.Attach(request.attach(), fd.get());
+    } else {
+      instructions.Forget(request.detach());
+      memory.Detach(request.detach());
+    }
+  }
+}
+
+}  // namespace
+
+void Main(const std::string& pci_address) {
+  prctl(PR_SET_NAME, wire::kWorkerName);
+  // If npud died before this call, the first Send ends the worker.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // It would have XRT emulate an FPGA in place of the device.
+  unsetenv("XCL_EMULATION_MODE");
+
+  wire::FromWorker report;
+  const std::optional<Npu> npu = OpenNpu(pci_address, *report.mutable_opened());
+  Send(wire::kContextSocket, report);
+  if (!npu) _exit(1);
+
+  InstructionCache instructions(*npu);
+  Contexts contexts(*npu, instructions);
+  const std::thread context_thread([&] { ServeContexts(contexts); });
+  ServeRuns(*npu, contexts, instructions);
+}
+
+}  // namespace npud::worker
