@@ -18,7 +18,7 @@ namespace {
 // Older headers lack some of what is compared.
 #ifdef DRM_AMDXDNA_BO_USAGE
 
-#define SAME(ours, theirs, member)                       \
+#define SAME(ours, theirs, member)                          \
   static_assert(sizeof(ours) == sizeof(amdxdna_##theirs) && \
                 offsetof(ours, member) == offsetof(amdxdna_##theirs, member))
 

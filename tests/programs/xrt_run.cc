@@ -115,8 +115,9 @@ bool IsInstructions(const xrt::xclbin::arg& argument) {
 
 Program LoadFullElf(xrt::device& device, const Options& options) {
   Program program{xrt::hw_context(device, xrt::elf(options.design))};
-  program.kernel = xrt::ext::kernel(
-      program.context, options.kernel.empty() ? "main:sequence" : options.kernel);
+  program.kernel = xrt::ext::kernel(program.context, options.kernel.empty()
+                                                         ? "main:sequence"
+                                                         : options.kernel);
   for (int index = 0; index < 64; ++index) program.buffers.push_back({index});
   return program;
 }
@@ -169,8 +170,10 @@ std::map<size_t, xrt::bo> MakeBuffers(xrt::device& device,
   std::map<size_t, std::string> contents;
   for (const auto& [n, path] : options.inputs) contents[n] = ReadFile(path);
   const size_t usual = contents.empty() ? 0 : contents.begin()->second.size();
-  for (const auto& [n, path] : options.outputs) contents.try_emplace(n, usual, 0);
-  for (const auto& [n, size] : options.sizes) contents[n].resize(std::stoull(size));
+  for (const auto& [n, path] : options.outputs)
+    contents.try_emplace(n, usual, 0);
+  for (const auto& [n, size] : options.sizes)
+    contents[n].resize(std::stoull(size));
   std::map<size_t, xrt::bo> buffers;
   for (const auto& [n, bytes] : contents) {
     const size_t head = options.sub_buffers ? 192 : 0;
@@ -219,7 +222,8 @@ void Run(const Options& options) {
     xrt::run run = MakeRun(program, buffers, options.opcode);
     run.start();
     if (const int state = run.wait(); state != ERT_CMD_STATE_COMPLETED) {
-      throw std::runtime_error("the run ended in state " + std::to_string(state));
+      throw std::runtime_error("the run ended in state " +
+                               std::to_string(state));
     }
   }
   for (const auto& [n, path] : options.outputs) {

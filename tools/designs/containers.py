@@ -103,7 +103,9 @@ def _run_tool(command: Sequence[str], inputs: Mapping[str, object]) -> bytes:
     """Runs a tool beside `inputs`, bytes or JSON, and returns its file `out`."""
     with tempfile.TemporaryDirectory() as folder:
         for name, content in inputs.items():
-            data = content if isinstance(content, bytes) else json.dumps(content).encode()
+            data = (
+                content if isinstance(content, bytes) else json.dumps(content).encode()
+            )
             Path(folder, name).write_bytes(data)
         result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if result.returncode != 0:
@@ -150,7 +152,9 @@ def xclbin(generation: str, kernels: Sequence[Kernel], columns: int) -> bytes:
     data = bytearray(_run_tool(command, inputs))
     # The tool ends the file with a copy of the header as text, which XRT ignores.
     del data[data.rindex(b"XCLBIN_MIRROR_DATA_START") :]
-    data[_UNIQUE_ID_OFFSET:_TIMESTAMP_OFFSET] = bytes(8) + len(data).to_bytes(8, "little")
+    data[_UNIQUE_ID_OFFSET:_TIMESTAMP_OFFSET] = bytes(8) + len(data).to_bytes(
+        8, "little"
+    )
     data[_TIMESTAMP_OFFSET : _TIMESTAMP_OFFSET + 8] = bytes(8)
     data[_UUID_OFFSET : _UUID_OFFSET + 16] = identity[:16]
     return bytes(data)

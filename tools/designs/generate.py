@@ -58,7 +58,6 @@ DESIGNS = {
         [Kernel("copy", 0, "DPU_1x4", containers.DPU_1X4_ARGUMENTS)],
         [Transfer(0, 4096), Transfer(2, 4096, True)],
     ),
-    # Their PDIs differ from each other's, and from that of `copy`.
     **{f"add_{n}": Design([Kernel("add", n)]) for n in range(32)},
 }
 

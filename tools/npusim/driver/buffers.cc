@@ -132,9 +132,8 @@ int Buffers::Create(const Settings& settings, amdxdna::CreateBo& request) {
     buffer->device_copy.resize(buffer->size);
     buffer->synced_copy.resize(buffer->size);
   }
-  if (request.type != amdxdna::kBoDevHeap) {
-    if (buffer->address != 0) by_address_.emplace(buffer->address, buffer);
-    largest_ = std::max(largest_, buffer->size);
+  if (request.type != amdxdna::kBoDevHeap && buffer->address != 0) {
+    Index(buffer);
   }
   request.handle = ++last_handle_;
   by_handle_[request.handle] = std::move(buffer);
@@ -219,7 +218,7 @@ int Buffers::Map(const Settings& settings, void*& address, uint64_t length,
   }
   if (buffer->address == 0) {
     buffer->address = reinterpret_cast<uintptr_t>(address);
-    by_address_.emplace(buffer->address, buffer);
+    Index(buffer);
   }
   return 0;
 }
@@ -229,17 +228,30 @@ std::shared_ptr<Buffer> Buffers::Find(uint32_t handle) const {
   return found == by_handle_.end() ? nullptr : found->second;
 }
 
+void Buffers::Index(const std::shared_ptr<Buffer>& buffer) {
+  const uint64_t start = buffer->address;
+  if (const auto outer = Resolve(start).buffer) {
+    overlap_reach_ = std::max(overlap_reach_, outer->size);
+  }
+  const auto next = by_address_.lower_bound(start);
+  if (next != by_address_.end() && next->first - start < buffer->size) {
+    overlap_reach_ = std::max(overlap_reach_, buffer->size);
+  }
+  by_address_.emplace(start, buffer);
+}
+
+// Of the buffers that hold the address, takes the one that reaches furthest.
 Window Buffers::Resolve(uint64_t address) const {
   Window window{address};
   for (auto it = by_address_.upper_bound(address); it != by_address_.begin();) {
     const auto& [start, buffer] = *--it;
     const uint64_t offset = address - start;
-    // Only user pointers overlap, and then the one that reaches furthest wins.
-    if (offset >= largest_ || (window.size > 0 && !buffer->user_pointer)) break;
-    if (offset >= buffer->size || buffer->size - offset <= window.size) continue;
-    char* data = buffer->device_copy.empty() ? buffer->data
-                                             : buffer->device_copy.data();
-    window = {address, buffer, data + offset, buffer->size - offset};
+    if (offset < buffer->size && buffer->size - offset > window.size) {
+      char* data = buffer->device_copy.empty() ? buffer->data
+                                               : buffer->device_copy.data();
+      window = {address, buffer, data + offset, buffer->size - offset};
+    }
+    if (offset >= overlap_reach_) break;
   }
   return window;
 }
@@ -250,7 +262,8 @@ amdxdna::BoUsage Buffers::usage() const {
     const uint64_t size = RoundUp(buffer->size, kPageSize);
     (buffer->type == amdxdna::kBoDev ? usage.heap_usage : usage.total_usage) +=
         size;
-    if (buffer->type == amdxdna::kBoDevHeap || buffer->type == amdxdna::kBoCmd) {
+    if (buffer->type == amdxdna::kBoDevHeap ||
+        buffer->type == amdxdna::kBoCmd) {
       usage.internal_usage += size;
     }
   }

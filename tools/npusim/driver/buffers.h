@@ -74,6 +74,7 @@ class Buffers {
  private:
   int GrowHeap(const Settings& settings, uint64_t size, Buffer& buffer);
   int Pin(const Settings& settings, uint64_t table, Buffer& buffer);
+  void Index(const std::shared_ptr<Buffer>& buffer);
 
   const bool coherent_;
   char* heap_ = nullptr;
@@ -82,7 +83,7 @@ class Buffers {
   std::map<uint64_t, uint64_t> heap_blocks_;  // Offset to size.
   // Several buffers may wrap the same pages.
   std::multimap<uint64_t, std::shared_ptr<Buffer>> by_address_;
-  uint64_t largest_ = 0;
+  uint64_t overlap_reach_ = 0;  // The largest that holds the start of another.
   std::map<uint32_t, std::shared_ptr<Buffer>> by_handle_;
 };
 

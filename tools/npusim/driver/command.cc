@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstring>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -16,7 +18,7 @@ using formats::kHostAddressShift;
 constexpr uint64_t kDeprecatedTransactionOpcode = 2;
 constexpr uint64_t kTransactionOpcode = 3;
 constexpr uint64_t kShiftedBuffers = 5;
-// More than any buffer that fits the watchdog's time, and than is worth moving.
+// A command that moves this much would meet the watchdog, so it just hangs.
 constexpr uint64_t kMostBytes = uint64_t{64} << 30;
 
 // Where a packet keeps the instructions and the buffers.
@@ -117,12 +119,15 @@ void LoadPdis(std::string& stream, const Buffers& buffers, Design& design) {
     uint32_t size;
     uint64_t address;
   } load;
+  std::map<uint64_t, Design> seen;
   for (size_t at = 0; at + sizeof(load) <= stream.size(); at += 4) {
     std::memcpy(&load, &stream[at], sizeof(load));
     if (load.opcode != 8) continue;
     const std::string_view pdi = HeapBytes(buffers, load.address);
     if (pdi.empty()) continue;
-    design = ReadDesign(pdi);
+    const auto [entry, is_new] = seen.try_emplace(load.address);
+    if (is_new) entry->second = ReadDesign(pdi);
+    design = entry->second;
     std::memcpy(&stream[at + offsetof(Load, address)], &design.digest, 8);
   }
 }

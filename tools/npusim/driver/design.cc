@@ -56,7 +56,8 @@ Design ReadDesign(std::string_view pdi) {
 
 bool Accepts(const Design& design, std::span<const uint64_t> inputs,
              uint64_t output) {
-  if (inputs.empty() || std::ranges::count(inputs, output) != std::ssize(inputs)) {
+  if (inputs.empty() ||
+      std::ranges::count(inputs, output) != std::ssize(inputs)) {
     return false;
   }
   switch (design.function) {

@@ -28,10 +28,12 @@ class Replay {
   static uint64_t Inside(const Transfer& transfer) {
     const Window& window = transfer.window;
     if (window.size == 0) return 0;
-    const uint64_t bytes = std::min(window.size, formats::Extent(transfer.shim));
+    const uint64_t bytes =
+        std::min(window.size, formats::Extent(transfer.shim));
     // The owner of a user pointer can unmap or truncate it.
-    const bool gone = window.buffer->user_pointer &&
-                      !PageAllows(window.address + bytes - 1, transfer.writes());
+    const bool gone =
+        window.buffer->user_pointer &&
+        !PageAllows(window.address + bytes - 1, transfer.writes());
     return gone ? 0 : bytes;
   }
 
@@ -117,7 +119,8 @@ class Replay {
     char* staged_output = nullptr;
     for (size_t i = 0; i < linear.size(); ++i) {
       const Transfer& transfer = command_.transfers[i];
-      uint32_t* data = linear[i] ? linear[i] : staged.emplace_back(words).data();
+      uint32_t* data =
+          linear[i] ? linear[i] : staged.emplace_back(words).data();
       char* next = linear[i] ? nullptr : reinterpret_cast<char*>(data);
       if (transfer.writes()) {
         output = data;

@@ -10,7 +10,8 @@
 
 namespace npud::sim {
 
-// Makes `fd`, a fresh read-write open of the node's file, an open of the device.
+// Makes `fd`, a fresh read-write open of the node's file, an open of the
+// device.
 int DriverOpen(SharedDevice& shared, int fd);
 
 // `file` is FileToken(fd).

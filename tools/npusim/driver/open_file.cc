@@ -65,16 +65,17 @@ Reply OpenFile::Manage(Caller caller, Change change) {
 template <typename Request, typename Answer>
 int OpenFile::Query(Caller caller, Request& request, Answer answer) {
   const Request given = request;
-  return Manage(caller, [&](Device& device) {
-           Reply reply = PassThroughMutex(device, token_);
-           if (reply.error != 0) return reply;
-           ++device.counters.queries;
-           request = given;
-           reply.error = device.settings.failing_queries.Strikes()
-                             ? EINVAL
-                             : answer(device, request);
-           return reply;
-         })
+  return Manage(caller,
+                [&](Device& device) {
+                  Reply reply = PassThroughMutex(device, token_);
+                  if (reply.error != 0) return reply;
+                  ++device.counters.queries;
+                  request = given;
+                  reply.error = device.settings.failing_queries.Strikes()
+                                    ? EINVAL
+                                    : answer(device, request);
+                  return reply;
+                })
       .error;
 }
 
@@ -95,8 +96,11 @@ int OpenFile::Handle(Caller caller, amdxdna::CreateHwctx& request) {
   if (request.ext != 0 || request.ext_flags != 0) return EINVAL;
   if (!PageAllows(request.qos_p, /*write=*/false)) return EFAULT;
   const CallToken call(shared_, caller.fd);
-  Creation creation{token_,    call.get(), getpid(),
-                    geteuid(), request.num_tiles / kCoreRows,
+  Creation creation{token_,
+                    call.get(),
+                    getpid(),
+                    geteuid(),
+                    request.num_tiles / kCoreRows,
                     buffers_->has_heap() ? 0 : ENOENT};
   std::vector<std::shared_ptr<Buffer>> command_buffers(kJobsInFlight);
   for (auto& buffer : command_buffers) {
@@ -106,7 +110,8 @@ int OpenFile::Handle(Caller caller, amdxdna::CreateHwctx& request) {
   const Reply reply = Manage(
       caller, [&](Device& device) { return CreateContext(device, creation); });
   if (reply.error != 0) return reply.error;
-  auto queue = std::make_shared<Queue>(shared_, buffers_, token_, reply.context);
+  auto queue =
+      std::make_shared<Queue>(shared_, buffers_, token_, reply.context);
   for (auto& buffer : command_buffers) queue->Hold(std::move(buffer));
   queues_[reply.context] = std::move(queue);
   request.handle = request.syncobj_handle = reply.context;
@@ -118,9 +123,9 @@ int OpenFile::Handle(Caller caller, amdxdna::DestroyHwctx& request) {
   if (request.pad != 0) return EINVAL;
   const std::shared_ptr<Queue> queue = FindQueue(request.handle);
   const auto drain = [&](Nanos deadline) {
-    while (queue != nullptr && queue->Await(caller.lock, caller.fd,
-                                            queue->submitted(),
-                                            deadline) == EINTR) {
+    while (queue != nullptr &&
+           queue->Await(caller.lock, caller.fd, queue->submitted(), deadline) ==
+               EINTR) {
     }
   };
   const bool patient = shared_.identity().driver == Driver::kMainlineOld;
@@ -161,12 +166,13 @@ int OpenFile::Handle(Caller caller, amdxdna::ConfigHwctx& request) {
     queue->units().push_back(ReadDesign({pdi->data, pdi->size}));
     queue->Hold(std::move(pdi));
   }
-  return Manage(caller, [&](Device& device) {
-           if (Context* context = device.Find(token_, request.handle)) {
-             context->switch_cost = SwitchCost(device.settings, largest);
-           }
-           return PassThroughMutex(device, token_);
-         })
+  return Manage(caller,
+                [&](Device& device) {
+                  if (Context* context = device.Find(token_, request.handle)) {
+                    context->switch_cost = SwitchCost(device.settings, largest);
+                  }
+                  return PassThroughMutex(device, token_);
+                })
       .error;
 }
 
@@ -180,8 +186,9 @@ int OpenFile::Handle(Caller caller, amdxdna::ExecCmd& request) {
   std::shared_ptr<Buffer> packet = buffers_->Find(request.cmd_handles);
   if (queue == nullptr || packet == nullptr) return EINVAL;
   if (request.arg_count > 0 && request.args == 0) return EFAULT;
-  for (const uint32_t handle : std::span(
-           reinterpret_cast<const uint32_t*>(request.args), request.arg_count)) {
+  for (const uint32_t handle :
+       std::span(reinterpret_cast<const uint32_t*>(request.args),
+                 request.arg_count)) {
     if (buffers_->Find(handle) == nullptr) return ENOENT;
   }
   while (queue->submitted() - queue->reported() >= kJobsInFlight) {

@@ -44,8 +44,8 @@ amdxdna::ResourceInfo Resources(Device& device) {
   uint64_t used = device.context_count;
   if (device.identity.driver == Driver::kOutOfTree) {
     limit = std::min<uint64_t>(limit, device.identity.firmware_contexts());
-    used = std::min<uint64_t>(
-        limit, std::ranges::count(device.contexts(), true, &Context::swapped_in));
+    used = std::min<uint64_t>(limit, std::ranges::count(device.contexts(), true,
+                                                        &Context::swapped_in));
   }
   const uint64_t tops = device.identity.is_npu1() ? 10 : 58;
   return {1800, tops, limit, tops, used};
@@ -91,7 +91,8 @@ int ListSummaries(Device& device, amdxdna::GetInfo& request) {
   const Driver driver = device.identity.driver;
   const bool reports_unused =
       driver == Driver::kStaging || driver == Driver::kMainline;
-  request.buffer_size = reports_unused ? request.buffer_size - written : written;
+  request.buffer_size =
+      reports_unused ? request.buffer_size - written : written;
   return 0;
 }
 

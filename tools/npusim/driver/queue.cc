@@ -40,9 +40,11 @@ Plan Schedule(Device& device, Context& context,
     cost += settings.dispatch / (plan.commands++ == 0 ? 1 : 4);
     cost += DmaTime(command, settings);
     plan.fails = command.fails || settings.failing_runs.Strikes();
-    plan.hangs = command.hangs || (!plan.fails && settings.hanging_runs.Strikes());
+    plan.hangs =
+        command.hangs || (!plan.fails && settings.hanging_runs.Strikes());
     if (command.design.function == Function::kOneShot) {
-      plan.hangs |= std::exchange(plan.spent_epoch, context.epoch) == context.epoch;
+      plan.hangs |=
+          std::exchange(plan.spent_epoch, context.epoch) == context.epoch;
     }
   }
   plan.sequence =

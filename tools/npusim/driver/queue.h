@@ -62,8 +62,8 @@ class Queue {
  private:
   struct Pending {
     Packet packet;
-    std::optional<Packet> first;    // Receives the details of a failure.
-    std::vector<Command> commands;  // Up to the first that fails or hangs.
+    std::optional<Packet> first;       // Receives the details of a failure.
+    std::vector<Command> commands;     // Up to the first that fails or hangs.
     std::optional<uint64_t> sequence;  // On the device, unless it was dropped.
     bool moved = false;
   };

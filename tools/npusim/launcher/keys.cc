@@ -87,7 +87,8 @@ constexpr DriverNames kDrivers[] = {
 absl::Status Refuse(absl::string_view name, absl::string_view expected,
                     absl::string_view given) {
   return absl::InvalidArgumentError(
-      absl::StrCat(name, " must be ", expected, ", not ", Quoted({given.data(), given.size()})));
+      absl::StrCat(name, " must be ", expected, ", not ",
+                   Quoted({given.data(), given.size()})));
 }
 
 absl::StatusOr<int64_t> ParseValue(absl::string_view name, Range range,
@@ -152,7 +153,8 @@ absl::StatusOr<Request> Request::Parse(
 
 absl::Status Request::Assign(const std::string& assignment) {
   const size_t equals = assignment.find('=');
-  if (equals == assignment.npos) return Refuse("--set", "KEY=VALUE", assignment);
+  if (equals == assignment.npos)
+    return Refuse("--set", "KEY=VALUE", assignment);
   const std::string name = assignment.substr(0, equals);
   const std::string text = assignment.substr(equals + 1);
   if (name == "pci_id") {
@@ -166,7 +168,8 @@ absl::Status Request::Assign(const std::string& assignment) {
       return absl::InvalidArgumentError(absl::StrCat(
           "there is no key ", Quoted(name), "; `npusim --help` lists them"));
     }
-    NPUD_ASSIGN_OR_RETURN(const int64_t value, ParseValue(name, key->range, text));
+    NPUD_ASSIGN_OR_RETURN(const int64_t value,
+                          ParseValue(name, key->range, text));
     changes_.push_back({static_cast<int>(key - kKeys), value});
   }
   return absl::OkStatus();
@@ -202,7 +205,7 @@ void Request::Apply(Device& device) const {
     const Settings before = settings;
     const auto& member = kKeys[key].member;
     if (const auto* plain = std::get_if<int64_t Settings::*>(&member)) {
-      settings.**plain = value;
+      settings.** plain = value;
     } else if (Countdown& countdown =
                    settings.*std::get<Countdown Settings::*>(member);
                countdown.given != value) {

@@ -18,9 +18,9 @@ namespace npud::sim {
 class Request {
  public:
   // An empty `device` or `driver` was not given. Assignments are KEY=VALUE.
-  static absl::StatusOr<Request> Parse(const std::string& device,
-                                       const std::string& driver,
-                                       std::span<const std::string> assignments);
+  static absl::StatusOr<Request> Parse(
+      const std::string& device, const std::string& driver,
+      std::span<const std::string> assignments);
 
   // The identity of a new device.
   Identity NewIdentity() const;

@@ -56,8 +56,9 @@ absl::StatusOr<int> Launch(const Options& options) {
   std::optional<TemporaryFolder> temporary;
   if (options.state.empty()) {
     const char* parent = std::getenv("TMPDIR");
-    NPUD_ASSIGN_OR_RETURN(auto folder,
-                     TemporaryFolder::Create(parent && *parent ? parent : "/tmp"));
+    NPUD_ASSIGN_OR_RETURN(
+        auto folder,
+        TemporaryFolder::Create(parent && *parent ? parent : "/tmp"));
     temporary.emplace(std::move(folder));
   }
   NPUD_ASSIGN_OR_RETURN(
@@ -86,9 +87,11 @@ int Main(int argc, char** argv) {
                "npusim");
   app.get_formatter()->label("OPTIONS", "OPTIONS] [-- CMD...");
   app.add_option("--device", options.device, "npu1, or npu2 (the default)");
-  app.add_option("--driver", options.driver,
-                 "staging (the default), mainline, mainline-old or out-of-tree");
-  app.add_option("--set", options.assignments, "Change a setting or add a fault")
+  app.add_option(
+      "--driver", options.driver,
+      "staging (the default), mainline, mainline-old or out-of-tree");
+  app.add_option("--set", options.assignments,
+                 "Change a setting or add a fault")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
   app.add_option("--state", options.state,

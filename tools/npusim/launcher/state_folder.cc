@@ -106,7 +106,8 @@ absl::Status Build(const fs::path& root, const Identity& identity) {
   std::error_code error;
   fs::create_directories(root.parent_path(), error);
   if (error) return Failure(error.value(), "create", root.parent_path());
-  NPUD_ASSIGN_OR_RETURN(const auto draft, TemporaryFolder::Create(root.parent_path()));
+  NPUD_ASSIGN_OR_RETURN(const auto draft,
+                        TemporaryFolder::Create(root.parent_path()));
   try {
     WriteTree(draft.path(), identity);
   } catch (const fs::filesystem_error& failure) {
@@ -126,15 +127,18 @@ absl::Status Build(const fs::path& root, const Identity& identity) {
 
 void PublishContextLimit(const Machine& machine) {
   // In place and never shorter than before, so a reader finds no empty file.
-  std::fstream(absl::StrCat(machine.root.native(), kModuleFolder, kContextLimit))
+  std::fstream(
+      absl::StrCat(machine.root.native(), kModuleFolder, kContextLimit))
       << absl::StrFormat("%-2d\n", machine.device->settings().contexts);
 }
 
 }  // namespace
 
-absl::StatusOr<TemporaryFolder> TemporaryFolder::Create(const fs::path& parent) {
+absl::StatusOr<TemporaryFolder> TemporaryFolder::Create(
+    const fs::path& parent) {
   std::string path = parent / "npusim.XXXXXX";
-  if (mkdtemp(path.data()) == nullptr) return Failure(errno, "write in", parent);
+  if (mkdtemp(path.data()) == nullptr)
+    return Failure(errno, "write in", parent);
   TemporaryFolder folder(path);
   if (chmod(path.c_str(), 0755) != 0) return Failure(errno, "share", path);
   return folder;
@@ -193,10 +197,10 @@ std::string Report(const Machine& machine) {
         {"queries", counters.queries},
         {"suspends", counters.suspends},
     };
-    std::string json = absl::StrFormat(
-        "{\n  \"device\": \"%s\",\n  \"driver\": \"%s\",\n",
-        GenerationName(device.identity.generation),
-        DriverName(device.identity.driver));
+    std::string json =
+        absl::StrFormat("{\n  \"device\": \"%s\",\n  \"driver\": \"%s\",\n",
+                        GenerationName(device.identity.generation),
+                        DriverName(device.identity.driver));
     for (const auto& [name, value] : numbers) {
       absl::StrAppendFormat(&json, "  \"%s\": %d,\n", name, value);
     }

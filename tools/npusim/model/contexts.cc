@@ -10,7 +10,8 @@ namespace npud::sim {
 namespace {
 
 Nanos MutexFree(Device& device) {
-  return std::max(Wake(device), std::ranges::max(device.calls, {}, &Call::ends).ends);
+  return std::max(Wake(device),
+                  std::ranges::max(device.calls, {}, &Call::ends).ends);
 }
 
 Nanos HoldMutex(Device& device, Token caller, Nanos cost, bool creates) {
@@ -96,7 +97,8 @@ void Remove(Device& device, Predicate doomed) {
   for (Context& context : device.contexts()) {
     if (doomed(context)) Reset(device, context, Outcome::kAborted);
   }
-  device.context_count -= std::ranges::remove_if(device.contexts(), doomed).size();
+  device.context_count -=
+      std::ranges::remove_if(device.contexts(), doomed).size();
 }
 
 }  // namespace

@@ -78,7 +78,7 @@ struct Device {
   Token last_token_removed;  // Files up to this one predate a driver reload.
   uint64_t last_ticket;
   uint32_t last_context;
-  std::array<uint8_t, 5> attributes;  // By amdxdna::StateParam.
+  std::array<uint8_t, 5> attributes;    // By amdxdna::StateParam.
   std::array<Partition, 8> partitions;  // By first column.
   std::array<Call, 32> calls;
   uint32_t context_count;

@@ -109,7 +109,8 @@ Nanos EarliestStart(Device& device, const Context& own, const Job& job) {
       if (other.starts != kNever) {
         running = Leaves(device, other);
       } else if (other.ticket < job.ticket) {
-        queued += other.cost + (i == context.finished ? context.switch_cost : 0);
+        queued +=
+            other.cost + (i == context.finished ? context.switch_cost : 0);
       }
     }
   }

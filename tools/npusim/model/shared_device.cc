@@ -100,7 +100,9 @@ SharedDevice::Draft::Draft(SharedDevice& shared)
   Advance(device(), Now());
 }
 
-SharedDevice::Draft::~Draft() { pthread_mutex_unlock(&shared_.claims_[index_]); }
+SharedDevice::Draft::~Draft() {
+  pthread_mutex_unlock(&shared_.claims_[index_]);
+}
 
 bool SharedDevice::Draft::Publish() {
   const uint64_t next = (based_on_ / kCopies + 1) * kCopies + index_;

@@ -42,7 +42,8 @@ int OpenPath(const char* path, int flags, Open open_real) {
   if (!real.is_node() || (flags & (O_PATH | O_DIRECTORY | O_EXCL))) {
     return open_real(real.get(), flags);
   }
-  UniqueFd fd(open_real(real.get(), O_RDWR | (flags & (O_CLOEXEC | O_NONBLOCK))));
+  UniqueFd fd(
+      open_real(real.get(), O_RDWR | (flags & (O_CLOEXEC | O_NONBLOCK))));
   if (!fd.valid()) return -1;
   const int result = CallDriver(
       [&](SharedDevice& device) { return DriverOpen(device, fd.get()); });
@@ -89,39 +90,39 @@ void* Map(void* address, size_t length, int protection, int flags, int fd,
 }  // namespace
 
 // The mode is garbage if the caller passed none, and then nothing reads it.
-#define LAST_ARGUMENT(type, after)              \
-  va_list arguments;                            \
-  va_start(arguments, after);                   \
-  const auto last = va_arg(arguments, type);    \
+#define LAST_ARGUMENT(type, after)           \
+  va_list arguments;                         \
+  va_start(arguments, after);                \
+  const auto last = va_arg(arguments, type); \
   va_end(arguments)
 
-#define INTERPOSE_OPEN(suffix)                                               \
-  INTERPOSE(int, open##suffix, const char* path, int flags, ...) {           \
-    LAST_ARGUMENT(mode_t, flags);                                            \
-    return OpenPath(path, flags, [&](const char* real, int how) {            \
-      return NEXT(open##suffix)(real, how, last);                            \
-    });                                                                      \
-  }                                                                          \
-  INTERPOSE(int, openat##suffix, int at, const char* path, int flags, ...) { \
-    LAST_ARGUMENT(mode_t, flags);                                            \
-    return OpenPath(path, flags, [&](const char* real, int how) {            \
-      return NEXT(openat##suffix)(at, real, how, last);                      \
-    });                                                                      \
-  }                                                                          \
-  INTERPOSE(int, __open##suffix##_2, const char* path, int flags) {          \
-    return OpenPath(path, flags, NEXT(__open##suffix##_2));                  \
-  }                                                                          \
-  INTERPOSE(int, __openat##suffix##_2, int at, const char* path, int flags) { \
-    return OpenPath(path, flags, [&](const char* real, int how) {            \
-      return NEXT(__openat##suffix##_2)(at, real, how);                      \
-    });                                                                      \
-  }                                                                          \
-  INTERPOSE(FILE*, fopen##suffix, const char* path, const char* mode) {      \
-    return OpenStream(path, mode, NEXT(fopen##suffix));                      \
-  }                                                                          \
-  INTERPOSE(void*, mmap##suffix, void* address, size_t length,               \
-            int protection, int flags, int fd, off_t offset) {               \
-    return Map(address, length, protection, flags, fd, offset);              \
+#define INTERPOSE_OPEN(suffix)                                                 \
+  INTERPOSE(int, open##suffix, const char* path, int flags, ...) {             \
+    LAST_ARGUMENT(mode_t, flags);                                              \
+    return OpenPath(path, flags, [&](const char* real, int how) {              \
+      return NEXT(open##suffix)(real, how, last);                              \
+    });                                                                        \
+  }                                                                            \
+  INTERPOSE(int, openat##suffix, int at, const char* path, int flags, ...) {   \
+    LAST_ARGUMENT(mode_t, flags);                                              \
+    return OpenPath(path, flags, [&](const char* real, int how) {              \
+      return NEXT(openat##suffix)(at, real, how, last);                        \
+    });                                                                        \
+  }                                                                            \
+  INTERPOSE(int, __open##suffix##_2, const char* path, int flags) {            \
+    return OpenPath(path, flags, NEXT(__open##suffix##_2));                    \
+  }                                                                            \
+  INTERPOSE(int, __openat##suffix##_2, int at, const char* path, int flags) {  \
+    return OpenPath(path, flags, [&](const char* real, int how) {              \
+      return NEXT(__openat##suffix##_2)(at, real, how);                        \
+    });                                                                        \
+  }                                                                            \
+  INTERPOSE(FILE*, fopen##suffix, const char* path, const char* mode) {        \
+    return OpenStream(path, mode, NEXT(fopen##suffix));                        \
+  }                                                                            \
+  INTERPOSE(void*, mmap##suffix, void* address, size_t length, int protection, \
+            int flags, int fd, off_t offset) {                                 \
+    return Map(address, length, protection, flags, fd, offset);                \
   }
 
 INTERPOSE_OPEN()

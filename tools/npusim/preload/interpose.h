@@ -9,9 +9,9 @@
 
 // Begins the definition of the exported symbol `name`. It has another name in
 // C++, so that libc's declarations and fortified wrappers do not interfere.
-#define INTERPOSE(result, name, ...)                                  \
+#define INTERPOSE(result, name, ...)                                   \
   extern "C" __attribute__((visibility("default"))) result Sim_##name( \
-      __VA_ARGS__) __asm__(#name);                                    \
+      __VA_ARGS__) __asm__(#name);                                     \
   result Sim_##name(__VA_ARGS__)
 
 // The function that an INTERPOSE of `name` hides.

@@ -85,7 +85,8 @@ SharedDevice* AttachedDevice() {
   if (attached != nullptr || Root().empty()) return attached;
   const KeepErrno keep;
   FindNode();  // Now, while the process may still look at files.
-  auto mapping = SharedDevice::Attach((std::string(Root()) + kStatePath).c_str());
+  auto mapping =
+      SharedDevice::Attach((std::string(Root()) + kStatePath).c_str());
   SharedDevice* none = nullptr;
   if (attached.compare_exchange_strong(none, mapping.get())) {
     return mapping.release();

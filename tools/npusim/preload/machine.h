@@ -14,7 +14,8 @@
 
 namespace npud::sim {
 
-// Null if the process does not run under npusim, or the device's folder is gone.
+// Null if the process does not run under npusim, or the device's folder is
+// gone.
 SharedDevice* AttachedDevice();
 
 // The path to hand to the kernel in place of one that the program gave.

@@ -70,7 +70,8 @@ char* Disguise(char* resolved) {
   }                                                                            \
   INTERPOSE(int, scandir##suffix, const char* path, void* names, void* filter, \
             void* compare) {                                                   \
-    return NEXT(scandir##suffix)(RealPath(path).get(), names, filter, compare); \
+    return NEXT(scandir##suffix)(RealPath(path).get(), names, filter,          \
+                                 compare);                                     \
   }
 
 INTERPOSE_STAT()
@@ -111,14 +112,14 @@ INTERPOSE(int, faccessat, int at, const char* path, int mode, int flags) {
 }
 
 // `ls -l` asks for these.
-#define INTERPOSE_XATTR(prefix)                                                \
-  INTERPOSE(ssize_t, prefix##getxattr, const char* path, const char* name,     \
-            void* value, size_t size) {                                        \
-    return NEXT(prefix##getxattr)(RealPath(path).get(), name, value, size);    \
-  }                                                                            \
-  INTERPOSE(ssize_t, prefix##listxattr, const char* path, char* list,          \
-            size_t size) {                                                     \
-    return NEXT(prefix##listxattr)(RealPath(path).get(), list, size);          \
+#define INTERPOSE_XATTR(prefix)                                             \
+  INTERPOSE(ssize_t, prefix##getxattr, const char* path, const char* name,  \
+            void* value, size_t size) {                                     \
+    return NEXT(prefix##getxattr)(RealPath(path).get(), name, value, size); \
+  }                                                                         \
+  INTERPOSE(ssize_t, prefix##listxattr, const char* path, char* list,       \
+            size_t size) {                                                  \
+    return NEXT(prefix##listxattr)(RealPath(path).get(), list, size);       \
   }
 
 INTERPOSE_XATTR()
