@@ -35,7 +35,11 @@ struct Countdown {
   int64_t given = 0;
   int64_t left = 0;
 
-  bool Strikes() { return left > 0 && left--; }
+  bool Strikes() {
+    if (left == 0) return false;
+    --left;
+    return true;
+  }
 };
 
 struct Settings {
