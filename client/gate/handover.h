@@ -9,8 +9,8 @@ namespace npud::gate {
 // An exec call that lacks only its environment.
 using ExecFunction = int (*)(const void* call, char* const* environment);
 
-// Calls `exec` so that, if it succeeds, npud frees the contexts that it ends and
-// the new program's gate knows of the rest. Returns as `exec` does.
+// Calls `exec` so that, if it succeeds, npud frees the contexts that it ends
+// and the new program's gate knows of the rest. Returns as `exec` does.
 int ExecWithHolds(ExecFunction exec, const void* call,
                   char* const* environment);
 

@@ -116,10 +116,7 @@ size_t ListHolds(std::span<Hold> holds) {
 
 void EndVanishedHolds() {
   for (Entry& entry : Table()) {
-    if (!entry.held() || Inode::Of(entry.fd) == entry.inode) continue;
-    entry.fd =
-        FindDescriptor([&](int fd) { return Inode::Of(fd) == entry.inode; });
-    entry.ended = entry.fd < 0;
+    entry.ended |= entry.held() && Inode::Of(entry.fd) != entry.inode;
   }
 }
 

@@ -35,7 +35,8 @@ void AddUnreported(uint64_t id);
 // Copies as many holds as fit, and returns how many there are.
 size_t ListHolds(std::span<Hold> holds);
 
-// Ends the holds whose file was closed by a call that the gate does not see.
+// Ends the holds whose descriptor was closed by a call that the gate does not
+// see.
 void EndVanishedHolds();
 
 // Tells npud of each hold that has ended, or keeps it for the next call.

@@ -1,5 +1,6 @@
-// The libc functions that the gate replaces: ioctl, and those that can close the
-// device. Each goes straight on to the next library unless contexts are at stake.
+// The libc functions that the gate replaces: ioctl, and those that can close
+// the device. Each goes straight on to the next library unless contexts are at
+// stake.
 
 #include <alloca.h>
 #include <dlfcn.h>
@@ -56,8 +57,8 @@ constinit Next<int(int, Words, Words)> next_fexecve("fexecve");
 constinit Next<int(int, const char*, Words, Words, int)> next_execveat(
     "execveat");
 
-// dlsym is not safe in a signal handler or after vfork, where most of these are.
-// Other libraries' constructors run earlier, and look up what they need.
+// dlsym is not safe in a signal handler or after vfork, where most of these
+// are. Other libraries' constructors run earlier, and look up what they need.
 [[gnu::constructor]] void Start() {
   const auto look_up = [](auto&... next) { (*next, ...); };
   look_up(next_ioctl, next_close, next_close_range, next_closefrom, next_dup2,
@@ -226,14 +227,14 @@ NPUD_EXPORT int execveat(int folder, const char* path, Words arguments,
   });
 }
 
-#define NPUD_EXEC_LIST(function, exec, has_environment)                     \
-  NPUD_EXPORT int function(const char* name, const char* first,             \
-                           ...) noexcept {                                  \
-    va_list rest;                                                           \
-    va_start(rest, first);                                                  \
+#define NPUD_EXEC_LIST(function, exec, has_environment)                    \
+  NPUD_EXPORT int function(const char* name, const char* first,            \
+                           ...) noexcept {                                 \
+    va_list rest;                                                          \
+    va_start(rest, first);                                                 \
     const int result = ExecList(exec, name, first, rest, has_environment); \
-    va_end(rest);                                                           \
-    return result;                                                          \
+    va_end(rest);                                                          \
+    return result;                                                         \
   }
 
 NPUD_EXEC_LIST(execl, ExecPath, false)

@@ -36,9 +36,9 @@ bool ClosesOnExec(int fd) {
 }
 
 Descriptors::Descriptors()
-    : folder_(static_cast<int>(syscall(SYS_openat, AT_FDCWD,
-                                       "/proc/thread-self/fd",
-                                       O_RDONLY | O_DIRECTORY | O_CLOEXEC))) {}
+    : folder_(
+          static_cast<int>(syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/fd",
+                                   O_RDONLY | O_DIRECTORY | O_CLOEXEC))) {}
 
 Descriptors::~Descriptors() {
   if (folder_ >= 0) CloseOwn(folder_);

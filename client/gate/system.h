@@ -1,5 +1,6 @@
 // The gate's dealings with the kernel. They may run in a signal handler or just
-// after a fork, so they allocate nothing, and they pass by the gate's own hooks.
+// after a fork, so they allocate nothing, and they pass by the gate's own
+// hooks.
 
 #ifndef NPUD_CLIENT_GATE_SYSTEM_H_
 #define NPUD_CLIENT_GATE_SYSTEM_H_

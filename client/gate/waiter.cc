@@ -101,9 +101,8 @@ std::optional<Waiter::Outcome> Waiter::Send(Request request) {
     return Outcome::kNoDescriptor;
   }
   if (error == EACCES || error == EPERM) {
-    return Fail(kExitNoPermission,
-                {"this user may not use npud at '", path,
-                 "'; join the group that owns that socket"});
+    return Fail(kExitNoPermission, {"this user may not use npud at '", path,
+                                    "'; join the group that owns that socket"});
   }
   // npud is there, and its backlog is full.
   if (error == EAGAIN) return std::nullopt;
@@ -112,8 +111,8 @@ std::optional<Waiter::Outcome> Waiter::Send(Request request) {
       error != ENAMETOOLONG) {
     return std::nullopt;
   }
-  return Fail(kExitNoDaemon, {"no npud at '", path,
-                              "'; start npud, or set NPUD_DISABLE=1"});
+  return Fail(kExitNoDaemon,
+              {"no npud at '", path, "'; start npud, or set NPUD_DISABLE=1"});
 }
 
 // Reads all there is, because a program that was stopped finds its grant

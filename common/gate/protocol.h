@@ -2,10 +2,10 @@
 // SOCK_SEQPACKET socket at $NPUD_SOCKET.gate. Needs only the language.
 //
 // A claim on a slot or a reservation belongs to the process that connected, and
-// is named by an id which that process chose. A connection only carries packets:
-// a process opens one when it has something to say, and any of its connections
-// may speak of any of its claims. So a program that closes descriptors loses
-// nothing, and a restarted npud is reached like the last one.
+// is named by an id which that process chose. A connection only carries
+// packets: a process opens one when it has something to say, and any of its
+// connections may speak of any of its claims. So a program that closes
+// descriptors loses nothing, and a restarted npud is reached like the last one.
 //
 //   kAcquire -> kGranted -> kCreated ... kFreed
 //                        -> kRefusedFull or kRefusedColumns, kAcquire -> ...

@@ -113,8 +113,8 @@ Owner OwnerOf(const Request& untrusted, const Peer& peer) {
 }
 
 int CountOf(const Request& untrusted) {
-  return static_cast<int>(std::clamp<int64_t>(untrusted.count, 1,
-                                              std::numeric_limits<int>::max()));
+  return static_cast<int>(
+      std::clamp<int64_t>(untrusted.count, 1, std::numeric_limits<int>::max()));
 }
 
 std::shared_ptr<const core::TenantId> TenantOf(Arbiter& arbiter,
@@ -168,11 +168,11 @@ void Claim::SendNotice() {
   const auto waiter = std::ranges::find(
       queue, ticket_, [](const core::Waiter& w) { return w.request.ticket; });
   if (waiter == queue.end()) return;
-  Send(Reply::Type::kNotice,
-       absl::StrCat("waiting for ", Describe(*waiter), ", at position ",
-                    std::distance(queue.begin(), waiter) + 1, " of ",
-                    queue.size(), " in the queue; ",
-                    DescribeHolders(arbiter_)));
+  Send(
+      Reply::Type::kNotice,
+      absl::StrCat("waiting for ", Describe(*waiter), ", at position ",
+                   std::distance(queue.begin(), waiter) + 1, " of ",
+                   queue.size(), " in the queue; ", DescribeHolders(arbiter_)));
 }
 
 }  // namespace npud::gate

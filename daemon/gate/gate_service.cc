@@ -17,8 +17,8 @@ using gate::Reply;
 using gate::Request;
 
 // Leaves a process room to report, however much it waits for.
-constexpr size_t kMaxConnections = gate::GatedContexts::kMaxWaiting +
-                                   gate::Reservations::kMaxPerProcess + 32;
+constexpr size_t kMaxConnections =
+    gate::GatedContexts::kMaxWaiting + gate::Reservations::kMaxPerProcess + 32;
 
 }  // namespace
 

@@ -118,7 +118,8 @@ GatedContexts::Contexts::iterator GatedContexts::End(
 
 int GatedContexts::Count(State state) const {
   return static_cast<int>(std::ranges::count_if(
-      contexts_, [=](const auto& entry) { return entry.second.state == state; }));
+      contexts_,
+      [=](const auto& entry) { return entry.second.state == state; }));
 }
 
 std::string GatedContexts::ExplainStall() const {

@@ -33,8 +33,9 @@ class GatedContexts {
   bool DependsOn(const Connection& connection) const;
 
  private:
-  // kQueued -> kCreating [-> kLate] -> kLive [<-> kLeaving], and back to kQueued
-  // when the driver refuses. A process that is kLate has let its turn expire.
+  // kQueued -> kCreating [-> kLate] -> kLive [<-> kLeaving], and back to
+  // kQueued when the driver refuses. A process that is kLate has let its turn
+  // expire.
   enum class State { kQueued, kCreating, kLate, kLive, kLeaving };
 
   struct Context : Claim {

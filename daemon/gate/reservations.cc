@@ -60,11 +60,11 @@ void Reservations::OnCommand(Position reservation,
   }
   if (command.type != core::Command::Type::kDeny) return;
   if (command.denial == core::Denial::kOverBudget) {
-    reservation->Send(Reply::Type::kFailed,
-                      absl::StrCat("npud has only ",
-                                   arbiter_.scheduler().budget(),
-                                   " contexts; pass a smaller --contexts"),
-                      kExitRefused);
+    reservation->Send(
+        Reply::Type::kFailed,
+        absl::StrCat("npud has only ", arbiter_.scheduler().budget(),
+                     " contexts; pass a smaller --contexts"),
+        kExitRefused);
   } else if (command.denial == core::Denial::kStalled) {
     if (StepBack(reservation)) return;
     reservation->Send(Reply::Type::kFailed,

@@ -98,7 +98,8 @@ absl::Status DescribeCommand(const ExecOptions& options) {
   // The command may change its directory.
   std::error_code error;
   const auto socket = std::filesystem::absolute(DaemonSocketPath(), error);
-  if (error) return absl::ErrnoToStatus(error.value(), "cannot find the socket");
+  if (error)
+    return absl::ErrnoToStatus(error.value(), "cannot find the socket");
   return Set(kSocketVariable, socket);
 }
 
@@ -127,10 +128,9 @@ int Reserve(const ExecOptions& options) {
                              ", but this machine's NPU is ", generation));
   }
   if (const int budget = waiter.reply().budget; options.contexts > budget) {
-    return Fail(kExitRefused,
-                absl::StrCat("--contexts ", *options.contexts,
-                             " is more than npud's budget of ", budget,
-                             "; ask for at most that"));
+    return Fail(kExitRefused, absl::StrCat("--contexts ", *options.contexts,
+                                           " is more than npud's budget of ",
+                                           budget, "; ask for at most that"));
   }
   // Separate claims, because exclusivity can outlast the command's process.
   if (options.exclusive) {

@@ -1,0 +1,150 @@
+"""Peers that misuse the gate's socket harm only themselves."""
+
+import contextlib
+import os
+import random
+import socket
+import struct
+
+import pytest
+
+from tests.gate.bench import Bench, gated
+from tests.harness import PATIENCE, Machine, finish, wait_for
+
+# From common/gate/protocol.h.
+VERSION = 0x6E670001
+HELLO, ACQUIRE, RESERVE, EXCLUDE, CREATED, _, _, FREED, _ = range(1, 10)
+GRANTED, _, BUSY, NOTICE, _, FAILED = range(1, 7)
+
+
+def request(kind, id=1, count=1, timeout=10**6, label=b"", version=VERSION):
+    return struct.pack("IIQqq64s160s", version, kind, id, timeout, count, b"", label)
+
+
+def reply(peer):
+    """The type of the next reply other than a notice."""
+    while (kind := struct.unpack_from("II", peer.recv(4096))[1]) == NOTICE:
+        pass
+    return kind
+
+
+@pytest.fixture
+def bench():
+    with Bench() as bench:
+        yield bench
+
+
+@pytest.fixture
+def connect(bench):
+    with contextlib.ExitStack() as stack:
+
+        def connect():
+            peer = stack.enter_context(
+                socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+            )
+            peer.settimeout(PATIENCE)
+            peer.connect(f"{bench.socket}.gate")
+            return peer
+
+        yield connect
+
+
+def descriptors(bench):
+    return len(os.listdir(f"/proc/{bench.status()['pid']}/fd"))
+
+
+def test_malformed_packets_are_hung_up_on(bench, connect):
+    bench.actor().hold()
+    for packet in (b"x", request(HELLO)[:-1], request(HELLO) + b"x", b"\xff" * 9000):
+        peer = connect()
+        peer.send(packet)
+        while data := peer.recv(4096):
+            assert struct.unpack_from("II", data) == (VERSION, FAILED)
+    bench.assert_charged(1)
+
+
+def test_a_peer_that_never_reads_is_dropped(bench, connect):
+    peer = connect()
+    with pytest.raises(ConnectionError):
+        for _ in range(100_000):
+            peer.send(request(HELLO))
+    bench.actor().hold()
+
+
+def test_one_process_cannot_free_anothers_slot(bench, connect):
+    peer = connect()
+    peer.send(request(ACQUIRE, id=7))
+    assert reply(peer) == GRANTED
+    peer.send(request(CREATED, id=7))
+    peer.close()
+    other = bench.outsider()
+    other("(s := __import__('socket').socket(1, 5))")
+    other(f"s.connect('{bench.socket}.gate'), s.send({request(FREED, id=7)})")
+    other(f"s.send({request(HELLO)}), len(s.recv(999))")
+    assert bench.used() == 1
+    connect().send(request(FREED, id=7))
+    bench.await_used(0)
+
+
+def test_what_one_process_can_queue_is_bounded(bench, connect):
+    bench.actor("--exclusive").hold()
+    for kind, limit, answer in ((ACQUIRE, 64, BUSY), (RESERVE, 32, FAILED)):
+        peer = connect()
+        for id in range(limit + 1):
+            peer.send(request(kind, id))
+        assert reply(peer) == answer
+        bench.await_queue(limit)
+        peer.close()
+        bench.await_queue(0)
+
+
+def test_floods_of_connections_and_descriptors_are_bounded(bench, connect):
+    before = descriptors(bench)
+    peers = [connect() for _ in range(400)]
+    for _ in range(20):
+        socket.send_fds(peers[-1], [request(HELLO)], [0] * 100)
+        assert reply(peers[-1]) == GRANTED
+    assert descriptors(bench) < before + 140
+    bench.actor().hold().end()
+    for peer in peers:
+        peer.close()
+    wait_for(lambda: descriptors(bench) <= before + 1, "descriptors to be closed")
+
+
+def test_random_requests(bench):
+    bystander = bench.actor().hold()
+    rng = random.Random(1)
+    numbers = [-(2**63), -1, 0, 1, 2, 17, 2**31, 2**63 - 1]
+    peer = bench.outsider()
+    opening = f"(s := __import__('socket').socket(1, 5)).connect('{bench.socket}.gate')"
+    for _ in range(30):
+        packets = [
+            request(
+                rng.randrange(12),
+                rng.randrange(6),
+                rng.choice(numbers),
+                rng.choice(numbers),
+                rng.randbytes(160),
+            )
+            for _ in range(50)
+        ]
+        peer(f"{opening}, [s.send(packet) for packet in {packets}]")
+        assert bench.used() <= 16
+    peer.end()
+    bench.assert_charged(1)
+    bench.await_queue(0)
+    bystander.hold()
+
+
+def test_a_daemon_of_another_version():
+    with (
+        Machine() as machine,
+        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as s,
+    ):
+        s.bind(f"{machine.socket}.gate")
+        s.listen()
+        s.settimeout(PATIENCE)
+        command = machine.start(*gated("--exclusive"), "true")
+        with s.accept()[0], s.accept()[0] as asking:
+            asking.send(struct.pack("I", VERSION + 1))
+            assert "different versions" in finish(command, 69).stderr
