@@ -60,7 +60,9 @@ class GrpcChannel final : public Channel {
   absl::StatusOr<v1::DaemonStatus> GetStatus() override {
     return Call(&Stub::GetStatus, v1::StatusRequest(), answer_timeout_);
   }
-  std::unique_ptr<Stream> Submit() override {
+  absl::StatusOr<std::unique_ptr<Stream>> Submit() override {
+    // Otherwise the first job would be reported as one that may have run.
+    if (HungUp()) return LostDaemonError(path_, "it hung up");
     return std::make_unique<GrpcStream>(*this);
   }
   void Shutdown() override { shutdown(socket_.get(), SHUT_RDWR); }

@@ -42,7 +42,7 @@ class Channel {
   virtual absl::Status Release(const v1::ReleaseRequest& request) = 0;
   virtual absl::StatusOr<v1::DaemonStatus> GetStatus() = 0;
   // The channel must outlive the stream.
-  virtual std::unique_ptr<Stream> Submit() = 0;
+  virtual absl::StatusOr<std::unique_ptr<Stream>> Submit() = 0;
 
   // Hangs up, which ends every call, present and future.
   virtual void Shutdown() = 0;

@@ -20,6 +20,8 @@ namespace npud::client {
 namespace {
 
 constexpr size_t kMaxSentHashes = 1024;
+// Large enough to matter to the quota.
+constexpr size_t kScarceBufferBytes = size_t{16} << 20;
 
 std::string_view Variable(const char* name) {
   const char* value = std::getenv(name);
@@ -136,7 +138,7 @@ absl::StatusOr<Buffer> Connection::Allocate(size_t size) {
   const std::shared_ptr<Memory> memory(
       new Memory{.connection = shared_from_this(), .id = id},
       [](const Memory* unused) {
-        unused->connection->ReleaseBuffer(unused->id);
+        unused->connection->Release(*unused);
         delete unused;
       });
   NPUD_ASSIGN_OR_RETURN(
@@ -221,22 +223,28 @@ bool Connection::NoteSent(const Artifact& instructions) {
 }
 
 void Connection::Release(const Handle& handle) {
-  const absl::StatusOr<JobStream*> jobs = Jobs();
-  if (!jobs.ok()) return;
   v1::ReleaseRequest request;
   request.add_kernels(handle.id);
-  // Pins are few, so the next Load may need this one to be gone already.
-  if (handle.pinned && (*jobs)->Idle()) {
+  Release(std::move(request), /*scarce=*/handle.pinned);
+}
+
+void Connection::Release(const Memory& memory) {
+  v1::ReleaseRequest request;
+  request.add_buffers(memory.id);
+  Release(std::move(request),
+          /*scarce=*/memory.mapping.bytes().size() >= kScarceBufferBytes);
+}
+
+void Connection::Release(v1::ReleaseRequest request, bool scarce) {
+  const absl::StatusOr<JobStream*> jobs = Jobs();
+  if (!jobs.ok()) return;
+  // Only the stream keeps a release behind the jobs that use the thing, but
+  // only a call of its own is over before the caller asks for another.
+  if (scarce && (*jobs)->Idle()) {
     channel_->Release(request).IgnoreError();
   } else {
     (*jobs)->Release(std::move(request));
   }
-}
-
-void Connection::ReleaseBuffer(uint64_t id) {
-  v1::ReleaseRequest request;
-  request.add_buffers(id);
-  if (const auto jobs = Jobs(); jobs.ok()) (*jobs)->Release(std::move(request));
 }
 
 }  // namespace npud::client

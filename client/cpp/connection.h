@@ -19,6 +19,10 @@
 #include "client/cpp/state.h"
 #include "npud/client.h"
 
+namespace npud::v1 {
+class ReleaseRequest;
+}  // namespace npud::v1
+
 namespace npud::client {
 
 class Channel;
@@ -58,7 +62,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Returns whether it had been noted before.
   bool NoteSent(const Artifact& instructions);
   void Release(const Handle& handle);
-  void ReleaseBuffer(uint64_t id);
+  void Release(const Memory& memory);
+  void Release(v1::ReleaseRequest request, bool scarce);
 
   const std::unique_ptr<Channel> channel_;
   const DeviceInfo device_;

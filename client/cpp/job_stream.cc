@@ -6,11 +6,13 @@
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "client/cpp/messages.h"
+#include "common/base/status_macros.h"
 
 namespace npud::client {
 
 absl::StatusOr<std::unique_ptr<JobStream>> JobStream::Start(Channel& channel) {
-  auto jobs = absl::WrapUnique(new JobStream(channel.Submit()));
+  NPUD_ASSIGN_OR_RETURN(auto stream, channel.Submit());
+  auto jobs = absl::WrapUnique(new JobStream(std::move(stream)));
   try {
     jobs->reader_ = std::thread(&JobStream::ReadCompletions, jobs.get());
   } catch (const std::system_error& error) {

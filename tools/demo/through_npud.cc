@@ -11,8 +11,12 @@ namespace {
 
 class ThroughNpud {
  public:
-  std::span<int32_t> input() { return {input_.span<int32_t>().data(), kElements}; }
-  std::span<int32_t> output() { return {output_.span<int32_t>().data(), kElements}; }
+  std::span<int32_t> input() {
+    return {input_.span<int32_t>().data(), kElements};
+  }
+  std::span<int32_t> output() {
+    return {output_.span<int32_t>().data(), kElements};
+  }
 
   void Run(const std::filesystem::path& folder) {
     kernels_.push_back(client_.Load(folder).value());

@@ -18,12 +18,17 @@ namespace {
 
 // For a pipe or a device, which may never end.
 constexpr uint64_t kMaxStreamBytes = uint64_t{1} << 30;
+// Smaller files are copied, so that rewriting one cannot disturb a waiting job.
+constexpr off_t kMinMappedBytes = 256 << 20;
 
-// Empty unless `path` is a regular file that can be mapped.
-Mapping MapRegularFile(const std::string& path) {
+// Empty unless `path` is a large regular file that can be mapped.
+Mapping MapLargeFile(const std::string& path) {
   struct stat info;
   // Before opening, which a FIFO's writer would notice.
-  if (stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return {};
+  if (stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode) ||
+      info.st_size < kMinMappedBytes) {
+    return {};
+  }
   const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (fstat(fd.get(), &info) != 0) return {};
   absl::StatusOr<Mapping> mapping =
@@ -42,7 +47,7 @@ absl::StatusOr<std::unique_ptr<ArrayFile>> ArrayFile::Read(
 }
 
 absl::Status ArrayFile::Load(const std::string& path) {
-  mapping_ = MapRegularFile(path);
+  mapping_ = MapLargeFile(path);
   data_ = mapping_.view();
   if (data_.empty()) {
     NPUD_ASSIGN_OR_RETURN(copy_, ReadFile(path, kMaxStreamBytes));

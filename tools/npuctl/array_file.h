@@ -29,7 +29,7 @@ class ArrayFile {
 
   absl::Status Load(const std::string& path);
 
-  // A regular file is mapped, since weights may take much of the memory.
+  // A large file is mapped, since weights may take much of the memory.
   Mapping mapping_;
   std::string copy_;
   std::string_view data_;

@@ -1,5 +1,8 @@
 #include "tools/npuctl/run.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <csignal>
@@ -113,6 +116,10 @@ int RunCommand(const RunCommandOptions& options) {
   // A reader that leaves, or `ulimit -f`, is then an error to report.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // An output must not take a closed stream's number, and with it our messages.
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
   return npuctl::Runner(options).Main();
 }
 

@@ -41,7 +41,7 @@ class Buffer {
   }
 
   // Part of this buffer, in bytes, with no copy. InvalidArgument if the part is
-  // empty or passes the end.
+  // empty or passes the end. The NPU needs an offset that is a multiple of 4.
   NPUD_API absl::StatusOr<Buffer> SubBuffer(size_t offset, size_t size) const;
 
  private:

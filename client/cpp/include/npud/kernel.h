@@ -29,7 +29,7 @@ struct KernelOptions {
   std::optional<uint64_t> opcode;
   CountUnit count_unit = CountUnit::kDefault;
   // The context is never evicted to make room, so tile state lasts. If it is
-  // lost all the same, the next run gives kDataLoss.
+  // lost all the same, runs give kDataLoss until Evict is called.
   bool pinned = false;
   // Takes instructions of no recognised form as a bare DPU sequence.
   bool dpu_sequence = false;
