@@ -40,12 +40,20 @@ absl::StatusOr<Instructions> ParseElf(std::string_view bytes) {
                       .analysis = std::move(analysis)};
 }
 
+// A DPU sequence can begin with what looks like a transaction's first word, but
+// then describes an array with no columns, or with too few rows for a core.
+bool IsTransaction(std::string_view words) {
+  constexpr size_t kRowsAt = 3;
+  constexpr uint8_t kLeastRows = 3;
+  const auto header = ReadTransactionHeader(words);
+  return header && Load<uint8_t>(words, kRowsAt) >= kLeastRows &&
+         (header->columns > 0 || words.size() == kWordBytes);
+}
+
 absl::StatusOr<Instructions> ParseWords(std::string words,
                                         const InstructionOptions& options) {
   Instructions result;
-  const auto header = ReadTransactionHeader(words);
-  // A DPU sequence can begin with what looks like a transaction's first word.
-  if (header && (!options.dpu_sequence || header->bytes == words.size())) {
+  if (IsTransaction(words)) {
     result.form = InstructionForm::kTransaction;
     result.analysis = AnalyzeTransaction(words);
   } else if (HasLegacyPreamble(words) || options.dpu_sequence) {
@@ -54,7 +62,8 @@ absl::StatusOr<Instructions> ParseWords(std::string words,
     result.analysis = AnalyzeSequence(words);
   } else {
     return NotInstructions(
-        DescribeKind(words),
+        ReadTransactionHeader(words) ? "a stream with an impossible header"
+                                     : DescribeKind(words),
         "pass a transaction stream, a legacy sequence or an instruction ELF, "
         "or say that it is a bare DPU sequence");
   }
@@ -74,15 +83,17 @@ absl::StatusOr<Instructions> ParseText(std::string_view text,
   if (words.binary.empty()) {
     return NotInstructions("text without a single word", "build it again");
   }
-  NPUD_ASSIGN_OR_RETURN(Instructions result,
-                        ParseWords(std::move(words.binary), options));
-  result.hex_text = true;
+  absl::StatusOr<Instructions> result =
+      ParseWords(std::move(words.binary), options);
   if (words.cut_short) {
-    result.analysis.complete = false;
-    result.analysis.damage = Refuse(
+    absl::Status cut = Refuse(
         "the instructions are truncated: the text ends inside a word; build "
         "or copy them again");
+    if (!result.ok()) return cut;
+    result->analysis.complete = false;
+    result->analysis.damage = std::move(cut);
   }
+  if (result.ok()) result->hex_text = true;
   return result;
 }
 

@@ -24,7 +24,7 @@ const char* InstructionFormName(InstructionForm form);
 
 struct InstructionOptions {
   // Takes words of no known form as a DPU sequence instead of refusing them.
-  // It changes nothing for a sound stream of another form.
+  // It changes nothing for input that is accepted without it.
   bool dpu_sequence = false;
 };
 

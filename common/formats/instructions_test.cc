@@ -52,11 +52,22 @@ TEST(InstructionsTest, TellsEveryFormByContent) {
 }
 
 TEST(InstructionsTest, ADpuSequenceMayBeginLikeATransaction) {
-  const std::string words =
-      Binary({0x02010100, 0x20, 0}) + SampleSequence(/*preamble=*/false);
-  const auto parsed = ParseInstructions(words, {.dpu_sequence = true});
+  for (const Words& start : {Words{0x02010100, 0x20, 0},
+                             Words{0x06030100, 0, 0, 0, 0, 0, 0, 0, 0, 0}}) {
+    const std::string words =
+        Binary(start) + SampleSequence(/*preamble=*/false);
+    EXPECT_TRUE(Refuses(Verdict(words), {"impossible header"}));
+    const auto parsed = ParseInstructions(words, {.dpu_sequence = true});
+    ASSERT_TRUE(parsed.ok());
+    EXPECT_EQ(Uses(parsed->analysis), kSampleUses);
+  }
+}
+
+TEST(InstructionsTest, ATruncatedTransactionIsNeverADpuSequence) {
+  const auto parsed = ParseInstructions(
+      SampleTransaction().Build().substr(0, 100), {.dpu_sequence = true});
   ASSERT_TRUE(parsed.ok());
-  EXPECT_EQ(Uses(parsed->analysis), kSampleUses);
+  EXPECT_TRUE(Refuses(parsed->analysis.damage, {"truncated"}));
 }
 
 TEST(InstructionsTest, ReadsTheGenerationAndColumns) {

@@ -1,5 +1,7 @@
 // Hex text, instruction ELFs, and the analysis of every kind of stream.
 
+#include <optional>
+
 #include "common/formats/instructions.h"
 #include "common/formats/testing/containers.h"
 #include "tests/formats/fuzz_target.h"
@@ -8,13 +10,15 @@
 namespace npud::formats {
 namespace {
 
-void Check(std::string_view bytes, const InstructionOptions& options) {
+// Returns the form, unless `bytes` is refused.
+std::optional<InstructionForm> Check(std::string_view bytes,
+                                     const InstructionOptions& options) {
   static const Design* const design =
       new Design(ParseDesign(XclbinBuilder().Build()).value());
   const absl::StatusOr<Instructions> parsed = ParseInstructions(bytes, options);
   if (!parsed.ok()) {
     RequireClearRefusal(parsed.status());
-    return;
+    return std::nullopt;
   }
   Require(!parsed->binary.empty(), "there is something to run");
   Require(
@@ -22,15 +26,17 @@ void Check(std::string_view bytes, const InstructionOptions& options) {
       "a stream is whole words");
   Require(parsed->hex_text || parsed->binary == bytes, "binary stays as it is");
   RequireExactPreflight(*design, design->kernels[0], &*parsed);
+  return parsed->form;
 }
 
 }  // namespace
 }  // namespace npud::formats
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  for (const bool dpu_sequence : {false, true}) {
-    npud::formats::Check({reinterpret_cast<const char*>(data), size},
-                         {.dpu_sequence = dpu_sequence});
-  }
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  const auto strict = npud::formats::Check(input, {});
+  const auto lenient = npud::formats::Check(input, {.dpu_sequence = true});
+  npud::formats::Require(!strict || strict == lenient,
+                         "the option changes no accepted input");
   return 0;
 }
