@@ -18,12 +18,27 @@ core::Policy PolicyFor(const Options& options, const Device& device) {
   // Concurrent runs on npu1 have been seen to give wrong output.
   policy.max_tenants = options.max_tenants.value_or(
       device.generation == Generation::kNpu1 ? 1 : 0);
+  policy.evict_together = device.generation == Generation::kNpu1;
   return policy;
 }
 
-const char* StateName(WorkerPool::State state) {
-  if (state == WorkerPool::State::kOpening) return "opening";
-  return state == WorkerPool::State::kReady ? "ready" : "sick";
+const char* StateName(core::Health::State state) {
+  using State = core::Health::State;
+  switch (state) {
+    case State::kOpening:
+      return "opening";
+    case State::kReady:
+      return "ready";
+    case State::kSuspect:
+      return "checking";
+    case State::kSick:
+      return "sick";
+    case State::kDraining:
+      return "draining";
+    case State::kDrained:
+      return "drained";
+  }
+  return "";
 }
 
 }  // namespace
@@ -32,14 +47,15 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Create(EventLoop& loop,
                                                        const Options& options,
                                                        const Device& device,
                                                        StartHandler on_start) {
-  NPUD_ASSIGN_OR_RETURN(
-      Sockets sockets, OpenSockets(loop, options.socket, options.socket_group));
+  NPUD_ASSIGN_OR_RETURN(Sockets sockets,
+                        OpenSockets(loop, options.socket,
+                                    options.socket_group.value_or(getegid())));
   std::unique_ptr<Daemon> daemon(new Daemon(
       loop, options, device, std::move(sockets), std::move(on_start)));
   Daemon* self = daemon.get();
   NPUD_ASSIGN_OR_RETURN(
       self->rpc_,
-      RpcServer::Start(loop, self->connections_,
+      RpcServer::Start(loop, self->connections_, self->monitor_,
                        {[self] { return self->DescribeDevice(); },
                         [self](uid_t uid) { return self->DescribeAll(uid); }}));
   self->sockets_.rpc->Accept(
@@ -54,38 +70,38 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
     : loop_(loop),
       options_(options),
       device_(device),
-      device_limit_(device.context_limit),
+
       arbiter_(loop, PolicyFor(options, device)),
-      pool_(loop, device.pci_address, options.spare_workers,
+      pool_(loop, device, options.spare_workers,
             [this, on_start = std::move(on_start)](const auto& report) {
               if (report.ok()) OnOpened(*report);
               on_start(report.status());
             }),
+      monitor_(loop, arbiter_, pool_, options.recovery_command),
       domains_(loop, arbiter_, pool_),
-      store_(options.limits.store_bytes, options.limits.descriptors / 8),
+      store_(options.limits),
       environment_{.loop = loop,
                    .arbiter = arbiter_,
                    .domains = domains_,
                    .store = store_,
                    .limits = options.limits,
-                   .simulated = device.simulated},
+                   .simulated = device.simulated,
+                   .admin_group = options.admin_group},
       connections_(environment_),
-      buffers_(loop, connections_),
+      buffers_(loop, connections_, environment_.users),
       gate_(loop, arbiter_, device.generation),
       sockets_(std::move(sockets)) {}
 
 void Daemon::OnOpened(const wire::Opened& report) {
   opened_ = report;
-  if (report.context_limit() > 0) {
-    device_limit_ = static_cast<int>(report.context_limit());
-  }
-  if (options_.budget > device_limit_) {
+  const auto limit = static_cast<int>(report.resident_limit());
+  if (options_.budget > limit) {
     spdlog::warn("--budget {} is more than the device has; using {}",
-                 *options_.budget, device_limit_);
+                 *options_.budget, limit);
   }
-  const int budget =
-      std::min(device_limit_, options_.budget.value_or(device_limit_));
+  const int budget = std::min(limit, options_.budget.value_or(limit));
   arbiter_.SetBudget(budget);
+  monitor_.Start(static_cast<int>(report.context_limit()));
   environment_.target = {device_.generation, report.columns()};
   spdlog::info("serving {} contexts of {}{} at {} on {}", budget,
                device_.simulated ? "a simulated " : "",
@@ -120,8 +136,10 @@ v1::Device Daemon::DescribeDevice() const {
   device.set_name(device_.name);
   device.set_pci_address(device_.pci_address);
   device.set_columns(opened_.columns());
-  device.set_state(StateName(pool_.state()));
-  device.set_diagnosis(std::string(pool_.diagnosis().message()));
+  device.set_state(StateName(monitor_.state()));
+  device.set_diagnosis(pool_.diagnosis().ok()
+                           ? monitor_.Diagnosis()
+                           : std::string(pool_.diagnosis().message()));
   device.set_copies_buffers(opened_.columns() > 0 && !opened_.user_pointers());
   return device;
 }
@@ -130,16 +148,20 @@ v1::DaemonStatus Daemon::DescribeAll(uid_t viewer) const {
   v1::DaemonStatus status;
   status.set_pid(getpid());
   *status.mutable_device() = DescribeDevice();
-  status.mutable_budget()->set_device_limit(device_limit_);
+  v1::Budget& budget = *status.mutable_budget();
+  budget.set_device_limit(opened_.context_limit());
+  budget.set_outsiders(monitor_.OutsiderCount());
+  budget.set_lost(monitor_.lost_slots());
   ReportLedger(arbiter_, viewer, EventLoop::Now(), status);
   v1::Store& store = *status.mutable_store();
-  store.set_artifacts(store_.count());
-  store.set_bytes(store_.bytes());
-  store.set_limit_bytes(store_.max_bytes());
+  const ArtifactStore::Usage usage = store_.UsageOf(viewer);
+  store.set_artifacts(usage.count);
+  store.set_bytes(usage.bytes);
+  store.set_limit_bytes(store_.max_user_bytes());
   v1::Counters& counters = *status.mutable_counters();
   counters.set_jobs_completed(environment_.jobs_completed);
   counters.set_jobs_failed(environment_.jobs_failed);
-  counters.set_artifacts_received(store_.received());
+  counters.set_artifacts_received(usage.received);
   status.set_connections(connections_.size());
   return status;
 }

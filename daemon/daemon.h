@@ -15,6 +15,7 @@
 #include "daemon/jobs/artifact_store.h"
 #include "daemon/jobs/session.h"
 #include "daemon/loop/event_loop.h"
+#include "daemon/monitor/monitor.h"
 #include "daemon/options.h"
 #include "daemon/pool/worker_pool.h"
 #include "daemon/server/buffer_service.h"
@@ -54,11 +55,11 @@ class Daemon {
   const Device device_;
   // Empty until the device is open.
   wire::Opened opened_;
-  int device_limit_;
 
   // Each part uses only those above it.
   Arbiter arbiter_;
   WorkerPool pool_;
+  Monitor monitor_;
   Domains domains_;
   ArtifactStore store_;
   SessionEnvironment environment_;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <variant>
 
+#include "absl/strings/numbers.h"
 #include "daemon/options.h"
 #include "daemon/process.h"
 #include "daemon/serve.h"
@@ -25,8 +26,10 @@ void StartLog(const npud::Options& options) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc == 2 && std::string_view(argv[0]) == npud::wire::kWorkerName) {
-    npud::worker::Main(argv[1]);
+  if (uint32_t limit = 0;
+      argc == 3 && std::string_view(argv[0]) == npud::wire::kWorkerName &&
+      absl::SimpleAtoi(argv[2], &limit)) {
+    npud::worker::Main(argv[1], limit);
   }
   auto parsed = npud::ParseOptions(argc, argv);
   if (const int* code = std::get_if<int>(&parsed)) return *code;

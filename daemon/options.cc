@@ -1,5 +1,6 @@
 #include "daemon/options.h"
 
+#include <grp.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -7,6 +8,7 @@
 #include <iostream>
 #include <string_view>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/endpoints.h"
 #include "common/base/exit_code.h"
@@ -39,15 +41,33 @@ void AddSize(CLI::App& app, const std::string& name, uint64_t& value,
       ->default_str(FormatBytes(value));
 }
 
+void AddGroup(CLI::App& app, const std::string& name,
+              std::optional<gid_t>& value, const std::string& help) {
+  const auto parse = [&value, name](const std::string& text) {
+    if (const group* entry = getgrnam(text.c_str())) {
+      value = entry->gr_gid;
+    } else if (!absl::SimpleAtoi(text, &value.emplace())) {
+      throw CLI::ValidationError(name, "there is no group " + Quoted(text) +
+                                           "; create it with groupadd");
+    }
+  };
+  app.add_option_function<std::string>(name, parse, help)->type_name("GROUP");
+}
+
 void AddFlags(CLI::App& app, Options& options) {
   app.add_option(
          "--socket", options.socket,
          absl::StrCat("Where to listen; by default $", kSocketVariable, " or ",
                       kDefaultSocket, ", and with CMD a private path"))
       ->type_name("PATH");
-  app.add_option("--socket-group", options.socket_group,
-                 "The group whose members may connect; by default npud's own")
-      ->type_name("NAME");
+  AddGroup(app, "--socket-group", options.socket_group,
+           "The group whose members may connect; by default npud's own");
+  AddGroup(app, "--admin-group", options.admin_group,
+           "The group whose members, besides root, may drain and resume");
+  app.add_option("--recovery-command", options.recovery_command,
+                 "A shell command that mends a sick NPU, run once npud and "
+                 "gated programs have let go of it")
+      ->type_name("CMD");
   app.add_option("--device", options.device,
                  "The NPU: an index, a PCI address or a /dev/accel node")
       ->type_name("NPU");
@@ -80,8 +100,18 @@ void AddFlags(CLI::App& app, Options& options) {
               "The longest that one context creation keeps others out");
   AddSize(app, "--store-bytes", options.limits.store_bytes,
           "Room for designs and instructions");
-  AddSize(app, "--buffer-bytes", options.limits.buffer_bytes,
-          "The most that one client's buffers may total");
+  AddSize(app, "--user-store-bytes", options.limits.user_store_bytes,
+          "How much of that one user may take");
+  AddSize(app, "--user-buffer-bytes", options.limits.user_buffer_bytes,
+          "The most that one user's buffers may total");
+  app.add_option("--user-connections", options.limits.user_connections,
+                 "The most connections that one user may have")
+      ->check(CLI::Range(1, 1 << 20))
+      ->capture_default_str();
+  app.add_option("--user-jobs", options.limits.user_jobs,
+                 "The most unfinished jobs that one user may have")
+      ->check(CLI::Range(1, 1 << 24))
+      ->capture_default_str();
   app.add_option("--log-level", options.log_level,
                  "By default info, and with CMD warning")
       ->check(CLI::IsMember({"debug", "info", "warning", "error", "off"}));
@@ -92,7 +122,8 @@ void AddFlags(CLI::App& app, Options& options) {
 std::variant<Options, int> ParseOptions(int argc, char** argv) {
   Options options;
   // Workers pin every page of a buffer, so leave the machine half its memory.
-  options.limits.buffer_bytes = sysconf(_SC_PHYS_PAGES) / 2 * getpagesize();
+  options.limits.user_buffer_bytes =
+      sysconf(_SC_PHYS_PAGES) / 2 * getpagesize();
   CLI::App app(
       "Owns an AMD XDNA NPU and shares its hardware contexts between clients.",
       "npud");

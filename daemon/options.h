@@ -1,6 +1,8 @@
 #ifndef NPUD_DAEMON_OPTIONS_H_
 #define NPUD_DAEMON_OPTIONS_H_
 
+#include <sys/types.h>
+
 #include <optional>
 #include <string>
 #include <variant>
@@ -14,7 +16,9 @@ namespace npud {
 struct Options {
   // Empty selects the usual path, or with a command a private one.
   std::string socket;
-  std::string socket_group;
+  std::optional<gid_t> socket_group;
+  std::optional<gid_t> admin_group;
+  std::string recovery_command;
   std::string device;
   std::optional<int> budget;
   // By default 1 on npu1, and 0 (no cap) on npu2.

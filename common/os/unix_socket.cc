@@ -100,7 +100,16 @@ absl::StatusOr<Peer> GetPeer(int socket) {
   if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) {
     return absl::ErrnoToStatus(errno, "cannot identify the peer");
   }
-  return Peer{.uid = credentials.uid, .pid = credentials.pid};
+  Peer peer = {credentials.uid, credentials.pid, {credentials.gid}};
+  // The first call only reports the size.
+  size = 0;
+  getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
+  std::vector<gid_t> others(size / sizeof(gid_t));
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, others.data(), &size) ==
+      0) {
+    peer.groups.insert(peer.groups.end(), others.begin(), others.end());
+  }
+  return peer;
 }
 
 absl::StatusOr<bool> SendPacket(int socket, std::string_view bytes, int fd) {

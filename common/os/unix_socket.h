@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/os/unique_fd.h"
@@ -32,6 +33,8 @@ std::string DaemonSocketPath();
 struct Peer {
   uid_t uid = 0;
   pid_t pid = 0;
+  // The primary group, and then the others.
+  std::vector<gid_t> groups;
 };
 absl::StatusOr<Peer> GetPeer(int socket);
 

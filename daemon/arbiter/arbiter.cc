@@ -7,6 +7,12 @@ Arbiter::Arbiter(EventLoop& loop, const core::Policy& policy)
 
 void Arbiter::SetBudget(int slots) { Event().SetBudget(slots); }
 
+void Arbiter::SetMode(core::Mode mode) { Event().SetMode(mode); }
+
+void Arbiter::SetWithheld(int slots) {
+  Event().SetWithheld(slots, EventLoop::Now());
+}
+
 core::TenantId Arbiter::NewTenant() { return core::TenantId{next_id_++}; }
 
 std::shared_ptr<const core::TenantId> Arbiter::JoinCommand(
@@ -37,6 +43,7 @@ void Arbiter::Advance() {
     handler(*command);
   }
   advance_ = loop_.At(scheduler_.wake_time(), [this] { Advance(); });
+  watcher_->OnSettled();
 }
 
 Holder::Holder(Arbiter& arbiter, Owner owner, Handler handler)
@@ -53,12 +60,24 @@ Holder::~Holder() {
   arbiter_.holders_.erase(id_);
 }
 
-core::TicketId Holder::Request(core::Request request) {
-  const core::TicketId ticket{arbiter_.next_id_++};
-  request.ticket = ticket;
+void Holder::Stamp(core::Request& request) {
+  request.ticket = core::TicketId{arbiter_.next_id_++};
   request.holder = id_;
+  request.user = owner_.uid;
+}
+
+core::TicketId Holder::Request(core::Request request) {
+  Stamp(request);
+  const core::TicketId ticket = request.ticket;
   arbiter_.Event().Submit(std::move(request), EventLoop::Now());
   return ticket;
+}
+
+std::pair<core::TicketId, core::SlotId> Holder::Restore(core::Request request,
+                                                        bool creating) {
+  Stamp(request);
+  return {request.ticket,
+          arbiter_.Event().Restore(request, creating, EventLoop::Now())};
 }
 
 void Holder::Release(core::TicketId ticket) {
@@ -71,8 +90,9 @@ void Holder::Created(core::SlotId slot) {
   arbiter_.Event().Created(slot, EventLoop::Now());
 }
 
-void Holder::Refused(core::SlotId slot, core::Refusal refusal) {
+void Holder::Refused(core::SlotId slot, core::Refusal refusal, int lost_slots) {
   arbiter_.Event().Refused(slot, refusal, EventLoop::Now());
+  arbiter_.watcher_->OnRefusal(lost_slots);
 }
 
 void Holder::Freed(core::SlotId slot) {

@@ -36,8 +36,31 @@ class Arbiter {
  public:
   Arbiter(EventLoop& loop, const core::Policy& policy);
 
-  // Nothing is granted until the budget is set.
+  // core/scheduler.h has the contracts.
   void SetBudget(int slots);
+  void SetMode(core::Mode mode);
+  void SetWithheld(int slots);
+
+  // Whoever looks after the device.
+  class Watcher {
+   public:
+    // The core has carried out all that follows from the latest events.
+    virtual void OnSettled() = 0;
+    // A holder saw the driver refuse a creation for want of room.
+    virtual void OnRefusal(int lost_slots) = 0;
+    // A holder saw the driver fail in a way that no input explains.
+    virtual void OnSuspicion(const std::string& symptom) = 0;
+    // Why the device is sick, while it is.
+    virtual std::string Diagnosis() const = 0;
+    // Contexts that npud did not grant, as last counted.
+    virtual int OutsiderCount() const = 0;
+
+   protected:
+    ~Watcher() = default;
+  };
+  // Must be set before any holder is made, and outlive them all.
+  void set_watcher(Watcher* watcher) { watcher_ = watcher; }
+  Watcher& watcher() const { return *watcher_; }
 
   core::TenantId NewTenant();
   // The tenant that `uid`'s processes with this $NPUD_COMMAND share. It is
@@ -59,6 +82,7 @@ class Arbiter {
 
   EventLoop& loop_;
   core::Scheduler scheduler_;
+  Watcher* watcher_ = nullptr;
   uint64_t next_id_ = 1;
   std::map<core::HolderId, Holder*> holders_;
   std::map<std::pair<uid_t, std::string>, std::weak_ptr<const core::TenantId>>
@@ -78,12 +102,16 @@ class Holder {
   Holder& operator=(const Holder&) = delete;
   ~Holder();
 
-  // Fills in the request's ticket and holder.
+  // Fills in the request's ticket, holder and user.
   core::TicketId Request(core::Request request);
+  // Returns the ticket of a reservation, or the slot of a gated context.
+  std::pair<core::TicketId, core::SlotId> Restore(core::Request request,
+                                                  bool creating = false);
   void Release(core::TicketId ticket);
   void Prepared(core::SlotId slot);
   void Created(core::SlotId slot);
-  void Refused(core::SlotId slot, core::Refusal refusal);
+  // `lost_slots`: how many the driver counts as free but does not grant.
+  void Refused(core::SlotId slot, core::Refusal refusal, int lost_slots = 0);
   void Freed(core::SlotId slot);
   void Discard(core::SlotId slot);
 
@@ -97,6 +125,8 @@ class Holder {
 
  private:
   friend Arbiter;
+
+  void Stamp(core::Request& request);
 
   Arbiter& arbiter_;
   const core::HolderId id_;

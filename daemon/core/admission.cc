@@ -42,6 +42,7 @@ Command GrantLease(State& state, State::Queue::iterator waiter, SlotId slot) {
   const Request& request = waiter->request;
   state.ledger.leases[request.ticket] = {
       .holder = request.holder, .tenant = request.tenant, .slot = slot};
+  ++state.totals.grants;
   const Command command = To(request, Command::Type::kLease, slot);
   state.queue.erase(waiter);
   return command;
@@ -53,10 +54,10 @@ Admission::Admission(State& state, Clock& clock)
       clock_(clock),
       holds_(state, clock),
       committed_(ledger_.CommittedTenants()),
-      free_(state.budget - ledger_.Used()),
-      available_(state.budget - ledger_.Committed()) {
+      free_(state.Capacity() - ledger_.Used()),
+      available_(state.Capacity() - ledger_.Committed()) {
   for (const auto& [id, slot] : ledger_.slots) {
-    evicting_ += slot.state == Slot::State::kEvicting && IsUnreserved(slot);
+    evicting_ += slot.leaving() && IsUnreserved(slot);
   }
   for (const Waiter& waiter : state.queue) {
     upcoming_ += waiter.slot && !waiter.refused() &&
@@ -77,7 +78,10 @@ Admission::Step Admission::Walk() {
 
 Admission::Step Admission::Consider(Position waiter) {
   const Request& request = waiter->request;
-  if (state_.budget == 0) return Waits(*waiter, Wait::kDevice);
+  if (state_.mode == Mode::kPaused || (state_.mode == Mode::kDraining &&
+                                       !committed_.contains(request.tenant))) {
+    return Waits(*waiter, Wait::kDevice);
+  }
   if (const auto denial = Hopeless(request)) {
     return Deny(state_, waiter, *denial, clock_.now());
   }
@@ -140,8 +144,7 @@ Admission::Step Admission::ConsiderSlot(Position waiter) {
     // The tenant's own cached contexts fill its reservation.
     waiter->wait = Wait::kSlot;
     const bool leaving = std::ranges::any_of(ledger_.slots, [&](const auto& s) {
-      return s.second.tenant == tenant &&
-             s.second.state == Slot::State::kEvicting;
+      return s.second.tenant == tenant && s.second.leaving();
     });
     if (leaving) return {};
     return Reclaim(1,
@@ -219,7 +222,8 @@ Admission::Step Admission::MakeRoom(Waiter& waiter, int needed) {
 // Evicts an idle context, or else asks for `count` busy ones.
 Admission::Step Admission::Reclaim(int count, SlotFilter filter) {
   if (const auto idle = IdleVictim(ledger_, filter)) {
-    return Evict(state_, *idle);
+    ledger_.slots.at(*idle).doomed = true;
+    return Changed();
   }
   for (; count > 0; --count) {
     const auto busy = BusyVictim(ledger_, [&](SlotId id, const Slot& slot) {
@@ -236,19 +240,9 @@ Admission::Step Admission::Reclaim(int count, SlotFilter filter) {
 Admission::Step Admission::GrantSlot(Position waiter) {
   const Request& request = waiter->request;
   const bool gated = request.kind == Kind::kGated;
-  const SlotId id{state_.next_slot++};
-  ledger_.slots[id] = {
-      .holder = request.holder,
-      .tenant = request.tenant,
-      .kind = request.kind,
-      .key = request.key,
-      .columns = request.columns,
-      .state = gated ? Slot::State::kPrepared : Slot::State::kPreparing,
-      .since = clock_.now(),
-      .last_used = clock_.now()};
-  if (request.kind != Kind::kCached) {
-    state_.last_active[request.holder] = clock_.now();
-  }
+  const SlotId id = state_.AddSlot(
+      request, gated ? Slot::State::kPrepared : Slot::State::kPreparing,
+      clock_.now());
   waiter->slot = id;
   waiter->wait = Wait::kTurn;
   return gated ? Changed() : To(request, Command::Type::kPrepare, id);
@@ -256,8 +250,7 @@ Admission::Step Admission::GrantSlot(Position waiter) {
 
 Admission::Step Admission::GrantReservation(Position waiter) {
   const Request& request = waiter->request;
-  ledger_.reservations[request.ticket] = request;
-  state_.last_active[request.holder] = clock_.now();
+  state_.AddReservation(request, clock_.now());
   const Command command = To(request, Command::Type::kReserved);
   state_.queue.erase(waiter);
   return command;

@@ -1,5 +1,8 @@
 #include "daemon/core/eviction.h"
 
+#include <algorithm>
+#include <set>
+
 namespace npud::core {
 namespace {
 
@@ -18,6 +21,33 @@ std::optional<SlotId> Earliest(const Ledger& ledger, SlotFilter filter,
   return victim;
 }
 
+// Whether any of the holder's contexts is in use or being created.
+bool IsBusy(const Ledger& ledger, HolderId holder) {
+  return std::ranges::any_of(ledger.slots, [&](const auto& entry) {
+    const auto& [id, slot] = entry;
+    return slot.holder == holder &&
+           (slot.state == Slot::State::kCreating || ledger.IsLeased(id));
+  });
+}
+
+void Doom(State& state, Clock& clock) {
+  Ledger& ledger = state.ledger;
+  const bool draining = state.mode == Mode::kDraining;
+  const std::set<TenantId> spared =
+      draining ? ledger.CommittedTenants() : std::set<TenantId>();
+  for (auto& [id, slot] : ledger.slots) {
+    if (slot.kind == Kind::kGated || slot.state != Slot::State::kLive) continue;
+    slot.doomed |= state.mode == Mode::kSick ||
+                   (draining && !spared.contains(slot.tenant)) ||
+                   (slot.kind == Kind::kCached && !ledger.IsLeased(id) &&
+                    clock.Reached(slot.last_used + state.policy.idle_timeout));
+  }
+  for (auto& [id, slot] : ledger.slots) {
+    slot.doomed |=
+        slot.state == Slot::State::kLive && MustEvictFirst(state, slot.holder);
+  }
+}
+
 }  // namespace
 
 std::optional<SlotId> IdleVictim(const Ledger& ledger, SlotFilter filter) {
@@ -28,12 +58,33 @@ std::optional<SlotId> BusyVictim(const Ledger& ledger, SlotFilter filter) {
   return Earliest(ledger, filter, /*leased=*/true, &Slot::since);
 }
 
-Command Evict(State& state, SlotId id) {
-  Slot& slot = state.ledger.slots.at(id);
-  if (slot.state == Slot::State::kLive) ++state.totals.contexts_evicted;
-  slot.state = Slot::State::kEvicting;
-  slot.doomed = true;
-  return {.type = Command::Type::kEvict, .holder = slot.holder, .slot = id};
+std::optional<Command> Retire(State& state, Clock& clock) {
+  Doom(state, clock);
+  Ledger& ledger = state.ledger;
+  for (auto& [id, slot] : ledger.slots) {
+    const bool live = slot.state == Slot::State::kLive;
+    if (!slot.doomed || (!live && slot.state != Slot::State::kPrepared) ||
+        ledger.IsLeased(id) || state.WaiterOf(id) != state.queue.end() ||
+        (live && state.policy.evict_together && IsBusy(ledger, slot.holder))) {
+      continue;
+    }
+    state.totals.contexts_evicted += live ? 1 : 0;
+    slot.state = Slot::State::kEvicting;
+    return Command{
+        .type = Command::Type::kEvict, .holder = slot.holder, .slot = id};
+  }
+  return RevokeOne(ledger, [&](const Lease& lease) {
+    return ledger.slots.at(lease.slot).doomed;
+  });
+}
+
+bool MustEvictFirst(const State& state, HolderId holder) {
+  return state.policy.evict_together &&
+         std::ranges::any_of(state.ledger.slots, [=](const auto& entry) {
+           const Slot& slot = entry.second;
+           return slot.holder == holder && slot.doomed &&
+                  slot.state == Slot::State::kLive;
+         });
 }
 
 std::optional<Command> RevokeOne(Ledger& ledger,

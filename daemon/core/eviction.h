@@ -20,8 +20,12 @@ std::optional<SlotId> IdleVictim(const Ledger& ledger, SlotFilter filter);
 // Of the cached contexts that pass `filter`, the oldest that is in use.
 std::optional<SlotId> BusyVictim(const Ledger& ledger, SlotFilter filter);
 
-// Records that `slot` is being evicted, and returns the command for that.
-Command Evict(State& state, SlotId slot);
+// The next step in getting rid of the contexts that are doomed, have long been
+// idle, or may not stay in the device's present mode.
+std::optional<Command> Retire(State& state, Clock& clock);
+
+// Whether a context created now would be broken by an eviction yet to come.
+bool MustEvictFirst(const State& state, HolderId holder);
 
 // Revokes the first lease that passes `filter` and is not yet revoked.
 std::optional<Command> RevokeOne(Ledger& ledger,

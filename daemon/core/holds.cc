@@ -93,7 +93,10 @@ std::optional<TicketId> Holds::FindStalled() {
   if (blocked.empty()) return std::nullopt;
 
   // With an idle holder or an outsider about, the deadlock is only likely.
-  bool certain = largest != nullptr && !largest->slot;
+  if (!clock_.Reached(state_.withheld_since + state_.policy.stall_time)) {
+    return std::nullopt;
+  }
+  bool certain = largest != nullptr && !largest->slot && state_.withheld == 0;
   for (const auto& [holder, hold] : holds_) {
     if (blocked.contains(holder)) continue;
     if (hold.waiting || !IsIdle(holder)) return std::nullopt;

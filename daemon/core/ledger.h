@@ -1,5 +1,5 @@
-// Who has which slot. Invariant: slots plus unused reservations never pass the
-// budget, and a slot stays in the ledger until its context is destroyed.
+// Who has which slot. A slot stays in the ledger until its context is
+// destroyed.
 
 #ifndef NPUD_DAEMON_CORE_LEDGER_H_
 #define NPUD_DAEMON_CORE_LEDGER_H_
@@ -24,6 +24,9 @@ struct Slot {
   bool firm() const {
     return kind == Kind::kGated || (kind == Kind::kPinned && !doomed);
   }
+
+  // Whether it will be free without anybody's asking again.
+  bool leaving() const { return doomed && state >= State::kLive; }
 
   HolderId holder{};
   TenantId tenant{};

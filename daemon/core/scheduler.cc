@@ -7,6 +7,7 @@
 
 #include "daemon/core/admission.h"
 #include "daemon/core/eviction.h"
+#include "daemon/core/fairness.h"
 #include "daemon/core/holds.h"
 
 namespace npud::core {
@@ -47,11 +48,12 @@ std::optional<Command> PassTurn(State& state, Clock& clock) {
                    .holder = state.ledger.slots.at(id).holder,
                    .slot = id};
   }
+  if (state.mode == Mode::kPaused) return std::nullopt;
   for (const Waiter& waiter : state.queue) {
     if (!waiter.slot) continue;
     Slot& slot = state.ledger.slots.at(*waiter.slot);
     if (slot.state != Slot::State::kPrepared ||
-        !clock.Reached(waiter.retry_at)) {
+        MustEvictFirst(state, slot.holder) || !clock.Reached(waiter.retry_at)) {
       continue;
     }
     slot.state = Slot::State::kCreating;
@@ -64,24 +66,31 @@ std::optional<Command> PassTurn(State& state, Clock& clock) {
   return std::nullopt;
 }
 
-// Evicts the contexts that are doomed or have long been idle.
-std::optional<Command> Retire(State& state, Clock& clock) {
-  Ledger& ledger = state.ledger;
-  for (const auto& [id, slot] : ledger.slots) {
-    const bool at_rest = slot.state == Slot::State::kLive ||
-                         slot.state == Slot::State::kPrepared;
-    if (slot.doomed && at_rest && !ledger.IsLeased(id) &&
-        state.WaiterOf(id) == state.queue.end()) {
-      return Evict(state, id);
+// A gated slot that the driver refused goes back if outsiders turn out to have
+// its room, so that the rules for holders apply to the smaller budget.
+bool RetractRefusedSlot(State& state) {
+  if (state.ledger.Committed() <= state.Capacity()) return false;
+  for (auto it = state.queue.rbegin(); it != state.queue.rend(); ++it) {
+    if (it->request.kind == Kind::kGated && it->slot && it->refused() &&
+        state.ledger.slots.at(*it->slot).state == Slot::State::kPrepared) {
+      state.ledger.slots.erase(*std::exchange(it->slot, std::nullopt));
+      it->refused_since = absl::InfiniteFuture();
+      return true;
     }
   }
-  const auto stale = IdleVictim(ledger, [&](SlotId, const Slot& slot) {
-    return clock.Reached(slot.last_used + state.policy.idle_timeout);
-  });
-  if (stale) return Evict(state, *stale);
-  return RevokeOne(ledger, [&](const Lease& lease) {
-    return ledger.slots.at(lease.slot).doomed;
-  });
+  return false;
+}
+
+std::optional<Command> DenyForSickness(State& state, absl::Time now) {
+  if (state.mode != Mode::kSick || state.queue.empty()) return std::nullopt;
+  // One whose creation is under way hears from the driver instead.
+  for (auto it = state.queue.begin(); it != state.queue.end(); ++it) {
+    if (!it->slot ||
+        state.ledger.slots.at(*it->slot).state < Slot::State::kCreating) {
+      return Deny(state, it, Denial::kSick, now);
+    }
+  }
+  return std::nullopt;
 }
 
 // Comes last, so that what can be served at once is, whatever its deadline.
@@ -93,6 +102,7 @@ std::optional<Command> GiveUp(State& state, Clock& clock) {
       return Deny(state, it, Denial::kDeadline, clock.now());
     }
   }
+  if (state.mode == Mode::kPaused) return std::nullopt;
   const std::optional<TicketId> stalled = Holds(state, clock).FindStalled();
   if (!stalled) return std::nullopt;
   return Deny(state, FindTicket(state.queue, *stalled), Denial::kStalled,
@@ -103,7 +113,9 @@ std::optional<Command> Decide(State& state, Clock& clock) {
   while (true) {
     if (auto command = LeaseNewContext(state)) return command;
     UpdateActiveTenants(state, clock.now());
+    if (auto command = DenyForSickness(state, clock.now())) return command;
     if (auto command = Retire(state, clock)) return command;
+    if (RetractRefusedSlot(state)) continue;
     if (auto command = PassTurn(state, clock)) return command;
     const Admission::Step step = Admission(state, clock).Walk();
     if (step.command) return step.command;
@@ -113,15 +125,26 @@ std::optional<Command> Decide(State& state, Clock& clock) {
 
 }  // namespace
 
+void Scheduler::SetWithheld(int slots, absl::Time now) {
+  if (slots == state_.withheld) return;
+  state_.withheld = slots;
+  state_.withheld_since = now;
+}
+
+SlotId Scheduler::Restore(const Request& request, bool creating,
+                          absl::Time now) {
+  if (request.kind == Kind::kReservation) {
+    state_.AddReservation(request, now);
+    return {};
+  }
+  const SlotId id = state_.AddSlot(
+      request, creating ? Slot::State::kCreating : Slot::State::kLive, now);
+  if (creating) state_.turn = {id, now + policy().turn_timeout};
+  return id;
+}
+
 void Scheduler::Submit(Request request, absl::Time now) {
-  // Priority moves the arrival time, so every waiter reaches the front.
-  const auto rank = [this](const Waiter& waiter) {
-    return waiter.since - waiter.request.priority * policy().priority_step;
-  };
-  Waiter waiter = {.request = std::move(request), .since = now};
-  const auto behind = std::ranges::find_if(
-      state_.queue, [&](const Waiter& w) { return rank(w) > rank(waiter); });
-  state_.queue.insert(behind, std::move(waiter));
+  Enqueue(state_, {.request = std::move(request), .since = now});
 }
 
 void Scheduler::Release(TicketId ticket, absl::Time now) {
@@ -190,7 +213,7 @@ void Scheduler::MakeRoomAfterRefusal(const Slot& refused, Refusal refusal) {
   }
   // A context that is on its way out will make the room.
   for (const auto& [id, slot] : ledger.slots) {
-    if (slot.doomed && slot.state >= Slot::State::kLive) return;
+    if (slot.leaving()) return;
   }
   const auto any = [](SlotId, const Slot&) { return true; };
   std::optional<SlotId> victim = IdleVictim(ledger, any);

@@ -5,12 +5,12 @@
 // so a command is never stale when it is carried out.
 //
 // It keeps these true:
-//  - Slots and reservations never pass the budget.
+//  - No grant passes the budget, less what outsiders have.
 //  - One creation at a time, unless a turn expired.
 //  - A context with a lease is never evicted.
-//  - Requests are served in order, except that a lease on a resident context
-//    need not wait for slots, and a tenant that holds what cannot be revoked
-//    passes those who wait for it.
+//  - Requests are served in the order of fairness.h, except that a lease on a
+//    resident context need not wait for slots, and a tenant that holds what
+//    cannot be revoked passes those who wait for it.
 
 #ifndef NPUD_DAEMON_CORE_SCHEDULER_H_
 #define NPUD_DAEMON_CORE_SCHEDULER_H_
@@ -31,8 +31,15 @@ class Scheduler {
 
   // Events. Those that name a ticket or slot that has ended are ignored.
 
-  // Nothing is granted while the budget is 0, as it is at first.
   void SetBudget(int slots) { state_.budget = slots; }
+  // It starts as kPaused.
+  void SetMode(Mode mode) { state_.mode = mode; }
+  // How much of the budget outsiders have taken.
+  void SetWithheld(int slots, absl::Time now);
+  // Takes over what an earlier npud granted, whether or not there is room: a
+  // reservation, or a gated context, whose slot it returns. If `creating`, the
+  // holder has the turn and answers as for kCreate. For use before kServing.
+  SlotId Restore(const Request& request, bool creating, absl::Time now);
   void Submit(Request request, absl::Time now);
   // Ends a lease or a reservation, or withdraws a request. A slot that the
   // holder was told of stays charged until it is answered for.
@@ -56,7 +63,10 @@ class Scheduler {
   absl::Time wake_time() const { return wake_time_; }
 
   const Policy& policy() const { return state_.policy; }
+  Mode mode() const { return state_.mode; }
   int budget() const { return state_.budget; }
+  int withheld() const { return state_.withheld; }
+  bool creating() const { return state_.turn.has_value(); }
   const Ledger& ledger() const { return state_.ledger; }
   // In the order of service.
   const std::list<Waiter>& queue() const { return state_.queue; }

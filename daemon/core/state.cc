@@ -2,6 +2,27 @@
 
 namespace npud::core {
 
+SlotId State::AddSlot(const Request& request, Slot::State state,
+                      absl::Time now) {
+  const SlotId id{next_slot++};
+  ledger.slots[id] = {.holder = request.holder,
+                      .tenant = request.tenant,
+                      .kind = request.kind,
+                      .key = request.key,
+                      .columns = request.columns,
+                      .state = state,
+                      .since = now,
+                      .last_used = now};
+  if (request.kind != Kind::kCached) last_active[request.holder] = now;
+  if (request.kind == Kind::kGated) ++totals.grants;
+  return id;
+}
+
+void State::AddReservation(const Request& request, absl::Time now) {
+  ledger.reservations[request.ticket] = request;
+  last_active[request.holder] = now;
+}
+
 State::Queue::iterator State::WaiterOf(SlotId slot) {
   return std::ranges::find(queue, std::optional(slot), &Waiter::slot);
 }

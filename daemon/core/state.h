@@ -31,6 +31,8 @@ struct Waiter {
 struct Totals {
   uint64_t contexts_created = 0;
   uint64_t contexts_evicted = 0;
+  // Leases and gated slots: each is a chance for someone to use the device.
+  uint64_t grants = 0;
 };
 
 struct State {
@@ -41,6 +43,10 @@ struct State {
     absl::Time expires;
   };
 
+  // Each charges what `request` asks for.
+  SlotId AddSlot(const Request& request, Slot::State state, absl::Time now);
+  void AddReservation(const Request& request, absl::Time now);
+
   // The waiter that `slot` was granted to, or the queue's end.
   Queue::iterator WaiterOf(SlotId slot);
   // Takes a waiter out of the queue, with its slot unless the holder has yet to
@@ -49,8 +55,15 @@ struct State {
   // Takes a slot out of the ledger, with its leases, its turn and its waiter.
   void Erase(SlotId slot, absl::Time now);
 
+  // What can be handed out now. The ledger may hold more, until that is freed.
+  int Capacity() const { return budget - withheld; }
+
   Policy policy;
+  Mode mode = Mode::kPaused;
   int budget = 0;
+  // The part of the budget that outsiders have, and when that last changed.
+  int withheld = 0;
+  absl::Time withheld_since = absl::InfinitePast();
   Ledger ledger;
   Queue queue;
   std::optional<Turn> turn;

@@ -36,6 +36,19 @@ struct Policy {
   absl::Duration idle_timeout = absl::Seconds(60);
   // One step of priority is worth this much waiting.
   absl::Duration priority_step = absl::Seconds(5);
+  // Destroying one of a worker's contexts breaks its others, as on npu1, so
+  // they are evicted together.
+  bool evict_together = false;
+};
+
+// What the device's health allows.
+enum class Mode {
+  kPaused,  // Nothing is granted, and nobody gets the turn.
+  kServing,
+  // Cached and pinned contexts are evicted. Only tenants that hold what cannot
+  // be revoked are served, so that they can finish.
+  kDraining,
+  kSick,  // Those contexts are evicted, and every request is denied.
 };
 
 enum class Kind {
@@ -49,6 +62,7 @@ struct Request {
   TicketId ticket{};
   HolderId holder{};
   TenantId tenant{};
+  uint32_t user = 0;
   Kind kind = Kind::kCached;
   // Leases: a holder's requests with equal keys share a context.
   std::string key;
@@ -72,6 +86,7 @@ enum class Denial {
   kOverBudget,   // A reservation of more than there is.
   kTooManyPins,  // Pins must leave guaranteed_holds slots.
   kNotLoaded,    // may_create was false.
+  kSick,
 };
 
 // What a queued request waits for.

@@ -119,9 +119,15 @@ void ContextHost::OnMessage(const FromWorker& untrusted) {
   observer_.OnLoadTime(id, EventLoop::Now() - slot.asked);
   if (untrusted.has_prepared()) return holder_.Prepared(id);
   if (outcome.refusal() == wire::SlotOutcome::NONE) return holder_.Created(id);
-  holder_.Refused(id, outcome.refusal() == wire::SlotOutcome::COLUMNS
-                          ? core::Refusal::kColumns
-                          : core::Refusal::kFull);
+  if (outcome.refusal() == wire::SlotOutcome::DEVICE_GONE) {
+    observer_.OnSuspicion("the device has gone from under a worker");
+    return Kill("its device is gone");
+  }
+  holder_.Refused(id,
+                  outcome.refusal() == wire::SlotOutcome::COLUMNS
+                      ? core::Refusal::kColumns
+                      : core::Refusal::kFull,
+                  static_cast<int>(outcome.lost_slots()));
 }
 
 void ContextHost::OnExit(Exit exit) {

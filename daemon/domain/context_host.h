@@ -34,6 +34,7 @@ class ContextHost {
     // Every slot is freed. The worker was loading those in `suspects`.
     virtual void OnWorkerDied(Exit exit,
                               const std::vector<core::SlotId>& suspects) = 0;
+    virtual void OnSuspicion(const std::string& symptom) = 0;
     virtual void OnEmpty() = 0;
 
    protected:

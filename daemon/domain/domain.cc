@@ -17,20 +17,6 @@ using Type = core::Command::Type;
 constexpr absl::Duration kClaimTimeout = absl::Seconds(60);
 constexpr int kMaxRestarts = 3;
 
-absl::Status DenialError(core::Denial denial, const Task& task,
-                         const core::Scheduler& scheduler) {
-  if (denial == core::Denial::kNotLoaded) return task.if_not_loaded;
-  if (denial != core::Denial::kTooManyPins) {
-    return QueueDeadlineError(task.submitted, task.request.deadline);
-  }
-  const int headroom = scheduler.policy().guaranteed_holds;
-  return absl::ResourceExhaustedError(
-      absl::StrCat("too many pinned contexts: all clients together may pin ",
-                   std::max(0, scheduler.budget() - headroom),
-                   ", the budget of ", scheduler.budget(), " less ", headroom,
-                   "; release a pinned kernel, or load this one unpinned"));
-}
-
 bool IsCrash(Exit exit) {
   return exit.signal == SIGSEGV || exit.signal == SIGABRT ||
          exit.signal == SIGBUS || exit.signal == SIGFPE ||
@@ -42,7 +28,7 @@ bool IsCrash(Exit exit) {
 Domain::Domain(EventLoop& loop, Arbiter& arbiter, WorkerPool& pool, Owner owner,
                std::function<void()> on_empty)
     : loop_(loop),
-      scheduler_(arbiter.scheduler()),
+      arbiter_(arbiter),
       on_empty_(std::move(on_empty)),
       holder_(arbiter, std::move(owner),
               [this](const core::Command& command) { OnCommand(command); }),
@@ -118,13 +104,23 @@ void Domain::OnCommand(const core::Command& command) {
     // The task still runs, so that every lease gets something done.
     entry.lease.revoked = true;
   } else {
-    Finish(id, DenialError(command.denial, entry.task, scheduler_));
+    Finish(id, DenialError(command.denial, entry.task, arbiter_));
   }
 }
 
 void Domain::OnLoadFailed(core::SlotId slot, const absl::Status& cause) {
   const TaskId id = FindTask([=](const Lease& l) { return l.slot == slot; });
-  if (id != 0) Finish(id, cause);
+  // Whether the device or the job is at fault, a probe will tell.
+  if (absl::IsInternal(cause)) OnSuspicion(std::string(cause.message()));
+  if (id == 0) return;
+  if (absl::IsInternal(cause) && ++entries_.at(id).restarts <= kMaxRestarts) {
+    return Requeue(id);
+  }
+  Finish(id, cause);
+}
+
+void Domain::OnSuspicion(const std::string& symptom) {
+  arbiter_.watcher().OnSuspicion(symptom);
 }
 
 void Domain::OnLoadTime(core::SlotId slot, absl::Duration time) {
@@ -147,7 +143,9 @@ void Domain::Dispatch() {
   const TaskId id = ready_.front();
   ready_.pop_front();
   Entry& entry = entries_.at(id);
-  running_ = {.id = id, .sent = EventLoop::Now()};
+  running_ = {
+      .id = id, .sent = EventLoop::Now(), .solitude = Solitude(arbiter_)};
+  if (entry.task.on_dispatch) entry.task.on_dispatch();
   entry.timer =
       loop_.After(kClaimTimeout, [this] { host_.Kill("it is silent"); });
   for (const auto& blob : entry.task.blobs) host_.worker()->Attach(*blob);
@@ -185,6 +183,8 @@ void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
     });
   } else if (untrusted.finished().stuck()) {
     EndByKilling(v1::RUN_STATE_ERROR, untrusted.finished().detail());
+    running_->verdict->set_driver_errno(untrusted.finished().driver_errno());
+    OnSuspicion(untrusted.finished().detail());
   } else if (!running_->verdict) {
     Complete(untrusted.finished());
   }
@@ -214,9 +214,8 @@ void Domain::Complete(const wire::Finished& untrusted) {
       if (entries_.at(id).lease.slot == entry.lease.slot) Requeue(id);
     }
   }
-  v1::JobResult result;
-  result.set_state(untrusted.state());
-  result.set_detail(Printable(untrusted.detail()));
+  v1::JobResult result =
+      Interpret(untrusted, running.solitude.Lasted(arbiter_));
   result.set_context(entry.created_context ? v1::CONTEXT_USE_CREATED
                                            : v1::CONTEXT_USE_REUSED);
   v1::Timing& timing = *result.mutable_timing() = untrusted.timing();
@@ -226,8 +225,7 @@ void Domain::Complete(const wire::Finished& untrusted) {
       running.sent - entry.task.submitted - entry.load_time));
   if (entry.restarts > 0) {
     result.add_warnings(
-        "a worker died before this job started, so npud gave "
-        "the job to a new one");
+        "npud retried after a fault that came before this job started");
   }
   Finish(running.id, std::move(result));
 }

@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "daemon/arbiter/arbiter.h"
 #include "daemon/domain/context_host.h"
+#include "daemon/domain/outcome.h"
 #include "daemon/domain/task.h"
 #include "daemon/loop/event_loop.h"
 #include "daemon/pool/worker_pool.h"
@@ -70,6 +71,7 @@ class Domain : private ContextHost::Observer {
     TaskId id = 0;
     absl::Time sent;
     bool claimed = false;
+    Solitude solitude;
     // Its outcome, if npud is killing the worker to end it.
     std::optional<wire::Finished> verdict;
   };
@@ -80,6 +82,7 @@ class Domain : private ContextHost::Observer {
   void OnRunMessage(const wire::FromWorker& untrusted) override;
   void OnWorkerDied(Exit exit,
                     const std::vector<core::SlotId>& suspects) override;
+  void OnSuspicion(const std::string& symptom) override;
   void OnEmpty() override { on_empty_(); }
 
   // The task whose lease matches, or 0.
@@ -92,7 +95,7 @@ class Domain : private ContextHost::Observer {
   void Finish(TaskId id, absl::StatusOr<v1::JobResult> result);
 
   EventLoop& loop_;
-  const core::Scheduler& scheduler_;
+  const Arbiter& arbiter_;
   const std::function<void()> on_empty_;
   Holder holder_;
   ContextHost host_;

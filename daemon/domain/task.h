@@ -36,6 +36,8 @@ struct Task {
   absl::Duration run_timeout;
   absl::Time submitted;
 
+  // Called before it can start, if set.
+  std::function<void()> on_dispatch;
   // Gets an error if the task did not run. Otherwise the result has the state,
   // the timing, and CREATED or REUSED.
   std::function<void(absl::StatusOr<v1::JobResult>)> done;

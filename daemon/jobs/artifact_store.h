@@ -12,6 +12,7 @@
 #include <tuple>
 
 #include "daemon/jobs/artifact.h"
+#include "daemon/jobs/limits.h"
 
 namespace npud {
 
@@ -20,19 +21,23 @@ namespace npud {
 // first, when room is needed.
 class ArtifactStore {
  public:
-  ArtifactStore(uint64_t max_bytes, size_t max_count)
-      : max_bytes_(max_bytes), max_count_(max_count) {}
+  // One user's part.
+  struct Usage {
+    size_t count = 0;
+    uint64_t bytes = 0;
+    // How many have ever been stored.
+    uint64_t received = 0;
+  };
+
+  explicit ArtifactStore(const Limits& limits);
 
   // The stored artifact, or else the uploaded one, which is then stored. Null
   // if there is neither.
   Uploads::Result Get(uid_t uid, ArtifactRole role, const std::string& sha256,
                       const Uploads& uploads);
 
-  size_t count() const { return index_.size(); }
-  uint64_t bytes() const { return bytes_; }
-  uint64_t max_bytes() const { return max_bytes_; }
-  // How many have ever been stored.
-  uint64_t received() const { return received_; }
+  Usage UsageOf(uid_t uid) const;
+  uint64_t max_user_bytes() const { return max_user_bytes_; }
 
  private:
   using Key = std::tuple<uid_t, ArtifactRole, std::string>;
@@ -41,12 +46,14 @@ class ArtifactStore {
     std::shared_ptr<const Artifact> artifact;
   };
 
-  bool MakeRoom(uint64_t bytes);
+  bool MakeRoom(uid_t uid, uint64_t bytes);
 
   const uint64_t max_bytes_;
+  const uint64_t max_user_bytes_;
+  // Each takes a descriptor. One user may have three quarters of these.
   const size_t max_count_;
   uint64_t bytes_ = 0;
-  uint64_t received_ = 0;
+  std::map<uid_t, Usage> users_;
   // Least recently used first.
   std::list<Entry> entries_;
   std::map<Key, std::list<Entry>::iterator> index_;

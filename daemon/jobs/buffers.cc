@@ -34,20 +34,20 @@ absl::StatusOr<std::shared_ptr<Blob>> Buffers::MakeInline(std::string_view data,
 
 absl::StatusOr<std::shared_ptr<Blob>> Buffers::Charge(UniqueFd fd,
                                                       uint64_t size) {
-  const Quota::Charge bytes = bytes_.Take(size);
+  const Quota::Charge bytes = quotas_.buffer_bytes.Take(size);
   if (bytes == nullptr) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("a buffer of ", FormatBytes(size),
-                     " beside this client's ", FormatBytes(bytes_.used()),
-                     " passes the limit of ", FormatBytes(bytes_.limit()),
-                     "; free some, or raise npud's --buffer-bytes"));
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "a buffer of ", FormatBytes(size), " beside this user's ",
+        FormatBytes(quotas_.buffer_bytes.used()), " passes the limit of ",
+        FormatBytes(quotas_.buffer_bytes.limit()),
+        "; free some, or raise npud's --user-buffer-bytes"));
   }
-  const Quota::Charge own = descriptors_.Take(1);
-  const Quota::Charge shared = all_descriptors_.Take(1);
+  const Quota::Charge own = quotas_.buffers.Take(1);
+  const Quota::Charge shared = quotas_.all_buffers.Take(1);
   if (own == nullptr || shared == nullptr) {
     return absl::ResourceExhaustedError(absl::StrCat(
-        "npud has no descriptor for another buffer beside this client's ",
-        descriptors_.used() - (own ? 1 : 0),
+        "npud has no descriptor for another buffer beside this user's ",
+        quotas_.buffers.used() - (own ? 1 : 0),
         "; free some, use sub-buffers, or raise npud's limit on open files"));
   }
   return std::shared_ptr<Blob>(

@@ -4,12 +4,11 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
-#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "common/os/unique_fd.h"
-#include "daemon/jobs/quota.h"
+#include "daemon/jobs/users.h"
 #include "daemon/pool/blob.h"
 
 namespace npud {
@@ -18,11 +17,7 @@ namespace npud {
 // job that uses it has ended.
 class Buffers {
  public:
-  // `all_descriptors` is shared between connections, and none may take it all.
-  Buffers(uint64_t max_bytes, const Quota& all_descriptors)
-      : bytes_(max_bytes),
-        descriptors_(all_descriptors.limit() / 4 * 3),
-        all_descriptors_(all_descriptors) {}
+  explicit Buffers(UserQuotas& quotas) : quotas_(quotas) {}
 
   // Returns the id, which means nothing on another connection.
   absl::StatusOr<uint64_t> Attach(UniqueFd untrusted);
@@ -37,9 +32,7 @@ class Buffers {
  private:
   absl::StatusOr<std::shared_ptr<Blob>> Charge(UniqueFd fd, uint64_t size);
 
-  Quota bytes_;
-  Quota descriptors_;
-  Quota all_descriptors_;
+  UserQuotas& quotas_;
   uint64_t next_id_ = 1;
   absl::flat_hash_map<uint64_t, std::shared_ptr<Blob>> attached_;
 };

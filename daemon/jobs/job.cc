@@ -1,6 +1,9 @@
 #include "daemon/jobs/job.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
 #include <optional>
 #include <utility>
 
@@ -31,6 +34,19 @@ absl::Status CheckShape(const v1::Job& job) {
                      -kMaxPriority, " to ", kMaxPriority));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::function<void()>> Marker(const v1::StartMark& untrusted,
+                                             const Buffers& buffers) {
+  const std::shared_ptr<Blob> blob = buffers.Find(untrusted.buffer());
+  if (blob == nullptr || untrusted.offset() >= blob->size()) {
+    return absl::InvalidArgumentError(
+        "the start mark must be a byte of a buffer that this connection "
+        "attached");
+  }
+  return [blob, offset = static_cast<off_t>(untrusted.offset())] {
+    std::ignore = pwrite(blob->fd()->get(), "\1", 1, offset);
+  };
 }
 
 absl::StatusOr<std::shared_ptr<Kernel>> KernelOf(const v1::Step& step,
@@ -84,6 +100,10 @@ absl::StatusOr<Job> Job::Create(const v1::Job& untrusted,
         "the chain has too many arguments and dirty ranges; split it");
   }
   NPUD_RETURN_IF_ERROR(job.ChooseContext(untrusted));
+  if (untrusted.has_start_mark()) {
+    NPUD_ASSIGN_OR_RETURN(task.on_dispatch,
+                          Marker(untrusted.start_mark(), buffers));
+  }
   return job;
 }
 
@@ -128,8 +148,11 @@ absl::Status Job::ChooseContext(const v1::Job& untrusted) {
   task_.single_use = untrusted.fresh_context();
   task_.request.columns = static_cast<int>(design.columns);
   task_.request.kind = first.pin ? core::Kind::kPinned : core::Kind::kCached;
-  task_.request.key =
-      task_.single_use ? UniqueContextKey(first) : ContextKey(first);
+  task_.request.key = first.design->sha256;
+  if (task_.single_use) {
+    static std::atomic<uint64_t> serial = 0;
+    absl::StrAppend(&task_.request.key, "/", serial++);
+  }
   return absl::OkStatus();
 }
 

@@ -36,6 +36,8 @@ class Job {
   // kernels that they have run.
   absl::StatusOr<v1::JobResult> Conclude(v1::JobResult outcome) const;
 
+  // Null unless its kernels are pinned.
+  const Pin* pin() const { return kernels_.front()->pin.get(); }
   int priority() const { return task_.request.priority; }
   absl::Time submitted() const { return task_.submitted; }
   absl::Time deadline() const { return task_.request.deadline; }

@@ -13,7 +13,7 @@ JobQueue::JobId JobQueue::Add(Job job, Done done) {
   entries_.emplace(id, Entry{std::move(job), std::move(done)});
   Park(id);
   if (current_ && Rank(id) < Rank(current_->id) &&
-      domain_.Cancel(current_->task)) {
+      current_->domain->Cancel(current_->task)) {
     Park(std::exchange(current_, std::nullopt)->id);
   }
   StartNext();
@@ -23,7 +23,7 @@ JobQueue::JobId JobQueue::Add(Job job, Done done) {
 void JobQueue::Cancel(JobId id, const absl::Status& cause) {
   if (!entries_.contains(id)) return;
   if (current_ && current_->id == id) {
-    if (!domain_.Cancel(current_->task)) return;
+    if (!current_->domain->Cancel(current_->task)) return;
     current_.reset();
   }
   End(id, cause);
@@ -65,7 +65,9 @@ void JobQueue::StartNext() {
     queue.End(id, std::move(outcome));
     queue.StartNext();
   };
-  current_ = {id, domain_.Start(std::move(task))};
+  const Pin* pin = entry.job.pin();
+  Domain& domain = pin == nullptr ? domain_ : pin->membership->domain;
+  current_ = {id, &domain, domain.Start(std::move(task))};
 }
 
 void JobQueue::End(JobId id, absl::StatusOr<v1::JobResult> result) {

@@ -26,6 +26,7 @@ class JobQueue {
   using JobId = uint64_t;
   using Done = std::function<void(absl::StatusOr<v1::JobResult>)>;
 
+  // `domain` runs the jobs that are not pinned.
   JobQueue(EventLoop& loop, Domain& domain, core::TenantId tenant)
       : loop_(loop), domain_(domain), tenant_(tenant) {}
   // Every unfinished job gets an error. One that is running goes on unheard.
@@ -50,6 +51,7 @@ class JobQueue {
   // The job that the domain has.
   struct Current {
     JobId id;
+    Domain* domain;
     Domain::TaskId task;
   };
 

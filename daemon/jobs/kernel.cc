@@ -1,6 +1,5 @@
 #include "daemon/jobs/kernel.h"
 
-#include <atomic>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -105,15 +104,6 @@ absl::Status KernelLoader::Check(Kernel& kernel, bool preflight) const {
 
 const formats::Instructions* InstructionsOf(const Kernel& kernel) {
   return kernel.instructions ? &*kernel.instructions->instructions : nullptr;
-}
-
-std::string ContextKey(const Kernel& kernel) {
-  return kernel.pin ? kernel.pin->key : kernel.design->sha256;
-}
-
-std::string UniqueContextKey(const Kernel& kernel) {
-  static std::atomic<uint64_t> next = 0;
-  return absl::StrCat(kernel.design->sha256, "/", next++);
 }
 
 v1::LoadKernelResponse Describe(const Kernel& kernel) {

@@ -11,15 +11,17 @@
 #include "absl/status/statusor.h"
 #include "common/formats/convention.h"
 #include "common/formats/preflight.h"
+#include "daemon/domain/domains.h"
 #include "daemon/jobs/artifact.h"
 #include "daemon/jobs/artifact_store.h"
 #include "proto/npud.pb.h"
 
 namespace npud {
 
-// A context that a connection's pinned kernels of one design share.
+// The context that a connection's pinned kernels of one design share. It has a
+// domain to itself, so that no other context's hang or eviction takes it along.
 struct Pin {
-  std::string key;
+  std::shared_ptr<const Domains::Membership> membership;
   // A job has run in it, so it may have state to lose.
   bool established = false;
 };
@@ -70,12 +72,6 @@ class KernelLoader {
 
 // Null if the kernel has none.
 const formats::Instructions* InstructionsOf(const Kernel& kernel);
-
-// The core's key for the context that the kernel runs in. Every key starts with
-// the design's hash.
-std::string ContextKey(const Kernel& kernel);
-// A key for the kernel's design that nothing else will have.
-std::string UniqueContextKey(const Kernel& kernel);
 
 // All of the response but the id.
 v1::LoadKernelResponse Describe(const Kernel& kernel);

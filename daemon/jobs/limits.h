@@ -14,13 +14,15 @@ inline constexpr size_t kMaxSteps = 256;
 inline constexpr int kMaxPriority = 2;
 inline constexpr uint64_t kMaxInlineBytes = 64 << 20;  // For one job.
 inline constexpr size_t kMaxKernels = 65536;           // For one connection.
-inline constexpr size_t kMaxQueuedJobs = 65536;        // For one connection.
 
 // Those that the operator can set.
 struct Limits {
   uint64_t store_bytes = 1 << 30;
-  // For one connection.
-  uint64_t buffer_bytes = uint64_t{16} << 30;
+  // For all of one user's connections together.
+  uint64_t user_store_bytes = 768 << 20;
+  uint64_t user_buffer_bytes = uint64_t{16} << 30;
+  uint64_t user_connections = 1024;
+  uint64_t user_jobs = 65536;
   // For jobs that set none.
   absl::Duration queue_timeout = absl::Minutes(10);
   absl::Duration run_timeout = absl::Minutes(2);

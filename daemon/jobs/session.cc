@@ -1,7 +1,9 @@
 #include "daemon/jobs/session.h"
 
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -15,10 +17,20 @@ constexpr size_t kMaxNameBytes = 256;
 
 }  // namespace
 
-Session::Session(SessionEnvironment& environment, Peer peer)
+Session::Session(SessionEnvironment& environment, const Peer& peer)
     : environment_(environment),
       owner_{.uid = peer.uid, .pid = peer.pid},
-      buffers_(environment.limits.buffer_bytes, environment.descriptors) {}
+      administrator_(peer.uid == 0 || peer.uid == geteuid() ||
+                     std::ranges::count(peer.groups, environment.admin_group) >
+                         0),
+      quotas_(environment.users.Of(peer.uid)),
+      buffers_(quotas_) {}
+
+absl::Status Session::CheckAdministrator() const {
+  if (administrator_) return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      "only root and members of npud's --admin-group may do this; use sudo");
+}
 
 absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
   if (membership_ != nullptr) {
@@ -73,14 +85,15 @@ absl::StatusOr<v1::LoadKernelResponse> Session::LoadKernel(
 std::shared_ptr<Pin> Session::PinFor(const Kernel& kernel) {
   std::erase_if(pins_,
                 [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<Pin>& known = pins_[kernel.design->sha256];
-  std::shared_ptr<Pin> pin = known.lock();
-  if (pin && (!pin->established || domain().HasContext(pin->key))) return pin;
-  pin.reset(new Pin{UniqueContextKey(kernel)}, [&domain = domain()](Pin* last) {
-    domain.Evict(last->key, [](bool) {});
-    delete last;
-  });
-  known = pin;
+  const std::string& design = kernel.design->sha256;
+  std::shared_ptr<Pin> pin = pins_[design].lock();
+  if (pin == nullptr ||
+      (pin->established && !pin->membership->domain.HasContext(design))) {
+    Owner owner = owner_;
+    owner.share_group.clear();
+    pin = std::make_shared<Pin>(Pin{environment_.domains.Join(owner)});
+    pins_[design] = pin;
+  }
   return pin;
 }
 
@@ -89,15 +102,18 @@ absl::StatusOr<JobQueue::JobId> Session::Submit(const v1::Job& untrusted,
                                                 JobQueue::Done done) {
   NPUD_RETURN_IF_ERROR(draining_);
   domain();
-  if (jobs_->size() >= kMaxQueuedJobs) {
+  // A connection's first job is free, so one client's flood refuses no other.
+  const Quota::Charge charge = quotas_.jobs.Take(1);
+  if (charge == nullptr && !idle()) {
     return absl::ResourceExhaustedError(absl::StrCat(
-        "this client has ", kMaxQueuedJobs, " unfinished jobs; wait for some"));
+        "this user has ", quotas_.jobs.limit(),
+        " unfinished jobs; wait for some, or raise npud's --user-jobs"));
   }
   KernelLoader loader(environment_.store, environment_.target, uid(), uploads);
   NPUD_ASSIGN_OR_RETURN(Job job, Job::Create(untrusted, kernels_, buffers_,
                                              loader, environment_.limits));
   return jobs_->Add(std::move(job),
-                    [this, done = std::move(done)](auto result) {
+                    [this, charge, done = std::move(done)](auto result) {
                       Record(result);
                       if (result.ok())
                         result->set_simulated(environment_.simulated);
@@ -132,7 +148,8 @@ void Session::Evict(uint64_t id,
   }
   const Kernel& kernel = *it->second;
   if (kernel.pin) kernel.pin->established = false;
-  domain().Evict(ContextKey(kernel), std::move(done));
+  (kernel.pin ? kernel.pin->membership->domain : domain())
+      .Evict(kernel.design->sha256, std::move(done));
 }
 
 void Session::Release(const v1::ReleaseRequest& untrusted) {

@@ -17,7 +17,7 @@
 #include "daemon/jobs/buffers.h"
 #include "daemon/jobs/job_queue.h"
 #include "daemon/jobs/limits.h"
-#include "daemon/jobs/quota.h"
+#include "daemon/jobs/users.h"
 #include "proto/npud.pb.h"
 
 namespace npud {
@@ -30,8 +30,9 @@ struct SessionEnvironment {
   ArtifactStore& store;
   const Limits limits;
   const bool simulated;
-  // For buffers; the rest is left for artifacts, workers and connections.
-  Quota descriptors{limits.descriptors / 4 * 3};
+  // Members of this group may administer npud, as may root and its own user.
+  const std::optional<gid_t> admin_group;
+  Users users{limits};
   // Known once the device is open, which is before any session is asked.
   formats::Target target;
   uint64_t jobs_completed = 0;
@@ -42,7 +43,7 @@ struct SessionEnvironment {
 // the contract of each call. Destroying it frees all of it.
 class Session {
  public:
-  Session(SessionEnvironment& environment, Peer peer);
+  Session(SessionEnvironment& environment, const Peer& peer);
 
   absl::Status Hello(const v1::HelloRequest& untrusted);
   absl::StatusOr<v1::LoadKernelResponse> LoadKernel(
@@ -61,6 +62,8 @@ class Session {
   bool idle() const { return !jobs_ || jobs_->size() == 0; }
 
   uid_t uid() const { return owner_.uid; }
+  // OK if this user may drain and resume.
+  absl::Status CheckAdministrator() const;
 
  private:
   // Joins the domain on first use.
@@ -70,10 +73,12 @@ class Session {
 
   SessionEnvironment& environment_;
   Owner owner_;
+  const bool administrator_;
+  UserQuotas& quotas_;
   absl::Status draining_;
   // The `npuctl exec` that it runs under, if any.
   std::shared_ptr<const core::TenantId> command_;
-  // Declared before the pins and jobs, which use the domain as they end.
+  // Declared before the jobs, which use the domain as they end.
   std::shared_ptr<const Domains::Membership> membership_;
   // By the design's hash.
   std::map<std::string, std::weak_ptr<Pin>> pins_;

@@ -17,10 +17,10 @@ constexpr absl::Duration kOpenTimeout = absl::Seconds(30);
 
 }  // namespace
 
-WorkerPool::WorkerPool(EventLoop& loop, std::string pci_address, int spares,
+WorkerPool::WorkerPool(EventLoop& loop, Device device, int spares,
                        StartHandler on_start)
     : loop_(loop),
-      pci_address_(std::move(pci_address)),
+      device_(std::move(device)),
       spares_(spares),
       on_start_(std::move(on_start)) {
   RebalanceSoon();
@@ -36,6 +36,21 @@ WorkerPool::Order WorkerPool::Acquire(Delivery delivery) {
 void WorkerPool::Retire(std::unique_ptr<WorkerProcess> worker) {
   worker->Kill();
   Keep(std::move(worker)).phase = Member::Phase::kRetired;
+}
+
+void WorkerPool::SetOpen(bool open) {
+  if (std::exchange(open_, open) != open || (!open && orders_.empty())) {
+    ReplaceSpares();
+  }
+}
+
+void WorkerPool::ReplaceSpares() {
+  for (auto& [pid, member] : members_) {
+    member.phase = Member::Phase::kRetired;
+    member.process->Kill();
+  }
+  next_try_ = absl::InfinitePast();
+  RebalanceSoon();
 }
 
 void WorkerPool::RebalanceSoon() {
@@ -60,11 +75,11 @@ void WorkerPool::Rebalance() {
     return (*order)(std::move(members_.extract(spare).mapped().process));
   }
   // While opens fail, one probe at a time finds out when they work again.
-  const bool healthy = state_ == State::kReady && failures_ == 0;
+  const bool healthy = !on_start_ && failures_ == 0;
   const int opening = Count(Member::Phase::kOpening);
-  const int wanted = healthy ? spares_ + static_cast<int>(orders_.size()) -
-                                   Count(Member::Phase::kSpare)
-                             : 1;
+  const int missing = (open_ ? spares_ : 0) + static_cast<int>(orders_.size()) -
+                      Count(Member::Phase::kSpare);
+  const int wanted = on_start_ ? 1 : healthy ? missing : std::min(missing, 1);
   if (opening >= wanted) return;
   // A timer, so that commands for running workers go out before the spawn.
   rebalance_ = loop_.At(next_try_, [this] {
@@ -74,8 +89,9 @@ void WorkerPool::Rebalance() {
 }
 
 void WorkerPool::StartOne() {
-  auto worker = WorkerProcess::Start(loop_, pci_address_);
+  auto worker = WorkerProcess::Start(loop_, device_);
   if (!worker.ok()) return OnFailure(worker.status(), /*permanent=*/false);
+  (*worker)->Keep(census_);
   Member& member = Keep(*std::move(worker));
   member.timeout =
       loop_.After(kOpenTimeout, [&member] { member.process->Kill(); });
@@ -98,6 +114,7 @@ WorkerPool::Member& WorkerPool::Keep(std::unique_ptr<WorkerProcess> worker) {
                 /*permanent=*/false);
     }
     RebalanceSoon();
+    if (on_exit_) on_exit_();
   };
   member.process->SetHandlers({on_message, on_exit});
   return member;
@@ -112,7 +129,7 @@ void WorkerPool::OnOpened(Member& member, const wire::Opened& report) {
   if (failures_ > 0) spdlog::info("the NPU opens again");
   member.phase = Member::Phase::kSpare;
   member.timeout = {};
-  state_ = State::kReady;
+
   diagnosis_ = absl::OkStatus();
   failures_ = 0;
   if (on_start_) std::exchange(on_start_, nullptr)(report);
@@ -128,12 +145,12 @@ void WorkerPool::OnFailure(const absl::Status& cause, bool permanent) {
     return spdlog::warn("{}; trying again in {}", text,
                         absl::FormatDuration(delay));
   }
-  const bool news = std::exchange(state_, State::kSick) != State::kSick;
+
   if (on_start_) return std::exchange(on_start_, nullptr)(cause);
-  if (news) spdlog::error("the NPU is sick: {}", text);
+
   for (const auto& weak : std::exchange(orders_, {})) {
     if (const Order order = weak.lock()) {
-      (*order)(absl::InternalError("the NPU is sick: " + text));
+      (*order)(absl::InternalError(text));
     }
   }
 }

@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <string>
 
 #include "absl/status/statusor.h"
 #include "daemon/loop/event_loop.h"
@@ -18,8 +17,6 @@ namespace npud {
 // open is tried again in a new process, with back-off. No worker is reused.
 class WorkerPool {
  public:
-  enum class State { kOpening, kReady, kSick };
-
   using Delivery =
       std::function<void(absl::StatusOr<std::unique_ptr<WorkerProcess>>)>;
   // Dropping it withdraws the order.
@@ -28,17 +25,27 @@ class WorkerPool {
   // none could open it.
   using StartHandler = std::function<void(const absl::StatusOr<wire::Opened>&)>;
 
-  WorkerPool(EventLoop& loop, std::string pci_address, int spares,
-             StartHandler on_start);
+  WorkerPool(EventLoop& loop, Device device, int spares, StartHandler on_start);
 
   // Delivers later, never from within this call. The receiver must set the
-  // worker's handlers at once. Fails in bounded time if the device is sick.
+  // worker's handlers at once. Fails in bounded time if the device does not
+  // open.
   Order Acquire(Delivery delivery);
 
   // Kills a worker that has no context, without waiting for it.
   void Retire(std::unique_ptr<WorkerProcess> worker);
 
-  State state() const { return state_; }
+  // While closed it keeps no spares, and starts workers only for orders.
+  void SetOpen(bool open);
+  void ReplaceSpares();
+
+  // How many workers are alive, delivered ones included.
+  int processes() const { return static_cast<int>(census_.use_count()) - 1; }
+  // Hears when one that was not delivered, or was retired, has ended.
+  void OnExit(std::function<void()> callback) {
+    on_exit_ = std::move(callback);
+  }
+
   // The latest failure to open; OK once a worker has succeeded since.
   const absl::Status& diagnosis() const { return diagnosis_; }
 
@@ -60,10 +67,13 @@ class WorkerPool {
   int Count(Member::Phase phase) const;
 
   EventLoop& loop_;
-  const std::string pci_address_;
+  const Device device_;
   const int spares_;
   StartHandler on_start_;
-  State state_ = State::kOpening;
+  bool open_ = true;
+  // One share for each live worker, wherever it is.
+  const std::shared_ptr<int> census_ = std::make_shared<int>();
+  std::function<void()> on_exit_;
   absl::Status diagnosis_;
   int failures_ = 0;  // In a row.
   absl::Time next_try_ = absl::InfinitePast();

@@ -28,8 +28,7 @@ absl::StatusOr<SocketPair> MakeSocketPair() {
   return SocketPair{UniqueFd(fds[0]), UniqueFd(fds[1])};
 }
 
-absl::StatusOr<pid_t> Spawn(const std::string& pci_address, int contexts,
-                            int runs) {
+absl::StatusOr<pid_t> Spawn(const Device& device, int contexts, int runs) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   // npud's own descriptors fill the low numbers, so neither is overwritten.
@@ -43,8 +42,10 @@ absl::StatusOr<pid_t> Spawn(const std::string& pci_address, int contexts,
 
   // It inherits npud's blocked signals, so a Ctrl-C or a SIGTERM for the whole
   // service reaches only npud, which lets running work finish.
-  std::array<char*, 3> arguments = {const_cast<char*>(wire::kWorkerName),
-                                    const_cast<char*>(pci_address.c_str()),
+  std::string name = wire::kWorkerName;
+  std::string address = device.pci_address;
+  std::string limit = std::to_string(device.context_limit);
+  std::array<char*, 4> arguments = {name.data(), address.data(), limit.data(),
                                     nullptr};
   pid_t pid = 0;
   // This path names the running program even after an upgrade replaced its
@@ -59,12 +60,11 @@ absl::StatusOr<pid_t> Spawn(const std::string& pci_address, int contexts,
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
-    EventLoop& loop, const std::string& pci_address) {
+    EventLoop& loop, const Device& device) {
   NPUD_ASSIGN_OR_RETURN(SocketPair contexts, MakeSocketPair());
   NPUD_ASSIGN_OR_RETURN(SocketPair runs, MakeSocketPair());
   NPUD_ASSIGN_OR_RETURN(
-      const pid_t pid,
-      Spawn(pci_address, contexts.theirs.get(), runs.theirs.get()));
+      const pid_t pid, Spawn(device, contexts.theirs.get(), runs.theirs.get()));
   std::unique_ptr<WorkerProcess> worker(new WorkerProcess());
   NPUD_ASSIGN_OR_RETURN(
       worker->child_, Child::Adopt(loop, pid, [self = worker.get()](Exit exit) {
@@ -108,6 +108,7 @@ void WorkerProcess::OnExit(Exit exit) {
     while (channel->ReceiveOne() || channel->ReceiveOne()) {
     }
   }
+  token_ = nullptr;
   const Child::ExitHandler on_exit = handlers_.on_exit;
   on_exit(exit);
 }

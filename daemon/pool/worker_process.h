@@ -5,9 +5,9 @@
 
 #include <functional>
 #include <memory>
-#include <string>
 
 #include "absl/status/statusor.h"
+#include "daemon/device/device.h"
 #include "daemon/loop/child.h"
 #include "daemon/loop/event_loop.h"
 #include "daemon/loop/packet_channel.h"
@@ -28,11 +28,11 @@ class WorkerProcess {
   };
 
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
-      EventLoop& loop, const std::string& pci_address);
+      EventLoop& loop, const Device& device);
 
   void SetHandlers(Handlers handlers) { handlers_ = std::move(handlers); }
 
-  // A prepare, create or destroy. A prepare brings its design.
+  // For the context socket. A prepare brings its design.
   void SendContextCommand(const wire::ToWorker& command,
                           const Blob* design = nullptr);
   void Attach(Blob& blob) { blob.AttachTo(runs_); }
@@ -43,12 +43,16 @@ class WorkerProcess {
 
   pid_t pid() const { return child_->pid(); }
 
+  // Keeps `token` until the process is gone.
+  void Keep(std::shared_ptr<void> token) { token_ = std::move(token); }
+
  private:
   WorkerProcess() = default;
 
   std::shared_ptr<PacketChannel> Open(EventLoop& loop, UniqueFd socket);
   void OnExit(Exit exit);
 
+  std::shared_ptr<void> token_;
   Handlers handlers_;
   std::unique_ptr<Child> child_;
   std::shared_ptr<PacketChannel> contexts_;

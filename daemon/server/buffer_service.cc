@@ -14,12 +14,16 @@ constexpr size_t kMaxBacklog = 1024;
 
 }  // namespace
 
-void BufferService::Serve(UniqueFd connection, Peer peer) {
+void BufferService::Serve(UniqueFd connection, const Peer& peer) {
+  const Quota::Charge charge = users_.Of(peer.uid).side_connections.Take(1);
+  if (charge == nullptr) return;
   const uint64_t id = next_id_++;
   channels_.try_emplace(
       id, loop_, std::move(connection), kMaxRequestBytes,
       PacketChannel::Handlers{
-          [this, id, peer](Packet p) { OnPacket(id, peer.uid, std::move(p)); },
+          [this, id, charge, uid = peer.uid](Packet p) {
+            OnPacket(id, uid, std::move(p));
+          },
           [this, id](const absl::Status&) { channels_.erase(id); }});
 }
 

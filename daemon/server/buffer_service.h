@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/os/unix_socket.h"
+#include "daemon/jobs/users.h"
 #include "daemon/loop/event_loop.h"
 #include "daemon/loop/packet_channel.h"
 #include "daemon/server/connections.h"
@@ -15,10 +16,10 @@ namespace npud {
 // Serves the socket on which clients attach their memfds.
 class BufferService {
  public:
-  BufferService(EventLoop& loop, const Connections& connections)
-      : loop_(loop), connections_(connections) {}
+  BufferService(EventLoop& loop, const Connections& connections, Users& users)
+      : loop_(loop), connections_(connections), users_(users) {}
 
-  void Serve(UniqueFd connection, Peer peer);
+  void Serve(UniqueFd connection, const Peer& peer);
 
  private:
   void OnPacket(uint64_t channel, uid_t uid, Packet untrusted);
@@ -26,6 +27,7 @@ class BufferService {
 
   EventLoop& loop_;
   const Connections& connections_;
+  Users& users_;
   uint64_t next_id_ = 0;
   std::map<uint64_t, PacketChannel> channels_;
 };

@@ -44,7 +44,7 @@ struct CallEnvironment {
   bool closed = false;
 };
 
-// A call lives as long as a tag or a session's callback points to it.
+// A call lives as long as a tag points to it: until it has ended.
 class Call : public std::enable_shared_from_this<Call> {
  public:
   explicit Call(CallEnvironment& environment) : environment_(environment) {}
@@ -87,6 +87,11 @@ class Call : public std::enable_shared_from_this<Call> {
   // Null if the connection has ended.
   Session* session() const {
     return connection_ ? connection_->session.get() : nullptr;
+  }
+
+  absl::Status WhyNoSession() const {
+    return connection_ ? connection_->verdict
+                       : Connections::Connection().verdict;
   }
 
   static grpc::Status ToGrpc(const absl::Status& status) {

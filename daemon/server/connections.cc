@@ -23,14 +23,27 @@ Connections::~Connections() {
   while (!by_peer_.empty()) Remove(by_peer_.begin()->first);
 }
 
-absl::StatusOr<UniqueFd> Connections::Add(UniqueFd socket, Peer peer) {
+absl::StatusOr<UniqueFd> Connections::Add(UniqueFd socket, const Peer& peer) {
+  auto connection = std::make_shared<Connection>();
+  UserQuotas& quotas = environment_.users.Of(peer.uid);
+  connection->charge = quotas.connections.Take(1);
+  if (connection->charge != nullptr) {
+    connection->session = std::make_unique<Session>(environment_, peer);
+  } else {
+    connection->verdict = absl::ResourceExhaustedError(
+        absl::StrCat("uid ", peer.uid, " has ", quotas.connections.limit(),
+                     " connections already; close some, or raise npud's "
+                     "--user-connections"));
+    connection->charge = quotas.side_connections.Take(1);
+    if (connection->charge == nullptr) return connection->verdict;
+  }
+
   // A call from a closed connection must not be credited to the next one of
   // that number. gRPC 1.51 keeps the number until its last call ends; against a
   // version that does not, numbers are taken in rotation.
   UniqueFd for_grpc(fcntl(socket.get(), F_DUPFD_CLOEXEC, next_fd_));
   if (!for_grpc.valid())
     for_grpc.Reset(fcntl(socket.get(), F_DUPFD_CLOEXEC, 0));
-  auto connection = std::make_shared<Connection>();
   connection->token.resize(16);
   if (!for_grpc.valid() ||
       getrandom(connection->token.data(), connection->token.size(), 0) < 0) {
@@ -47,7 +60,6 @@ absl::StatusOr<UniqueFd> Connections::Add(UniqueFd socket, Peer peer) {
       connection->hang_up,
       environment_.loop.Watch(connection->socket.get(), EPOLLRDHUP,
                               [this, name] { Remove(name); }));
-  connection->session = std::make_unique<Session>(environment_, peer);
   by_peer_[name] = std::move(connection);
   return for_grpc;
 }
@@ -60,6 +72,7 @@ void Connections::Remove(const std::string& grpc_peer) {
   connection.hang_up = {};
   connection.socket.Reset();
   connection.session = nullptr;
+  connection.charge = nullptr;
 }
 
 std::shared_ptr<Connections::Connection> Connections::FindByPeer(
@@ -72,7 +85,8 @@ Session* Connections::FindByToken(uid_t uid,
                                   const std::string& untrusted_token) const {
   for (const auto& [name, connection] : by_peer_) {
     Session* session = connection->session.get();
-    if (session->uid() == uid && connection->token == untrusted_token) {
+    if (session != nullptr && session->uid() == uid &&
+        connection->token == untrusted_token) {
       return session;
     }
   }
@@ -80,7 +94,9 @@ Session* Connections::FindByToken(uid_t uid,
 }
 
 void Connections::ForEach(absl::FunctionRef<void(Session&)> visit) const {
-  for (const auto& [name, connection] : by_peer_) visit(*connection->session);
+  for (const auto& [name, connection] : by_peer_) {
+    if (connection->session != nullptr) visit(*connection->session);
+  }
 }
 
 }  // namespace npud

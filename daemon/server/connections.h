@@ -20,8 +20,11 @@ namespace npud {
 class Connections {
  public:
   struct Connection {
-    // Null once it has ended.
+    // Null once it has ended, or if it was refused.
     std::unique_ptr<Session> session;
+    // What its calls get while it has no session.
+    absl::Status verdict = absl::UnavailableError("the connection closed");
+    Quota::Charge charge;
     // A secret that ties the buffer socket to this connection.
     std::string token;
     UniqueFd socket;
@@ -33,7 +36,7 @@ class Connections {
   ~Connections();
 
   // Returns the descriptor for gRPC, whose calls then come from peer "fd:N".
-  absl::StatusOr<UniqueFd> Add(UniqueFd socket, Peer peer);
+  absl::StatusOr<UniqueFd> Add(UniqueFd socket, const Peer& peer);
 
   // Null if that connection has ended.
   std::shared_ptr<Connection> FindByPeer(const std::string& grpc_peer) const;

@@ -29,8 +29,10 @@ constexpr int kMaxMessageBytes =
 
 class RpcServerImpl : public RpcServer {
  public:
-  RpcServerImpl(EventLoop& loop, Connections& connections, Reports reports)
+  RpcServerImpl(EventLoop& loop, Connections& connections, Monitor& monitor,
+                Reports reports)
       : connections_(connections),
+        monitor_(monitor),
         reports_(std::move(reports)),
         calls_{.loop = loop, .connections = connections} {}
 
@@ -53,9 +55,10 @@ class RpcServerImpl : public RpcServer {
     return absl::OkStatus();
   }
 
-  void Serve(UniqueFd connection, Peer peer) override {
+  void Serve(UniqueFd connection, const Peer& peer) override {
     auto fd = connections_.Add(std::move(connection), peer);
-    if (!fd.ok()) return spdlog::warn("{}", std::string(fd.status().message()));
+    if (!fd.ok())
+      return spdlog::debug("{}", std::string(fd.status().message()));
     grpc::AddInsecureChannelFromFd(server_.get(), fd->Release());
   }
 
@@ -95,6 +98,7 @@ class RpcServerImpl : public RpcServer {
   void ServeMethods();
 
   Connections& connections_;
+  Monitor& monitor_;
   const Reports reports_;
   CallEnvironment calls_;
   std::unique_ptr<grpc::Server> server_;
@@ -121,19 +125,20 @@ void RpcServerImpl::ServeMethods() {
   UnaryCall<v1::Job, v1::JobResult>::Serve(
       calls_, {&Service::RequestRun, [](const auto& call, Session& session) {
                  const auto id = session.Submit(
-                     call->request(), call->uploads(),
-                     [call](auto result) { call->Reply(result); });
+                     call->request(), call->uploads(), call->Replier());
                  if (!id.ok()) return call->Reply(id.status());
                  call->OnCancel([id = *id](Session& s) { s.Cancel(id); });
                }});
   UnaryCall<v1::EvictRequest, v1::EvictResponse>::Serve(
       calls_, {&Service::RequestEvict, [](const auto& call, Session& session) {
-                 session.Evict(call->request().kernel(), [call](auto evicted) {
-                   if (!evicted.ok()) return call->Reply(evicted.status());
-                   v1::EvictResponse response;
-                   response.set_evicted(*evicted);
-                   call->Reply(response);
-                 });
+                 session.Evict(call->request().kernel(),
+                               [reply = call->Replier()](auto evicted) {
+                                 if (!evicted.ok())
+                                   return reply(evicted.status());
+                                 v1::EvictResponse response;
+                                 response.set_evicted(*evicted);
+                                 reply(response);
+                               });
                }});
   UnaryCall<v1::ReleaseRequest, v1::ReleaseResponse>::Serve(
       calls_,
@@ -144,17 +149,39 @@ void RpcServerImpl::ServeMethods() {
   UnaryCall<v1::StatusRequest, v1::DaemonStatus>::Serve(
       calls_, {&Service::RequestGetStatus,
                [this](const auto& call, Session& session) {
-                 call->Reply(reports_.status(session.uid()));
+                 const auto answer = [this, reply = call->Replier(),
+                                      uid = session.uid()] {
+                   reply(reports_.status(uid));
+                 };
+                 call->request().cached() ? answer() : monitor_.Recount(answer);
                },
                /*needs_device=*/false});
+  UnaryCall<v1::DrainRequest, v1::DrainResponse>::Serve(
+      calls_,
+      {&Service::RequestDrain, [this](const auto& call, Session& session) {
+         const absl::Status allowed = session.CheckAdministrator();
+         if (!allowed.ok()) return call->Reply(allowed);
+         monitor_.Drain([reply = call->Replier()](const absl::Status& status) {
+           status.ok() ? reply(v1::DrainResponse()) : reply(status);
+         });
+       }});
+  UnaryCall<v1::ResumeRequest, v1::ResumeResponse>::Serve(
+      calls_,
+      {&Service::RequestResume, [this](const auto& call, Session& session) {
+         const absl::Status allowed = session.CheckAdministrator();
+         if (!allowed.ok()) return call->Reply(allowed);
+         monitor_.Resume();
+         call->Reply(v1::ResumeResponse());
+       }});
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
-    EventLoop& loop, Connections& connections, Reports reports) {
-  auto server =
-      std::make_unique<RpcServerImpl>(loop, connections, std::move(reports));
+    EventLoop& loop, Connections& connections, Monitor& monitor,
+    Reports reports) {
+  auto server = std::make_unique<RpcServerImpl>(loop, connections, monitor,
+                                                std::move(reports));
   if (absl::Status status = server->Start(); !status.ok()) return status;
   return server;
 }

@@ -10,6 +10,7 @@
 #include "common/os/unique_fd.h"
 #include "common/os/unix_socket.h"
 #include "daemon/loop/event_loop.h"
+#include "daemon/monitor/monitor.h"
 #include "daemon/server/connections.h"
 #include "proto/status.pb.h"
 
@@ -26,10 +27,11 @@ class RpcServer {
 
   // Needs the loop's lock, like all but Shutdown().
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
-      EventLoop& loop, Connections& connections, Reports reports);
+      EventLoop& loop, Connections& connections, Monitor& monitor,
+      Reports reports);
   virtual ~RpcServer() = default;
 
-  virtual void Serve(UniqueFd connection, Peer peer) = 0;
+  virtual void Serve(UniqueFd connection, const Peer& peer) = 0;
   virtual void Open() = 0;
 
   // Sends what has been answered, and ends all calls and threads. Call it

@@ -1,6 +1,5 @@
 #include "daemon/server/sockets.h"
 
-#include <grp.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,19 +11,11 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
-#include "common/base/text.h"
 
 namespace npud {
 namespace {
 
 constexpr auto kKeepOwner = static_cast<uid_t>(-1);
-
-absl::StatusOr<gid_t> FindGroup(const std::string& name) {
-  if (name.empty()) return getegid();
-  if (const group* entry = getgrnam(name.c_str())) return entry->gr_gid;
-  return absl::InvalidArgumentError(absl::StrCat(
-      "there is no group ", Quoted(name), "; create it with groupadd"));
-}
 
 absl::StatusOr<std::unique_ptr<Listener>> Open(EventLoop& loop,
                                                const std::string& path,
@@ -49,8 +40,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Open(EventLoop& loop,
 }  // namespace
 
 absl::StatusOr<Sockets> OpenSockets(EventLoop& loop, const std::string& path,
-                                    const std::string& group) {
-  NPUD_ASSIGN_OR_RETURN(const gid_t gid, FindGroup(group));
+                                    gid_t gid) {
   // If this fails, listening says why.
   mkdir(std::filesystem::path(path).parent_path().c_str(), 0755);
   const absl::Cleanup restore = [before = umask(0117)] { umask(before); };

@@ -1,6 +1,8 @@
 #ifndef NPUD_DAEMON_SERVER_SOCKETS_H_
 #define NPUD_DAEMON_SERVER_SOCKETS_H_
 
+#include <sys/types.h>
+
 #include <memory>
 #include <string>
 
@@ -17,9 +19,9 @@ struct Sockets {
 };
 
 // Listens at `path` and its two siblings, making their folder if need be. They
-// are open to this user and to `group`, or if that is empty this user's group.
+// are open to this user and to the group `gid`.
 absl::StatusOr<Sockets> OpenSockets(EventLoop& loop, const std::string& path,
-                                    const std::string& group);
+                                    gid_t gid);
 
 }  // namespace npud
 

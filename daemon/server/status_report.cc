@@ -71,6 +71,7 @@ void ReportLedger(const Arbiter& arbiter, uid_t viewer, absl::Time now,
   v1::Budget& budget = *status.mutable_budget();
   budget.set_limit(core.budget());
   budget.set_used(ledger.Used());
+  budget.set_available(core.budget() - core.withheld());
   budget.set_max_tenants(core.policy().max_tenants);
   status.mutable_counters()->set_contexts_created(
       core.totals().contexts_created);
@@ -85,8 +86,9 @@ void ReportLedger(const Arbiter& arbiter, uid_t viewer, absl::Time now,
     *context.mutable_owner() = owner_of(slot.holder);
     if (context.owner().uid() == viewer) {
       context.set_design(slot.key.substr(0, slot.key.find('/')));
+      context.set_columns(slot.columns);
     }
-    context.set_columns(slot.columns);
+
     context.set_holder_pid(arbiter.FindHolder(slot.holder)->process());
     context.set_age_ms(Milliseconds(now - slot.since));
   }

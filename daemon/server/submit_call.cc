@@ -30,6 +30,10 @@ void SubmitCall::Serve(CallEnvironment& environment) {
 void SubmitCall::OnStart() {
   environment_.loop.Call([this] {
     Identify();
+    if (session() == nullptr) {
+      read_all_ = true;
+      verdict_ = WhyNoSession();
+    }
     environment_.WhenOpen([this, self = shared_from_this()] { Pump(); });
     Serve(environment_);
   });
@@ -77,7 +81,9 @@ void SubmitCall::Handle(Session& session, const Uploads& uploads) {
   }
   const auto id =
       session.Submit(incoming_.job(), uploads,
-                     [this, self = shared_from_this(), tag](auto result) {
+                     [this, weak = weak_from_this(), tag](auto result) {
+                       const auto self = weak.lock();
+                       if (self == nullptr) return;
                        unfinished_.erase(tag);
                        Complete(tag, std::move(result));
                      });

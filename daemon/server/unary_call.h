@@ -51,6 +51,15 @@ class UnaryCall : public Call {
     writer_.FinishWithError(ToGrpc(response.status()), tag);
   }
 
+  // Reply, for later. It does not keep a cancelled call, which would hold up
+  // the server's shutdown.
+  auto Replier() {
+    return [weak = weak_from_this()](const absl::StatusOr<Response>& response) {
+      if (const auto self = weak.lock())
+        static_cast<UnaryCall&>(*self).Reply(response);
+    };
+  }
+
   // Runs `undo` if the client gives the call up.
   void OnCancel(std::function<void(Session&)> undo) { undo_ = std::move(undo); }
 
@@ -62,7 +71,7 @@ class UnaryCall : public Call {
     const auto self = std::static_pointer_cast<UnaryCall>(shared_from_this());
     const auto handle = [this, self] {
       if (cancelled_ || session() == nullptr) {
-        Reply(absl::UnavailableError("the connection closed"));
+        Reply(WhyNoSession());
       } else {
         method_.handle(self, *session());
       }

@@ -12,7 +12,8 @@
 
 namespace npud::wire {
 
-// A worker is npud's own program, run as `kWorkerName PCI_ADDRESS`.
+// A worker is npud's own program, run as `kWorkerName PCI_ADDRESS LIMIT`, where
+// LIMIT is the number of contexts to assume if the driver cannot say.
 inline constexpr char kWorkerName[] = "npud-worker";
 inline constexpr int kContextSocket = 3;
 inline constexpr int kRunSocket = 4;

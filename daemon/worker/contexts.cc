@@ -11,16 +11,11 @@
 #include "common/base/text.h"
 #include "common/os/shared_memory.h"
 #include "daemon/wire/wire.h"
+#include "daemon/worker/inspection.h"
 #include "daemon/worker/xrt_call.h"
 
 namespace npud::worker {
 namespace {
-
-// An outsider can leave between a refusal and our look at the count.
-constexpr int kMaxDoubtfulRefusals = 3;
-// Without a count, a full device and a sick one differ only in how long they
-// last. npud spaces the tries, up to half a second apart.
-constexpr int kMaxBlindRefusals = 60;
 
 wire::SlotOutcome Outcome(uint64_t slot, const absl::Status& status) {
   wire::SlotOutcome outcome;
@@ -29,16 +24,20 @@ wire::SlotOutcome Outcome(uint64_t slot, const absl::Status& status) {
   return outcome;
 }
 
+// XRT's own objections carry errnos too.
+bool IsFromDriver(const XrtFailure& failure) {
+  return absl::StrContains(failure.text, "IOCTL failed");
+}
+
 absl::Status CreationError(const XrtFailure& failure) {
   if (failure.error == ENOSPC || failure.error == ENOMEM) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the design does not fit the device's columns or heap: ",
                      failure.text));
   }
-  if (absl::StrContains(failure.text, "CREATE_HWCTX")) {
+  if (IsFromDriver(failure)) {
     return absl::InternalError(absl::StrCat(
-        "the NPU seems sick: it refuses a context although it has room (",
-        failure.text, "); look for amdxdna in dmesg, or reload the driver"));
+        "the driver refuses a context although it has room: ", failure.text));
   }
   return absl::InvalidArgumentError(
       absl::StrCat("XRT cannot make a context from this design (", failure.text,
@@ -80,7 +79,7 @@ wire::SlotOutcome Contexts::Prepare(const wire::Prepare& request,
   const std::string_view bytes = mapping->view();
   Design design;
   const auto failure = TryXrt([&] {
-    design.registry = xrt::device(npu_.pci_address);
+    design.registry = xrt::device(npu_.index);
     if (request.full_elf()) {
       design.source = xrt::elf(bytes.data(), bytes.size());
       return;
@@ -105,33 +104,19 @@ wire::SlotOutcome Contexts::Create(uint64_t slot) {
     const absl::MutexLock lock(&mutex_);
     live_[slot] = std::move(context);
   };
-  std::optional<XrtFailure> failure = TryXrt(create);
-  if (failure && failure->error == ENOSPC) {
-    instructions_.Clear();
-    failure = TryXrt(create);
-  }
-  if (failure && absl::StrContains(failure->text, "CREATE_HWCTX")) {
-    wire::SlotOutcome outcome = Outcome(slot, absl::OkStatus());
-    outcome.set_refusal(Classify(failure->error, design));
-    if (outcome.refusal() != wire::SlotOutcome::NONE) return outcome;
-  }
+  std::optional<XrtFailure> failure;
+  wire::SlotOutcome refused = Outcome(slot, absl::OkStatus());
+  CreateOrExplain(
+      npu_,
+      [&] {
+        failure = TryXrt(create);
+        if (failure && failure->error == ENOSPC) instructions_.Clear();
+        return failure && IsFromDriver(*failure) ? failure->error : 0;
+      },
+      refused);
+  if (refused.refusal() != wire::SlotOutcome::NONE) return refused;
   prepared_.erase(slot);
   return Outcome(slot, failure ? CreationError(*failure) : absl::OkStatus());
-}
-
-wire::SlotOutcome::Refusal Contexts::Classify(int error, Design& design) const {
-  // The out-of-tree driver's "full".
-  if (error == ENOENT) return wire::SlotOutcome::FULL;
-  if (error != EINVAL && error != ENODEV) return wire::SlotOutcome::NONE;
-  // Both errnos also come from sick firmware; the driver's count tells which.
-  const auto usage = npu_.Usage();
-  const bool full = error == EINVAL;
-  const bool explained = usage && usage->used >= (full ? usage->limit : 1);
-  if (!explained && ++design.doubtful_refusals >
-                        (usage ? kMaxDoubtfulRefusals : kMaxBlindRefusals)) {
-    return wire::SlotOutcome::NONE;
-  }
-  return full ? wire::SlotOutcome::FULL : wire::SlotOutcome::COLUMNS;
 }
 
 void Contexts::Destroy(uint64_t slot) {

@@ -68,11 +68,7 @@ class Contexts {
     // gets a device object of its own, which goes with its context.
     xrt::device registry;
     std::variant<xrt::uuid, xrt::elf> source;
-    // Failures that looked like a full device, which the driver's count denied.
-    int doubtful_refusals = 0;
   };
-
-  wire::SlotOutcome::Refusal Classify(int error, Design& design) const;
 
   const Npu& npu_;
   InstructionCache& instructions_;

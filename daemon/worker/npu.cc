@@ -6,11 +6,15 @@
 #include <sys/sysmacros.h>
 #include <xrt/experimental/xrt_ext.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "common/amdxdna/query.h"
 #include "common/base/text.h"
+#include "common/os/file.h"
 #include "common/os/shared_memory.h"
 #include "daemon/wire/wire.h"
 #include "daemon/worker/xrt_call.h"
@@ -41,6 +45,32 @@ bool AcceptsUserPointers(const xrt::device& device) {
          });
 }
 
+std::optional<XrtFailure> Survey(Npu& npu, uint32_t default_limit,
+                                 wire::Opened& report) {
+  npu.fd = FindDeviceFd();
+  const auto shape = amdxdna::QueryArrayShape(ioctl, npu.fd);
+  const auto usage = amdxdna::QueryContextUsage(ioctl, npu.fd);
+  if (!shape.ok() || (!usage.ok() && !usage.unsupported())) {
+    const int error = shape.ok() ? usage.error : shape.error;
+    return XrtFailure{
+        error, absl::StrCat("the driver answers no query (err=-", error, ")")};
+  }
+  const uint32_t resident =
+      usage.ok() && usage.value.limit > 0 ? usage.value.limit : default_limit;
+  npu.out_of_tree = absl::SimpleAtoi(
+      ReadFile("/sys/module/amdxdna/parameters/context_limit", 4096)
+          .value_or(""),
+      &npu.context_limit);
+  if (npu.context_limit == 0) npu.context_limit = resident;
+  npu.core_rows = shape.value.core_rows;
+  npu.user_pointers = AcceptsUserPointers(npu.device);
+  report.set_columns(shape.value.columns);
+  report.set_context_limit(npu.context_limit);
+  report.set_resident_limit(std::min(resident, npu.context_limit));
+  report.set_user_pointers(npu.user_pointers);
+  return std::nullopt;
+}
+
 void Diagnose(const XrtFailure& failure, wire::Opened& report) {
   // XRT rethrows some failures of the open with their text alone.
   const auto is = [&](int error) {
@@ -55,6 +85,7 @@ void Diagnose(const XrtFailure& failure, wire::Opened& report) {
     report.set_permanent(true);
   } else if (is(EAGAIN)) {
     advice = MemlockAdvice();
+    report.set_permanent(true);
   } else if (is(ENODEV) || is(EOPNOTSUPP) || is(EINVAL)) {
     advice = "check that the IOMMU is on, and look for amdxdna in dmesg";
   } else {
@@ -69,34 +100,21 @@ void Diagnose(const XrtFailure& failure, wire::Opened& report) {
 
 }  // namespace
 
-std::optional<amdxdna::ContextUsage> Npu::Usage() const {
-  const auto usage = amdxdna::QueryContextUsage(ioctl, fd);
-  if (!usage.ok() || usage.value.limit == 0) return std::nullopt;
-  return usage.value;
-}
-
 std::optional<Npu> OpenNpu(const std::string& pci_address,
-                           wire::Opened& report) {
-  Npu npu = {.pci_address = pci_address};
-  auto failure = TryXrt([&] { npu.device = xrt::device(pci_address); });
-  if (!failure) {
-    npu.fd = FindDeviceFd();
-    const auto shape = amdxdna::QueryArrayShape(ioctl, npu.fd);
-    report.set_columns(shape.value.columns);
-    if (!shape.ok()) {
-      failure = {shape.error,
-                 absl::StrCat("the driver does not describe its array (err=-",
-                              shape.error, ")")};
+                           uint32_t default_limit, wire::Opened& report) {
+  Npu npu;
+  auto failure = TryXrt([&] {
+    npu.device = xrt::device(pci_address);
+    // An index past the last device throws.
+    while (xrt::device(npu.index).get_info<xrt::info::device::bdf>() !=
+           pci_address) {
+      ++npu.index;
     }
-  }
-  if (failure) {
-    Diagnose(*failure, report);
-    return std::nullopt;
-  }
-  if (const auto usage = npu.Usage()) report.set_context_limit(usage->limit);
-  npu.user_pointers = AcceptsUserPointers(npu.device);
-  report.set_user_pointers(npu.user_pointers);
-  return npu;
+  });
+  if (!failure) failure = Survey(npu, default_limit, report);
+  if (!failure) return npu;
+  Diagnose(*failure, report);
+  return std::nullopt;
 }
 
 std::string MemlockAdvice() {

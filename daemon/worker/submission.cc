@@ -15,6 +15,23 @@ namespace {
 // and makes every wait throw.
 constexpr int kMaxFailedWaits = 8;
 
+// The driver writes it over the packet, or all ones if the firmware has none.
+void AddHealth(const xrt::run& run, wire::Finished& outcome) {
+  const ert_packet* packet = run.get_ert_packet();
+  const uint32_t version = packet->data[0];
+  const bool aie2 = version == 0 || (version == 1 && packet->data[1] == 0);
+  if (packet->state != ERT_CMD_STATE_TIMEOUT || !aie2) return;
+  const size_t first = version == 0 ? 1 : 2;
+  const auto word = [&](size_t i) { return packet->data[first + i]; };
+  v1::ContextHealth& health = *outcome.mutable_health();
+  health.set_instruction_index(word(0));
+  health.set_context_pc(word(1));
+  health.set_fatal_error_type(word(2));
+  health.set_exception_type(word(3));
+  health.set_exception_pc(word(4));
+  health.set_module(word(5));
+}
+
 void Describe(ert_cmd_state state, wire::Finished& outcome) {
   const auto set = [&](v1::RunState result, const std::string& detail) {
     outcome.set_state(result);
@@ -24,13 +41,10 @@ void Describe(ert_cmd_state state, wire::Finished& outcome) {
     case ERT_CMD_STATE_COMPLETED:
       return set(v1::RUN_STATE_COMPLETED, "");
     case ERT_CMD_STATE_TIMEOUT:
-      return set(v1::RUN_STATE_TIMEOUT,
-                 "the driver's watchdog ended the run: it hung, or was queued "
-                 "behind one that did");
+      return set(v1::RUN_STATE_TIMEOUT, "the driver's watchdog ended the run");
     case ERT_CMD_STATE_ABORT:
       return set(v1::RUN_STATE_ABORT,
-                 "the driver reset the context under the run, as it does after "
-                 "another's hang or for a suspend");
+                 "the driver reset the context under the run");
     default:
       return set(v1::RUN_STATE_ERROR,
                  absl::StrCat("the firmware failed the run (ERT state ",
@@ -62,12 +76,14 @@ void Submission::Execute(wire::Finished& outcome) {
   outcome.set_detail(
       Printable(absl::StrCat("the driver did not run the job (", failure->text,
                              "); look for amdxdna in dmesg")));
+  outcome.set_driver_errno(failure->error);
   outcome.set_stuck(true);
 }
 
 void Submission::Wait(wire::Finished& outcome) {
   if (!list_) {
     runs_[0].wait();
+    AddHealth(runs_[0], outcome);
     return Describe(runs_[0].state(), outcome);
   }
   try {
@@ -76,6 +92,7 @@ void Submission::Wait(wire::Finished& outcome) {
   } catch (const xrt::runlist::command_error& error) {
     if (error.get_command_state() < ERT_CMD_STATE_COMPLETED) throw;
     Describe(error.get_command_state(), outcome);
+    AddHealth(error.get_run(), outcome);
     const auto step = std::ranges::find_if(runs_, [&](const xrt::run& run) {
       return run.get_handle() == error.get_run().get_handle();
     });

@@ -10,10 +10,12 @@
 #include "common/os/unix_socket.h"
 #include "daemon/wire/wire.h"
 #include "daemon/worker/contexts.h"
+#include "daemon/worker/inspection.h"
 #include "daemon/worker/instruction_cache.h"
 #include "daemon/worker/memory.h"
 #include "daemon/worker/npu.h"
 #include "daemon/worker/runner.h"
+#include "daemon/worker/sandbox.h"
 
 namespace npud::worker {
 namespace {
@@ -32,7 +34,7 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
   return std::move((*packet)->fd);
 }
 
-[[noreturn]] void ServeContexts(Contexts& contexts) {
+[[noreturn]] void ServeContexts(const Npu& npu, Contexts& contexts) {
   wire::ToWorker request;
   wire::FromWorker reply;
   while (true) {
@@ -41,6 +43,9 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
       *reply.mutable_prepared() = contexts.Prepare(request.prepare(), fd.get());
     } else if (request.has_create()) {
       *reply.mutable_created() = contexts.Create(request.create());
+    } else if (request.has_inspect()) {
+      *reply.mutable_inspection() =
+          request.inspect() == wire::PROBE ? Probe(npu) : TakeCensus(npu);
     } else {
       contexts.Destroy(request.destroy());
       reply.set_destroyed(request.destroy());
@@ -70,7 +75,7 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
 
 }  // namespace
 
-void Main(const std::string& pci_address) {
+void Main(const std::string& pci_address, uint32_t default_limit) {
   prctl(PR_SET_NAME, wire::kWorkerName);
   // If npud died before this call, the first Send ends the worker.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -78,13 +83,20 @@ void Main(const std::string& pci_address) {
   unsetenv("XCL_EMULATION_MODE");
 
   wire::FromWorker report;
-  const std::optional<Npu> npu = OpenNpu(pci_address, *report.mutable_opened());
+  wire::Opened& opened = *report.mutable_opened();
+  const std::optional<Npu> npu = OpenNpu(pci_address, default_limit, opened);
+  if (const absl::Status status =
+          npu ? EnterSandbox(npu->fd) : absl::OkStatus();
+      !status.ok()) {
+    *opened.mutable_error() = wire::ToProto(status);
+    opened.set_permanent(true);
+  }
   Send(wire::kContextSocket, report);
-  if (!npu) _exit(1);
+  if (opened.has_error()) _exit(1);
 
   InstructionCache instructions(*npu);
   Contexts contexts(*npu, instructions);
-  const std::thread context_thread([&] { ServeContexts(contexts); });
+  const std::thread context_thread([&] { ServeContexts(*npu, contexts); });
   ServeRuns(*npu, contexts, instructions);
 }
 

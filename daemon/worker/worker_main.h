@@ -3,12 +3,13 @@
 #ifndef NPUD_DAEMON_WORKER_WORKER_MAIN_H_
 #define NPUD_DAEMON_WORKER_WORKER_MAIN_H_
 
+#include <cstdint>
 #include <string>
 
 namespace npud::worker {
 
 // Serves the two sockets of daemon/wire/wire.h until npud closes one or dies.
-[[noreturn]] void Main(const std::string& pci_address);
+[[noreturn]] void Main(const std::string& pci_address, uint32_t default_limit);
 
 }  // namespace npud::worker
 

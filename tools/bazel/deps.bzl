@@ -28,6 +28,7 @@ _LIBRARIES = {
     "libelf": (["libelf"], "libelf-dev"),
     "protobuf": (["protobuf"], "libprotobuf-dev"),
     "pugixml": (["pugixml"], "libpugixml-dev"),
+    "seccomp": (["libseccomp"], "libseccomp-dev"),
     "spdlog": (["spdlog"], "libspdlog-dev"),
     "xxhash": (["libxxhash"], "libxxhash-dev"),
 }

@@ -1,0 +1,60 @@
+// Why the driver refused to create a context. Its errnos do not say: EINVAL
+// means full or sick, and ENODEV no columns or no device. Needs only libc.
+
+#ifndef NPUD_COMMON_AMDXDNA_REFUSAL_H_
+#define NPUD_COMMON_AMDXDNA_REFUSAL_H_
+
+#include <cerrno>
+#include <cstdint>
+
+#include "common/amdxdna/abi.h"
+#include "common/amdxdna/query.h"
+
+namespace npud::amdxdna {
+
+// Counts all users' contexts. The list serves where there is no counter, and
+// for the out-of-tree driver, whose counter omits idle contexts.
+template <typename Ioctl>
+Answer<uint32_t> CountContexts(Ioctl&& call, int fd, bool out_of_tree) {
+  if (!out_of_tree) {
+    const auto usage = QueryContextUsage(call, fd);
+    if (!usage.unsupported()) return {usage.value.used, usage.error};
+  }
+  // Drivers disagree on the size that they write back, so count what is filled.
+  struct List {
+    HwctxSummary records[64];
+  };
+  const auto list = QueryInfo<List>(call, fd, kQueryHwContexts);
+  uint32_t count = 0;
+  for (const HwctxSummary& record : list.value.records)
+    count += record.pid != 0;
+  return {count, list.error};
+}
+
+enum class Refusal {
+  kFull,
+  kColumns,
+  // It has room by its own count, but so many contexts work that it has more
+  // likely leaked slots than stopped working. An outsider who has just left
+  // looks the same, so believe it only if another try agrees.
+  kLostSlots,
+  kDeviceGone,  // This descriptor is of no more use.
+  kUnexplained,
+};
+
+// `count` is CountContexts just after the failure, of a design that fits.
+constexpr Refusal ClassifyRefusal(int error, Answer<uint32_t> count,
+                                  uint32_t limit, bool out_of_tree) {
+  if (count.error == ENODEV) return Refusal::kDeviceGone;
+  if (!count.ok() || count.value == 0) return Refusal::kUnexplained;
+  if (error == ENODEV || (out_of_tree && (error == EBUSY || error == ENOSPC))) {
+    return Refusal::kColumns;
+  }
+  if (error != EINVAL && error != ENOENT) return Refusal::kUnexplained;
+  if (count.value >= limit) return Refusal::kFull;
+  return 2 * count.value >= limit ? Refusal::kLostSlots : Refusal::kUnexplained;
+}
+
+}  // namespace npud::amdxdna
+
+#endif  // NPUD_COMMON_AMDXDNA_REFUSAL_H_

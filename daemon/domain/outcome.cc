@@ -1,0 +1,83 @@
+#include "daemon/domain/outcome.h"
+
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "common/base/text.h"
+
+namespace npud {
+namespace {
+
+bool OnlyOneUser(const Arbiter& arbiter) {
+  const core::Ledger& ledger = arbiter.scheduler().ledger();
+  const auto gated = [](const auto& entry) {
+    return entry.second.kind == core::Kind::kGated;
+  };
+  return ledger.leases.size() <= 1 &&
+         std::ranges::none_of(ledger.slots, gated) &&
+         arbiter.watcher().OutsiderCount() == 0;
+}
+
+}  // namespace
+
+Solitude::Solitude(const Arbiter& arbiter)
+    : alone_(OnlyOneUser(arbiter)),
+      grants_(arbiter.scheduler().totals().grants) {}
+
+bool Solitude::Lasted(const Arbiter& arbiter) const {
+  return alone_ && OnlyOneUser(arbiter) &&
+         grants_ == arbiter.scheduler().totals().grants;
+}
+
+v1::JobResult Interpret(const wire::Finished& untrusted, bool alone) {
+  v1::JobResult result;
+  result.set_state(untrusted.state());
+  if (untrusted.state() == v1::RUN_STATE_COMPLETED) return result;
+  std::string detail = Printable(untrusted.detail(), 1024);
+  if (untrusted.state() == v1::RUN_STATE_TIMEOUT && alone) {
+    result.set_blame(v1::BLAME_CERTAIN);
+    detail += "; this job was certainly the cause, as nothing else was running";
+  } else if (untrusted.state() == v1::RUN_STATE_TIMEOUT ||
+             untrusted.state() == v1::RUN_STATE_ABORT) {
+    result.set_blame(v1::BLAME_POSSIBLE);
+    detail +=
+        "; this job was possibly a bystander: to find out, run it under "
+        "`npuctl exec --exclusive`";
+  }
+  result.set_driver_errno(untrusted.driver_errno());
+  if (untrusted.has_health()) {
+    const v1::ContextHealth& health = *result.mutable_health() =
+        untrusted.health();
+    absl::StrAppendFormat(
+        &detail,
+        " (firmware health: instruction %d, context PC %#x, fatal error %d, "
+        "exception %d at PC %#x, module %d)",
+        health.instruction_index(), health.context_pc(),
+        health.fatal_error_type(), health.exception_type(),
+        health.exception_pc(), health.module());
+  }
+  result.set_detail(detail);
+  return result;
+}
+
+absl::Status DenialError(core::Denial denial, const Task& task,
+                         const Arbiter& arbiter) {
+  if (denial == core::Denial::kNotLoaded) return task.if_not_loaded;
+  if (denial == core::Denial::kSick) {
+    return absl::InternalError("the NPU is sick: " +
+                               arbiter.watcher().Diagnosis());
+  }
+  if (denial != core::Denial::kTooManyPins) {
+    return QueueDeadlineError(task.submitted, task.request.deadline);
+  }
+  const int budget = arbiter.scheduler().budget();
+  const int headroom = arbiter.scheduler().policy().guaranteed_holds;
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "too many pinned contexts: all clients together may pin ",
+      std::max(0, budget - headroom), ", the budget of ", budget, " less ",
+      headroom, "; release a pinned kernel, or load this one unpinned"));
+}
+
+}  // namespace npud

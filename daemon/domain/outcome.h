@@ -1,0 +1,37 @@
+// Puts how a task ended into the client's terms.
+
+#ifndef NPUD_DAEMON_DOMAIN_OUTCOME_H_
+#define NPUD_DAEMON_DOMAIN_OUTCOME_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "daemon/arbiter/arbiter.h"
+#include "daemon/domain/task.h"
+#include "proto/worker.pb.h"
+
+namespace npud {
+
+// Whether a run has the NPU to itself. The watchdog hits bystanders too, so
+// only then does a timeout prove who hung.
+class Solitude {
+ public:
+  // Make it as the run starts.
+  explicit Solitude(const Arbiter& arbiter);
+
+  bool Lasted(const Arbiter& arbiter) const;
+
+ private:
+  bool alone_;
+  uint64_t grants_;
+};
+
+// The state, and for a failure all that is known of its cause.
+v1::JobResult Interpret(const wire::Finished& untrusted, bool alone);
+
+absl::Status DenialError(core::Denial denial, const Task& task,
+                         const Arbiter& arbiter);
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_DOMAIN_OUTCOME_H_

@@ -1,0 +1,54 @@
+#include "daemon/monitor/outsiders.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace npud {
+namespace {
+
+constexpr absl::Duration kWhileWaitedFor = absl::Milliseconds(200);
+// Well within the driver's 5 s until it suspends.
+constexpr absl::Duration kWhileInUse = absl::Seconds(1);
+
+}  // namespace
+
+absl::Time Outsiders::Due() const {
+  if (doubted_) return absl::InfinitePast();
+  if (count_ > 0 && !core_.queue().empty())
+    return counted_at_ + kWhileWaitedFor;
+  const core::Ledger& ledger = core_.ledger();
+  const bool in_use = core_.totals().grants != grants_at_count_ ||
+                      !ledger.leases.empty() || ledger.Pins() > 0;
+  return in_use ? counted_at_ + kWhileInUse : absl::InfiniteFuture();
+}
+
+void Outsiders::Observe() {
+  using State = core::Slot::State;
+  const core::Ledger& ledger = core_.ledger();
+  int certain = 0;
+  // A program that the gate cannot reach may be using its reservation.
+  int possible = ledger.Used();
+  for (const auto& [id, slot] : ledger.slots) {
+    certain += slot.state == State::kLive ? 1 : 0;
+    possible -= slot.state < State::kCreating ? 1 : 0;
+  }
+  fewest_own_ = std::min(fewest_own_, certain);
+  most_own_ = std::max(most_own_, possible);
+}
+
+void Outsiders::BeginCount(absl::Time now) {
+  doubted_ = false;
+  counted_at_ = now;
+  grants_at_count_ = core_.totals().grants;
+  fewest_own_ = std::numeric_limits<int>::max();
+  most_own_ = 0;
+  Observe();
+}
+
+void Outsiders::EndCount(int contexts_on_device) {
+  Observe();
+  count_ = std::max(0, std::clamp(count_, contexts_on_device - most_own_,
+                                  contexts_on_device - fewest_own_));
+}
+
+}  // namespace npud

@@ -1,0 +1,32 @@
+#ifndef NPUD_DAEMON_MONITOR_RECOVERY_H_
+#define NPUD_DAEMON_MONITOR_RECOVERY_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "daemon/loop/child.h"
+#include "daemon/loop/event_loop.h"
+
+namespace npud {
+
+// The operator's command for a sick device, run by the shell as npud's user.
+class Recovery {
+ public:
+  Recovery(EventLoop& loop, std::string command)
+      : loop_(loop), command_(std::move(command)) {}
+
+  // Calls back later, however the command ends. It gets two minutes.
+  void Run(const std::function<void()>& done);
+
+ private:
+  EventLoop& loop_;
+  const std::string command_;
+  std::unique_ptr<Child> child_;
+  EventLoop::Handle timer_;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_MONITOR_RECOVERY_H_
