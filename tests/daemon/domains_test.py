@@ -1,0 +1,165 @@
+"""Who shares contexts, and whom a disconnect or a crash affects."""
+
+import os
+import random
+import signal
+from pathlib import Path
+
+import grpc
+import pytest
+
+from tests.daemon.client import Code, design_files, fails, words
+from tests.daemon.rig import Rig, children, descriptors, is_alive
+from tests.harness import finish, wait_for
+
+
+def accumulate(client):
+    """Returns how many runs the accumulator's context has seen."""
+    return client.load("accumulator").run().outputs[0].data[4]
+
+
+def test_domains_are_private_by_default():
+    with Rig() as rig:
+        a, b = rig.client("a"), rig.client("b")
+        assert [accumulate(client) for client in (a, a, b, a, b)] == [1, 2, 1, 3, 2]
+        assert len({rig.worker_of("a"), rig.worker_of("b"), rig.npud.pid}) == 3
+
+
+def test_a_share_groups_contexts_outlive_its_clients():
+    with Rig() as rig:
+        for count in (1, 2):
+            with rig.client(group="ci") as client:
+                assert accumulate(client) == count
+            rig.until(lambda s: s.connections == 1, "the client to leave")
+        assert accumulate(rig.client(group="other")) == 1
+        assert accumulate(rig.client()) == 1
+        assert accumulate(rig.client(group="ci")) == 3
+
+
+def test_a_member_that_leaves_mid_run_does_not_disturb_its_group():
+    with Rig() as rig:
+        stays, leaves = rig.client(group="ci"), rig.client(group="ci")
+        assert accumulate(stays) == 1
+        rig.set(dispatch_us=300_000)
+        data = leaves.buffer()
+        job = rig.running(leaves.load("add_1"), data, data)
+        leaves.close()
+        rig.set(dispatch_us=50)
+        assert accumulate(stays) == 2 and job.done()
+
+
+@pytest.mark.parametrize("driver", ["staging", "mainline-old"])
+def test_buffers_are_copied_only_where_the_driver_demands_it(driver):
+    with Rig(driver=driver) as rig:
+        client = rig.client("a")
+        data = client.buffer(words(0))
+        for kernel in client.adders(4) * 2:
+            kernel.run(data, data)
+        assert data.bytes[:] == words(12)
+        assert rig.state().device.copies_buffers == (driver == "mainline-old")
+        maps = Path(f"/proc/{rig.worker_of('a')}/maps").read_text()
+        assert maps.count("memfd:test-buffer") == 1
+
+
+def test_the_npu_writes_straight_into_the_clients_memory():
+    with Rig(watchdog_ms=0, hanging_runs=1) as rig:
+        client = rig.client()
+        data = client.buffer()
+        job = client.load("add_7").start(data, data)
+        wait_for(lambda: data.first == 7, "the start of the output")
+        assert not job.done()
+
+
+def test_a_disconnect_frees_all_that_a_client_held():
+    with Rig("--spare-workers", 0, watchdog_ms=0) as rig:
+        pid = rig.state().pid
+        client = rig.client("a")
+        buffers = [client.buffer() for _ in range(20)]
+        for kernel in [*client.adders(3), client.load("add_9", pinned=True)]:
+            kernel.run(*buffers[:2])
+        hang = client.load("hang")
+        jobs = [rig.running(hang, *buffers[:2]), hang.start(*buffers[2:4])]
+        worker = rig.worker_of("a")
+        client.close()
+        state = rig.until(lambda s: not s.contexts, "the contexts to go")
+        assert (state.budget.used, len(state.queue), state.connections) == (0, 0, 1)
+        assert rig.report()["contexts_live"] == 0 and not is_alive(worker)
+        wait_for(lambda: "buffer" not in str(descriptors(pid)), "the buffers to go")
+        assert all(job.done() for job in jobs)
+
+
+@pytest.mark.parametrize("design, flags", [("hang", []), ("copy", ["--pinned"])])
+def test_a_killed_clients_slot_goes_to_the_next(design, flags):
+    # Neither the watchdog nor a timeout can free it within the test's patience.
+    timeouts = ("--run-timeout", "1h", "--idle-timeout", "1h")
+    with Rig(*timeouts, watchdog_ms=0, dispatch_us=10_000) as rig:
+        victim = rig.npuctl_run(design, "--repeat", 100_000, *flags)
+        rig.until_runs(1)
+        victim.kill()
+        rig.until_used(0)
+        assert rig.report()["contexts_live"] == 0
+        finish(rig.npuctl_run("copy"))
+
+
+def test_corrupt_xclbins_fail_only_their_own_jobs():
+    good = design_files("copy")[0].read_bytes()
+    rng = random.Random(5)
+    with Rig(watchdog_ms=50) as rig:
+        bystander, client = rig.client(), rig.client()
+        accumulate(bystander)
+        codes = set()
+        for _ in range(150):
+            bad = bytearray(good)
+            for _ in range(3):
+                at = rng.randrange(0, len(bad) - 4, 4)
+                bad[at : at + 4] = rng.choice([b"\xff" * 4, b"\0\0\x10\0", bytes(4)])
+            try:
+                client.load("copy", design={"data": bytes(bad)}).run(fresh_context=True)
+                codes.add(Code.OK)
+            except grpc.RpcError as error:
+                codes.add(error.code())
+        assert codes - {Code.ABORTED} == {Code.OK, Code.INVALID_ARGUMENT}
+        assert accumulate(bystander) == 2
+        client.load("add_1").check()
+
+
+@pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGKILL])
+def test_a_crashed_worker_fails_only_the_job_that_it_ran(number):
+    with Rig(watchdog_ms=0) as rig:
+        bystander, client = rig.client(), rig.client("victim")
+        accumulate(bystander)
+        adder, data = client.load("add_1"), client.buffer(words(0))
+        adder.run(data, data)
+        running = rig.running(client.load("hang"))
+        stream = client.stream()
+        stream.send(adder.job(data, data))
+        stream.flush()
+        os.kill(rig.worker_of("victim"), number)
+        with fails(Code.ABORTED, "LOST"):
+            running.result()
+        assert next(stream).HasField("result")
+        assert data.bytes[:] == words(2)
+        assert accumulate(bystander) == 2
+        assert rig.assert_orderly()["runs"] == 5
+
+
+def test_the_death_of_idle_workers_fails_nothing():
+    with Rig() as rig:
+        kernel = rig.client().load("add_1")
+        kernel.check()
+        for pid in children(rig.npud.pid):
+            os.kill(pid, signal.SIGKILL)
+        assert kernel.check() == "reloaded"
+
+
+def test_a_worker_that_crashes_while_loading_leaves_nothing():
+    with Rig(create_ms=2000) as rig:
+        kernel = rig.client("a").load("add_1")
+        job = kernel.start()
+        rig.until(lambda s: s.contexts and s.contexts[0].holder_pid, "a worker")
+        os.kill(rig.worker_of("a"), signal.SIGSEGV)
+        with fails(Code.INVALID_ARGUMENT, "XRT crashed", "nothing ran"):
+            job.result()
+        rig.set(create_ms=1)
+        assert rig.state().budget.used == rig.report()["contexts_live"] == 0
+        assert kernel.check() == "created"

@@ -1,0 +1,181 @@
+"""A simulated machine with npud, and what its tests do to both."""
+
+import contextlib
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.daemon.client import Client, as_user, design_files
+from tests.harness import DESIGNS, Machine, wait_for
+
+FAMILIES = ["staging", "mainline", "mainline-old", "out-of-tree"]
+QUICK = {"open_ms": 0, "create_ms": 1, "resume_ms": 0, "spin_us": 0}
+PROGRAMS = Path("tests/programs").absolute()
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changes its user")
+
+
+def run_arguments(design, generation="npu2"):
+    """For `npuctl run` or xrt_run."""
+    return *design_files(design, generation), "--size", "0=4096", "--size", "1=4096"
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2][1] != "Z"
+    except OSError:
+        return False
+
+
+def children(pid):
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if stat.read_text().rpartition(")")[2].split()[1] == str(pid):
+                found.append(int(stat.parent.name))
+    return found
+
+
+def descriptors(pid):
+    """What a process's descriptors refer to."""
+    targets = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            targets.append(os.readlink(link))
+    return targets
+
+
+def process_status(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {k: v.strip() for k, _, v in (line.partition(":") for line in lines)}
+
+
+def resident_kib(pid):
+    return int(process_status(pid)["RssAnon"].split()[0])
+
+
+class Holder:
+    """A program that makes contexts with its own ioctls."""
+
+    def __init__(self, process):
+        self.process = process
+
+    def __call__(self, expression):
+        print(expression, file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())
+
+    def hold(self, count, columns=1):
+        assert min(self(f"[create({columns}) for _ in range({count})]")) > 0
+        return self
+
+    def leave(self):
+        self.process.stdin.close()
+        self.process.wait()
+
+
+class Rig(Machine):
+    """A quick device. Entering starts npud with `flags`, unless `npud` is off."""
+
+    def __init__(self, *flags, device="npu2", driver="staging", npud=True, **settings):
+        super().__init__(device, ["--driver", driver])
+        self.flags = flags
+        self._wants_npud = npud
+        self._settings = {**QUICK, **settings}
+        self._monitor = None
+
+    def __enter__(self):
+        try:
+            self.dir.chmod(0o755)
+            # Once, so that later launches do not undo a test's changes.
+            self.set(**self._settings)
+            return self.start_npud(*self.flags) if self._wants_npud else self
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def set(self, **settings):
+        flags = [f"--set={key}={value}" for key, value in settings.items()]
+        self.run(*self.prefix, *flags, on_device=False)
+
+    def launch_npud(self, *flags, **options):
+        """Starts npud without waiting for its device."""
+        self.npud = self.start("npud", "--socket", self.socket, *flags, **options)
+        self._monitor = None
+        wait_for(lambda: self.npuctl("status", expect=None).returncode == 0, "npud")
+        return self.npud
+
+    def start_npud(self, *flags):
+        self._monitor = None
+        return super().start_npud(*flags)
+
+    @property
+    def log(self):
+        return (self.dir / "npud.log").read_text()
+
+    def connect(self):
+        return self._stack.enter_context(Client(self.socket, self.device))
+
+    def client(self, label="", group="", uid=None, groups=(0,)):
+        with contextlib.nullcontext() if uid is None else as_user(uid, groups):
+            return self.connect().hello(label=label, share_group=group)
+
+    def state(self):
+        """The status as a message, which is cheaper to poll than npuctl's."""
+        self._monitor = self._monitor or self.connect()
+        return self._monitor.call("GetStatus")
+
+    def until(self, condition, what):
+        """Returns the first status that meets the condition."""
+        return wait_for(lambda: condition(s := self.state()) and [s], what)[0]
+
+    def until_used(self, count):
+        return self.until(lambda s: s.budget.used == count, f"{count} used slots")
+
+    def until_queued(self, count):
+        return self.until(lambda s: len(s.queue) == count, f"{count} waiters").queue
+
+    def until_device(self, state):
+        return self.until(lambda s: s.device.state == state, f"a {state} device")
+
+    def until_runs(self, count):
+        wait_for(lambda: self.report()["runs"] >= count, f"{count} runs to start")
+
+    def worker_of(self, label):
+        contexts = self.state().contexts
+        (pid,) = {c.holder_pid for c in contexts if c.owner.label == label}
+        assert pid > 0
+        return pid
+
+    def running(self, kernel, *buffers, **options):
+        """Starts a job, and returns its future once the device has taken it up."""
+        runs = self.report()["runs"]
+        future = kernel.start(*buffers, **options)
+        self.until_runs(runs + 1)
+        return future
+
+    def outsider(self, *prefix):
+        actor = PROGRAMS / "gate/raw_actor.py"
+        return Holder(self.start(*prefix, sys.executable, "-S", actor))
+
+    def gated(self, *flags):
+        return self.outsider("npuctl", "exec", *flags, "--")
+
+    def npuctl_run(self, design, *flags):
+        """Starts one job in a process of its own."""
+        words = (*run_arguments(design, self.device), *flags)
+        return self.start("npuctl", "run", *words, on_device=False)
+
+    def load_client(self, seed, kernels, jobs, group="", **options):
+        arguments = (DESIGNS, self.device, seed, kernels, jobs, group)
+        program = PROGRAMS / "load_client"
+        return self.start(program, *arguments, on_device=False, **options)
+
+    def assert_orderly(self, limit=None):
+        """Checks the budget's promises against the device's own counts."""
+        report = self.report()
+        assert report["creations_refused"] == 0
+        assert report["creations_overlapping"] == 0
+        assert report["contexts_peak"] <= (limit or self.state().budget.limit)
+        return report

@@ -1,0 +1,113 @@
+// Runs seeded jobs through npud and checks every word of each.
+// Usage: load_client DESIGNS GENERATION SEED KERNELS JOBS SHARE_GROUP
+//
+// A job adds to its buffer in place, so the buffer shows how often it ran.
+// Stdout gets one character an event: `s` submitted, `.` completed, `L` lost,
+// and `R` refused before it ran. Errors go to stderr. It stops early when stdin
+// ends, and exits with 1 if a buffer contradicts its job's outcome.
+
+#include <npud/npud.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <iostream>
+#include <numeric>
+#include <random>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace {
+
+constexpr size_t kWords = 1024;
+constexpr size_t kMaxInFlight = 16;
+
+struct Job {
+  npud::Buffer buffer;
+  uint32_t first;
+  uint32_t addend;
+  npud::Future future;
+};
+
+[[noreturn]] void Fail(const std::string& why) {
+  std::cerr << "FAIL: " << why << "\n";
+  std::_Exit(1);
+}
+
+bool StdinEnded() {
+  pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+  return poll(&input, 1, 0) > 0;
+}
+
+// npud may be between two lives.
+template <typename Function>
+auto Persist(Function function) {
+  while (true) {
+    auto result = function();
+    if (result.ok()) return *std::move(result);
+    if (!absl::IsUnavailable(result.status())) Fail(result.status().ToString());
+    if (StdinEnded()) std::_Exit(0);
+    usleep(50'000);
+  }
+}
+
+char Judge(const Job& job) {
+  if (!job.future.WaitFor(std::chrono::minutes(2))) Fail("a job never ended");
+  const absl::Status status = job.future.Wait().status();
+  if (!status.ok()) std::cerr << status.ToString() + "\n";
+  const bool may_have_run = status.ok() || absl::IsAborted(status);
+  for (uint32_t before = job.first;
+       uint32_t word : job.buffer.span<uint32_t>()) {
+    const uint32_t added = word - before++;
+    if (added == job.addend ? may_have_run : added == 0 && !status.ok())
+      continue;
+    Fail("a job that adds " + std::to_string(job.addend) + " added " +
+         std::to_string(added) + " and ended as " + status.ToString());
+  }
+  if (status.ok()) return '.';
+  return may_have_run ? 'L' : 'R';
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 7) Fail("see the usage in load_client.cc");
+  const std::vector<std::string> words(argv, argv + argc);
+  std::mt19937 random(std::atoi(argv[3]));
+  const npud::Client client =
+      Persist([&] { return npud::Client::Connect({.share_group = words[6]}); });
+
+  std::vector<npud::Kernel> kernels(std::atoi(argv[4]));
+  for (int addend = 1; npud::Kernel& kernel : kernels) {
+    const std::string name = "/add_" + std::to_string(addend++) + "/";
+    kernel = Persist([&] { return client.Load(words[1] + name + words[2]); });
+  }
+  std::vector<npud::Buffer> buffers(kMaxInFlight);
+  for (npud::Buffer& buffer : buffers) {
+    buffer = Persist([&] { return client.Allocate<uint32_t>(kWords); });
+  }
+
+  size_t left = std::atoi(argv[5]);
+  for (size_t turn = random(); left > 0 && !StdinEnded(); ++turn) {
+    const auto index = static_cast<uint32_t>(turn % kernels.size());
+    const size_t count = std::min(left, 1 + random() % kMaxInFlight);
+    left -= count;
+    std::cout << std::string(count, 's') << std::flush;
+    std::vector<Job> jobs;
+    for (const npud::Buffer& buffer : absl::MakeSpan(buffers).first(count)) {
+      const auto first = static_cast<uint32_t>(random());
+      std::iota(buffer.span<uint32_t>().begin(), buffer.span<uint32_t>().end(),
+                first);
+      jobs.push_back(
+          {buffer, first, index + 1, kernels[index].Submit({buffer, buffer})});
+    }
+    std::string outcomes;
+    for (const Job& job : jobs) outcomes += Judge(job);
+    std::cout << outcomes << std::flush;
+    if (outcomes.back() == 'R') usleep(50'000);
+  }
+}
