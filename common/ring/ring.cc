@@ -1,0 +1,60 @@
+#include "common/ring/ring.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <ctime>
+
+namespace npud::ring {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::nanoseconds;
+
+// Covers one small run. Waking a sleeper costs a tenth of this or more.
+constexpr nanoseconds kSpin = std::chrono::microseconds(150);
+constexpr uint32_t kMissesUntilSleep = 4;
+
+}  // namespace
+
+void Bell::Ring() {
+  uint32_t seen = word_.load();
+  // If this fails, another ring has done the waking.
+  if ((seen & 1) == 0 || !word_.compare_exchange_strong(seen, seen + 1)) return;
+  syscall(SYS_futex, &word_, FUTEX_WAKE, INT_MAX);
+}
+
+bool Bell::Wait(absl::FunctionRef<bool()> ready, nanoseconds spin,
+                nanoseconds timeout) {
+  if (ready()) return true;
+  const Clock::time_point start = Clock::now();
+  while (true) {
+    const nanoseconds waited = Clock::now() - start;
+    if (waited >= timeout) return ready();
+    if (waited < spin) {
+      // Gives way if the other side is waiting for this very CPU.
+      sched_yield();
+    } else {
+      const uint32_t seen = word_.fetch_or(1) | 1;
+      if (ready()) return true;
+      const int64_t left = (timeout - waited).count();
+      const timespec limit = {left / 1'000'000'000, left % 1'000'000'000};
+      syscall(SYS_futex, &word_, FUTEX_WAIT, seen, &limit);
+    }
+    if (ready()) return true;
+  }
+}
+
+nanoseconds SpinBudget::Next() const {
+  return misses_ < kMissesUntilSleep ? kSpin : nanoseconds(0);
+}
+
+void SpinBudget::Record(nanoseconds waited) {
+  misses_ = waited <= kSpin ? 0 : std::min(misses_ + 1, kMissesUntilSleep);
+}
+
+}  // namespace npud::ring

@@ -1,0 +1,96 @@
+// The fast path: shared memory through which a client has its worker repeat
+// jobs that npud has already checked, with npud out of the way.
+//
+// npud gives each such job a route number. The ring carries only those numbers
+// one way and timings the other, so neither side can make the other touch
+// memory that it should not. Each treats every field as hostile.
+//
+//   client                        worker
+//   routes[n] = r; submitted++    claims entries by moving `cursor`
+//                                 runs them; timings[n] = t; completed++
+//
+// Anyone closes the ring by setting kClosed in `cursor`, after which nothing
+// more can be claimed. So an entry at or past the cursor has certainly not run.
+// Only successes are reported here; npud reports the rest, and the closing.
+
+#ifndef NPUD_COMMON_RING_RING_H_
+#define NPUD_COMMON_RING_RING_H_
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "absl/functional/function_ref.h"
+
+namespace npud::ring {
+
+inline constexpr uint32_t kCapacity = 1024;
+// Routes of one ring, numbered from 1.
+inline constexpr uint32_t kMaxRoutes = 64;
+inline constexpr uint64_t kClosed = uint64_t{1} << 63;
+
+// How one side waits for the other: a spin, and then a futex.
+class Bell {
+ public:
+  // For after a change that a waiter may be waiting for. Cheap with no sleeper.
+  void Ring();
+
+  // Returns `ready()` once that is true or `timeout` has passed, having spun
+  // for at most `spin`. Any number of threads may wait.
+  bool Wait(absl::FunctionRef<bool()> ready, std::chrono::nanoseconds spin,
+            std::chrono::nanoseconds timeout);
+
+ private:
+  // Bit 0 says that someone may be asleep; the rest counts rings.
+  std::atomic<uint32_t> word_;
+};
+
+// How long to spin, learned from how long the latest waits took. Spinning pays
+// only for a short wait, and only while the other side has a CPU of its own.
+class SpinBudget {
+ public:
+  std::chrono::nanoseconds Next() const;
+  void Record(std::chrono::nanoseconds waited);
+
+ private:
+  // Waits in a row that outlasted a spin.
+  uint32_t misses_ = 0;
+};
+
+struct Timing {
+  std::atomic<uint64_t> sync_ns;
+  std::atomic<uint64_t> npu_ns;
+};
+
+// A new ring is all zeros, and serves one opening. Entry n, counted from 0,
+// uses index n % kCapacity, so the client keeps at most kCapacity unread.
+struct Ring {
+  // Null unless `bytes` is large enough.
+  static Ring* In(std::span<std::byte> bytes) {
+    return bytes.size() < sizeof(Ring) ? nullptr
+                                       : reinterpret_cast<Ring*>(bytes.data());
+  }
+
+  // Returns how many entries were claimed, which is then final.
+  uint64_t Close() {
+    const uint64_t claimed = cursor.fetch_or(kClosed) & ~kClosed;
+    to_worker.Ring();
+    to_client.Ring();
+    return claimed;
+  }
+
+  alignas(64) std::atomic<uint64_t> submitted;
+  Bell to_worker;
+  alignas(64) std::atomic<uint64_t> cursor;
+  alignas(64) std::atomic<uint64_t> completed;
+  Bell to_client;
+  alignas(64) std::array<std::atomic<uint32_t>, kCapacity> routes;
+  std::array<Timing, kCapacity> timings;
+};
+
+}  // namespace npud::ring
+
+#endif  // NPUD_COMMON_RING_RING_H_
