@@ -50,7 +50,7 @@ struct Request {
   };
 
   uint32_t version = kVersion;
-  Type type{};
+  Type type = Type::kHello;
   uint64_t id = 0;
   int64_t timeout_ms = 0;
   int64_t count = 0;
@@ -70,7 +70,7 @@ struct Reply {
   };
 
   uint32_t version = kVersion;
-  Type type{};
+  Type type = Type::kFailed;
   uint64_t id = 0;
   int32_t exit_code = 0;
   // For kHello: a Generation, and how many slots there are.

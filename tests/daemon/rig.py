@@ -1,6 +1,7 @@
 """A simulated machine with npud, and what its tests do to both."""
 
 import contextlib
+import itertools
 import json
 import os
 import sys
@@ -8,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.daemon.client import Client, as_user, design_files
-from tests.harness import DESIGNS, Machine, wait_for
+from tests.daemon.client import Client, as_user, design_files, words
+from tests.harness import DESIGNS, PATIENCE, Machine, wait_for
 
 FAMILIES = ["staging", "mainline", "mainline-old", "out-of-tree"]
-QUICK = {"open_ms": 0, "create_ms": 1, "resume_ms": 0, "spin_us": 0}
+# With no autosuspend, so that a slow test loses no state.
+QUICK = {"open_ms": 0, "create_ms": 1, "spin_us": 0, "autosuspend_ms": 0}
+ALICE, BOB = 61001, 61002
 PROGRAMS = Path("tests/programs").absolute()
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changes its user")
 
@@ -121,10 +124,10 @@ class Rig(Machine):
         with contextlib.nullcontext() if uid is None else as_user(uid, groups):
             return self.connect().hello(label=label, share_group=group)
 
-    def state(self):
-        """The status as a message, which is cheaper to poll than npuctl's."""
+    def state(self, cached=True):
+        """The status as a message. By default it does not touch the device."""
         self._monitor = self._monitor or self.connect()
-        return self._monitor.call("GetStatus")
+        return self._monitor.call("GetStatus", cached=cached)
 
     def until(self, condition, what):
         """Returns the first status that meets the condition."""
@@ -164,13 +167,46 @@ class Rig(Machine):
 
     def npuctl_run(self, design, *flags):
         """Starts one job in a process of its own."""
-        words = (*run_arguments(design, self.device), *flags)
-        return self.start("npuctl", "run", *words, on_device=False)
+        arguments = (*run_arguments(design, self.device), *flags)
+        return self.start("npuctl", "run", *arguments, on_device=False)
+
+    def gated_xrt_run(self, design):
+        """Starts an unchanged XRT program under the gate."""
+        command = (PROGRAMS / "xrt_run", *run_arguments(design, self.device))
+        return self.start("npuctl", "exec", "--", *command)
 
     def load_client(self, seed, kernels, jobs, group="", **options):
         arguments = (DESIGNS, self.device, seed, kernels, jobs, group)
         program = PROGRAMS / "load_client"
         return self.start(program, *arguments, on_device=False, **options)
+
+    def run_load(self, clients, kernels, jobs):
+        """Runs load clients in parallel, and checks that every job completes."""
+        started = [
+            self.load_client(seed, kernels, jobs, group="" if seed % 4 else "ci")
+            for seed in range(1, clients + 1)
+        ]
+        for client in started:
+            assert client.wait(PATIENCE) == 0, client.stderr.read()
+            assert client.stdout.read().count(".") == jobs, client.stderr.read()
+
+    @contextlib.contextmanager
+    def bystander(self, **identity):
+        """A well-behaved client, which must notice nothing of the block."""
+        client = self.client("bystander", **identity)
+        kernel, data = client.load("accumulator"), client.buffer(words(0))
+        total = client.buffer()
+        runs = itertools.count(1)
+
+        def check():
+            kernel.run(data, total)
+            assert total.bytes[4:8] == next(runs).to_bytes(4, "little")
+            assert data.bytes[:] == words(0)
+
+        check()
+        yield check
+        check()
+        self.client(**identity).load("add_1").check()
 
     def assert_orderly(self, limit=None):
         """Checks the budget's promises against the device's own counts."""

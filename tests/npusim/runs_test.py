@@ -148,10 +148,12 @@ def test_pyxrt_sees_an_expired_wait_and_polls_a_run_to_its_end():
         blocker = rig.puppet().do("d.load('hang').start(a, b)")
         xclbin, stream = rig.design("add_2")
         p = rig.puppet(
-            f"import pyxrt; x = pyxrt.device('0000:c5:00.1'); f = pyxrt.xclbin('{xclbin}')"
+            "import pyxrt; x = pyxrt.device('0000:c5:00.1')"
+            f"; f = pyxrt.xclbin('{xclbin}')"
             "; x.register_xclbin(f); c = pyxrt.hw_context(x, f.get_uuid())"
             f"; k = pyxrt.kernel(c, 'MLIR_AIE'); s = open('{stream}', 'rb').read()"
-            "; i = pyxrt.bo(x, len(s), pyxrt.bo.cacheable, k.group_id(1)); i.write(s, 0)"
+            "; i = pyxrt.bo(x, len(s), pyxrt.bo.cacheable, k.group_id(1))"
+            "; i.write(s, 0)"
             "; a, b = (pyxrt.bo(x, 4096, pyxrt.bo.host_only, 0) for _ in 'ab')"
             "; run = k(3, i, len(s), a, b)"
         )
@@ -178,14 +180,16 @@ def test_the_fifth_submission_blocks_until_a_signal_or_room():
 def test_threads_and_processes_lose_no_run():
     setup = (
         "d = Device(); from concurrent.futures import ThreadPoolExecutor"
-        "; jobs = [(d.load('accumulator'), d.buffer().fill(1), d.buffer()) for _ in 'abc']"
+        "; a = d.buffer().fill(1)"
+        "; jobs = [(d.load('accumulator'), a, d.buffer()) for _ in 'abc']"
         "; work = lambda job: [job[0].start(*job[1:]) for _ in range(100)][-1].wait()"
     )
     with Rig(dispatch_us=5, switch_us=5) as rig:
         puppets = [rig.puppet(setup) for _ in range(3)]
         for p in puppets:
             p.tell(
-                "list(ThreadPoolExecutor().map(work, jobs)); [j[2].values() for j in jobs]"
+                "list(ThreadPoolExecutor().map(work, jobs))"
+                "; [job[2].values() for job in jobs]"
             )
         assert [p.hear() for p in puppets] == [[[100]] * 3] * 3
         assert rig.report()["runs"] == 900
@@ -258,7 +262,8 @@ def test_needs_no_file_once_the_device_is_open():
     denied = "open openat memfd_create socket process_vm_readv process_vm_writev"
     with Rig() as rig:
         p = rig.puppet().do(
-            "s = ctypes.CDLL('libseccomp.so.2'); s.seccomp_init.restype = ctypes.c_void_p"
+            "s = ctypes.CDLL('libseccomp.so.2')"
+            "; s.seccomp_init.restype = ctypes.c_void_p"
             "; f = ctypes.c_void_p(s.seccomp_init(0x7FFF0000))"
             f"; calls = map(s.seccomp_syscall_resolve_name, b'{denied}'.split())"
             "; [s.seccomp_rule_add(f, 0x50001, call, 0) for call in calls]"

@@ -84,4 +84,4 @@ def legacy_sequence(transfers: Sequence[Transfer]) -> bytes:
 
 def hex_text(stream: bytes) -> bytes:
     """The same stream with one word a line."""
-    return b"".join(b"%08X\n" % word for word in struct.iter_unpack("<I", stream))
+    return b"".join(b"%08X\n" % word for (word,) in struct.iter_unpack("<I", stream))

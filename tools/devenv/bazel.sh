@@ -5,7 +5,7 @@ BAZEL_VERSION=$(<"$TOP/.bazelversion")
 readonly BAZEL_VERSION
 # A script that runs the chosen Bazel, on the host or in the root alike.
 readonly BAZEL=$CACHE/bin/bazel-$BAZEL_VERSION
-readonly LINTERS=$CACHE/linters-1
+readonly LINTERS=$CACHE/linters-2
 
 conda_create() {
   local prefix=$1
@@ -77,9 +77,10 @@ ensure_bazel() {
 }
 
 # clang-tidy 22 skips system headers, which makes it several times quicker.
+# Its own headers, such as stddef.h, come only with the compiler.
 ensure_linters() {
   [[ -e $LINTERS/complete ]] && return
-  if conda_create "$LINTERS" clang-tools=22 buildifier ruff; then
+  if conda_create "$LINTERS" clang-tools=22 clang-22 buildifier ruff; then
     touch "$LINTERS/complete"
     return
   fi

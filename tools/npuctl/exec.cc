@@ -143,7 +143,7 @@ absl::Status PrepareGate(const ExecOptions& options) {
   NPUD_RETURN_IF_ERROR(DescribeCommand(options));
   // Connecting waits for nothing, even while npud is busy or stopped.
   const std::string path = DaemonSocketPath();
-  const absl::Status status =
+  absl::Status status =
       ConnectToDaemon(path + kGateSocketSuffix, SOCK_SEQPACKET).status();
   if (status.ok()) return PreloadGate();
   // If the socket that the user named fails too, its message is the clearer.

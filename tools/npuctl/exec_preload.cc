@@ -83,7 +83,7 @@ absl::StatusOr<fs::path> PreloadablePath(const fs::path& gate) {
       absl::StrCat("npud-gate-", geteuid(), "-",
                    absl::Hex(std::hash<std::string>()(gate.native())));
   for (const fs::path parent : {Variable("TMPDIR"), std::string("/tmp")}) {
-    const fs::path link = parent / name / kGateName;
+    fs::path link = parent / name / kGateName;
     if (!is_plain(link) || !MakeOwnFolder(link.parent_path())) continue;
     std::error_code exists_already;
     fs::create_symlink(gate, link, exists_already);

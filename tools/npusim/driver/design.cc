@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdio>
+#include <charconv>
 #include <cstring>
-#include <string>
 #include <utility>
 
 #include "xxhash.h"
@@ -40,14 +39,17 @@ void Multiply(Words a, Words b, size_t order, std::span<uint32_t> output) {
 
 Design ReadDesign(std::string_view pdi) {
   Design design{.digest = XXH3_64bits(pdi.data(), pdi.size())};
-  char generation = 0;
-  char name[16];
-  if (std::sscanf(std::string(pdi.substr(0, 64)).c_str(),
-                  "npusim npu%c %15s %9u", &generation, name,
-                  &design.parameter) != 3) {
-    return design;
-  }
-  design.generation = generation == '1' ? Generation::kNpu1 : Generation::kNpu2;
+  std::string_view text = pdi.substr(0, 64);
+  const auto next_word = [&text] {
+    const std::string_view word = text.substr(0, text.find(' '));
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+    return word;
+  };
+  if (next_word() != "npusim") return design;
+  design.generation =
+      next_word() == "npu1" ? Generation::kNpu1 : Generation::kNpu2;
+  const std::string_view name = next_word();
+  std::from_chars(text.data(), text.data() + text.size(), design.parameter);
   for (const auto& [known, function] : kFunctions) {
     if (known == name) design.function = function;
   }
