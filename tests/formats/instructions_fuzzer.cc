@@ -4,8 +4,8 @@
 
 #include "common/formats/instructions.h"
 #include "common/formats/testing/containers.h"
-#include "tests/formats/fuzz_target.h"
 #include "tests/formats/job_promises.h"
+#include "tests/fuzz/fuzz_target.h"
 
 namespace npud::formats {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "common/base/text.h"
 #include "common/formats/preflight.h"
-#include "tests/formats/fuzz_target.h"
+#include "tests/fuzz/fuzz_target.h"
 
 namespace npud::formats {
 

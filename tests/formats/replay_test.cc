@@ -10,7 +10,7 @@
 #include "common/formats/testing/containers.h"
 #include "common/os/file.h"
 #include "gtest/gtest.h"
-#include "tests/formats/fuzz_target.h"
+#include "tests/fuzz/fuzz_target.h"
 
 namespace npud::formats {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/formats/shim_dma.h"
-#include "tests/formats/fuzz_target.h"
+#include "tests/fuzz/fuzz_target.h"
 
 namespace npud::formats {
 namespace {

@@ -26,10 +26,13 @@ _LIBRARIES = {
     "gtest": (["gtest_main", "gmock"], "libgtest-dev and libgmock-dev"),
     "json": (["nlohmann_json"], "nlohmann-json3-dev"),
     "libelf": (["libelf"], "libelf-dev"),
+    "prometheus": (["prometheus-cpp-core"], "prometheus-cpp-dev"),
     "protobuf": (["protobuf"], "libprotobuf-dev"),
     "pugixml": (["pugixml"], "libpugixml-dev"),
     "seccomp": (["libseccomp"], "libseccomp-dev"),
     "spdlog": (["spdlog"], "libspdlog-dev"),
+    "systemd": (["libsystemd"], "libsystemd-dev"),
+    "toml": (["tomlplusplus"], "libtomlplusplus-dev"),
     "xxhash": (["libxxhash"], "libxxhash-dev"),
 }
 

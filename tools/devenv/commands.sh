@@ -59,6 +59,11 @@ command_demo() {
   command_exec python3 "$TOP/tools/demo/demo.py" "$@"
 }
 
+command_bench() {
+  out_is_current || command_build
+  command_shell python3 "$TOP/tools/bench/bench.py" "$@"
+}
+
 command_test() {
   local corpus=${NPUD_CORPUS:-$TOP/../shared/corpus} flags=() status=0 events
   [[ ! -d $corpus ]] || flags+=(--test_env=NPUD_CORPUS="$(realpath "$corpus")")
@@ -68,36 +73,6 @@ command_test() {
   python3 "$TOP/tools/devenv/count_tests.py" "$events"
   rm -f "$events"
   return "$status"
-}
-
-command_fuzz() {
-  local seconds=${1:-600} targets=(design instructions shim_dma) target work
-  [[ $seconds =~ ^[1-9][0-9]*$ ]] || die "usage: tools/dev fuzz [SECONDS] [TARGET]"
-  if (($# > 1)); then
-    [[ " ${targets[*]} " == *" $2 "* ]] || die "the fuzz targets are: ${targets[*]}"
-    targets=("$2")
-  fi
-  command -v clang >/dev/null || die "libFuzzer needs clang and libclang-rt-dev"
-  bazel build //deploy:designs //tests/formats:write_samples
-  # Its own output base, so that the change of compiler spares the usual cache.
-  work=$(bazel info output_base)-fuzz
-  mkdir -p "$work/seeds"
-  "$TOP/bazel-bin/tests/formats/write_samples" "$work/seeds"
-  cp -RLf --no-preserve=mode "$TOP/bazel-bin/deploy/root/share/npud/designs" "$work/seeds"
-  targets=("${targets[@]/%/_fuzzer}")
-  CC=clang bazel --batch --output_base="$work/bazel" build --config=asan \
-    --symlink_prefix="$work/" --copt=-fsanitize=fuzzer-no-link \
-    --copt=-D_GLIBCXX_ASSERTIONS --linkopt=-fsanitize-link-c++-runtime \
-    "${targets[@]/#///tests/formats:}"
-  ASAN_SYMBOLIZER_PATH=$(command -v llvm-symbolizer || command -v addr2line)
-  export ASAN_SYMBOLIZER_PATH
-  for target in "${targets[@]}"; do
-    say "running $target for $seconds seconds"
-    mkdir -p "$work/corpus/$target"
-    "$work/bin/tests/formats/$target" -max_total_time="$seconds" -max_len=16384 \
-      -timeout=20 -print_funcs=0 -print_final_stats=1 \
-      -artifact_prefix="$work/$target-" "$work/corpus/$target" "$work/seeds"
-  done
 }
 
 command_compdb() {

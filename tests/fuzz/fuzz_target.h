@@ -1,7 +1,7 @@
-// What each fuzzer defines, for libFuzzer or for replay_test.cc to call.
+// What each fuzzer defines, for libFuzzer or for a replay test to call.
 
-#ifndef NPUD_TESTS_FORMATS_FUZZ_TARGET_H_
-#define NPUD_TESTS_FORMATS_FUZZ_TARGET_H_
+#ifndef NPUD_TESTS_FUZZ_FUZZ_TARGET_H_
+#define NPUD_TESTS_FUZZ_FUZZ_TARGET_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 
-namespace npud::formats {
+namespace npud {
 
 // Aborts, which makes libFuzzer keep the input.
 inline void Require(bool holds, const char* promise) {
@@ -19,6 +19,6 @@ inline void Require(bool holds, const char* promise) {
   std::abort();
 }
 
-}  // namespace npud::formats
+}  // namespace npud
 
-#endif  // NPUD_TESTS_FORMATS_FUZZ_TARGET_H_
+#endif  // NPUD_TESTS_FUZZ_FUZZ_TARGET_H_

@@ -1,0 +1,17 @@
+#ifndef NPUD_COMMON_BASE_VERSION_H_
+#define NPUD_COMMON_BASE_VERSION_H_
+
+#include <cstdint>
+
+namespace npud {
+
+inline constexpr char kVersion[] = "0.1.0";
+
+// Grows whenever the API gains something that a peer could depend on.
+inline constexpr uint32_t kApiLevel = 1;
+// The oldest peer with which this version works.
+inline constexpr uint32_t kOldestApiLevel = 1;
+
+}  // namespace npud
+
+#endif  // NPUD_COMMON_BASE_VERSION_H_
