@@ -14,6 +14,7 @@
 #include "common/base/sha256.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/base/version.h"
 #include "common/os/unix_socket.h"
 
 namespace npud::client {
@@ -37,7 +38,22 @@ v1::HelloRequest Greeting(const ClientOptions& options) {
   request.set_label(Printable(label));
   request.set_share_group(Printable(options.share_group));
   request.set_command(Printable(Variable(kCommandVariable)));
+  request.mutable_version()->set_release(kVersion);
+  request.mutable_version()->set_api_level(kApiLevel);
+  request.mutable_version()->set_oldest_api_level(kOldestApiLevel);
   return request;
+}
+
+absl::Status CheckVersion(const v1::HelloResponse& hello) {
+  if (!hello.has_version()) return absl::OkStatus();
+  const v1::Version& daemon = hello.version();
+  const bool old_daemon = daemon.api_level() < kOldestApiLevel;
+  if (!old_daemon && daemon.oldest_api_level() <= kApiLevel) {
+    return absl::OkStatus();
+  }
+  return absl::UnimplementedError(absl::StrCat(
+      "npud ", Printable(daemon.release()), " and libnpud ", kVersion,
+      " do not work together; upgrade ", old_daemon ? "npud" : "libnpud"));
 }
 
 // Sends hashes first, and then the artifacts that npud says it lacks.
@@ -85,6 +101,7 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
       Channel::Open(resolved.socket, absl::FromChrono(options.answer_timeout)));
   NPUD_ASSIGN_OR_RETURN(const v1::HelloResponse hello,
                         channel->Hello(Greeting(options)));
+  NPUD_RETURN_IF_ERROR(CheckVersion(hello));
   return std::shared_ptr<Connection>(
       new Connection(std::move(channel), FromProto(hello.device()), resolved,
                      hello.buffer_token()),

@@ -37,6 +37,17 @@ const char* ToString(ContextUse use) {
   }
 }
 
+const char* ToString(Blame blame) {
+  switch (blame) {
+    case Blame::kCertain:
+      return "certain";
+    case Blame::kPossible:
+      return "possible";
+    default:
+      return "none";
+  }
+}
+
 absl::StatusOr<RunResult> Future::Wait() const {
   if (!job_) {
     return absl::InvalidArgumentError(

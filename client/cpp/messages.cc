@@ -15,6 +15,7 @@ using std::chrono::nanoseconds;
 
 // The public enums list the wire's values in the wire's order.
 static_assert(static_cast<int>(Access::kReadWrite) == v1::ACCESS_READ_WRITE);
+static_assert(static_cast<int>(Blame::kPossible) == v1::BLAME_POSSIBLE);
 static_assert(static_cast<int>(CountUnit::kBytes) == v1::COUNT_UNIT_BYTES);
 static_assert(static_cast<int>(RunState::kLost) == v1::RUN_STATE_LOST);
 static_assert(static_cast<int>(ContextUse::kReloaded) ==
@@ -69,6 +70,17 @@ absl::Status AddStep(const Connection& owner, const Step& step,
     }
   }
   return absl::OkStatus();
+}
+
+std::optional<ContextHealth> HealthFrom(const v1::JobResult& result) {
+  if (!result.has_health()) return std::nullopt;
+  const v1::ContextHealth& health = result.health();
+  return ContextHealth{.instruction_index = health.instruction_index(),
+                       .context_pc = health.context_pc(),
+                       .fatal_error_type = health.fatal_error_type(),
+                       .exception_type = health.exception_type(),
+                       .exception_pc = health.exception_pc(),
+                       .module = health.module()};
 }
 
 DaemonStatus::Owner OwnerFrom(const v1::Owner& owner) {
@@ -145,7 +157,11 @@ RunResult FromProto(const v1::JobResult& result) {
                      .sync = nanoseconds(timing.sync_ns()),
                      .npu = nanoseconds(timing.npu_ns())},
           .simulated = result.simulated(),
-          .warnings = {result.warnings().begin(), result.warnings().end()}};
+          .warnings = {result.warnings().begin(), result.warnings().end()},
+          .blame = static_cast<Blame>(result.blame()),
+          .driver_errno = result.driver_errno(),
+          .health = HealthFrom(result),
+          .job_id = result.job()};
 }
 
 DeviceInfo FromProto(const v1::Device& device) {
@@ -167,7 +183,10 @@ DaemonStatus FromProto(const v1::DaemonStatus& status) {
       .budget = {.limit = status.budget().limit(),
                  .used = status.budget().used(),
                  .device_limit = status.budget().device_limit(),
-                 .max_tenants = status.budget().max_tenants()},
+                 .max_tenants = status.budget().max_tenants(),
+                 .outsiders = status.budget().outsiders(),
+                 .lost = status.budget().lost(),
+                 .available = status.budget().available()},
       .store = {.artifacts = status.store().artifacts(),
                 .bytes = status.store().bytes(),
                 .limit_bytes = status.store().limit_bytes()},
@@ -176,7 +195,10 @@ DaemonStatus FromProto(const v1::DaemonStatus& status) {
                    .contexts_created = counters.contexts_created(),
                    .contexts_evicted = counters.contexts_evicted(),
                    .artifacts_received = counters.artifacts_received()},
-      .connections = status.connections()};
+      .connections = status.connections(),
+      .version = {.release = status.version().release(),
+                  .api_level = status.version().api_level(),
+                  .oldest_api_level = status.version().oldest_api_level()}};
   for (const v1::Context& context : status.contexts()) {
     result.contexts.push_back({.id = context.id(),
                                .kind = context.kind(),
@@ -192,7 +214,8 @@ DaemonStatus FromProto(const v1::DaemonStatus& status) {
                             .owner = OwnerFrom(waiter.owner()),
                             .waiting_for = waiter.waiting_for(),
                             .waited = milliseconds(waiter.waited_ms()),
-                            .timeout = milliseconds(waiter.timeout_ms())});
+                            .timeout = milliseconds(waiter.timeout_ms()),
+                            .id = waiter.id()});
   }
   for (const v1::Reservation& reservation : status.reservations()) {
     result.reservations.push_back({.owner = OwnerFrom(reservation.owner()),

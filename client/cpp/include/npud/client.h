@@ -9,7 +9,7 @@
 // Errors say what to do, and their code tells the cause:
 //   kInvalidArgument     bad input; nothing ran
 //   kNotFound            a file is missing
-//   kUnimplemented       a form or option that npud does not support
+//   kUnimplemented       a form, option or version that is not supported
 //   kResourceExhausted   a limit was reached
 //   kFailedPrecondition  only_if_loaded, and the context was evicted
 //   kDataLoss            a pinned context was lost, and its state with it
@@ -55,6 +55,13 @@ struct ClientOptions {
   // How long an npud that is there but silent gets to answer Connect, Allocate
   // and GetStatus.
   std::chrono::milliseconds answer_timeout = std::chrono::seconds(30);
+  // How long calls and queued jobs wait for an npud that has stopped or died to
+  // come back. Zero turns reconnecting off.
+  std::chrono::milliseconds reconnect_timeout = std::chrono::seconds(30);
+  // Lets repeated jobs go straight to their worker, through shared memory.
+  // NPUD_FAST_PATH=0 in the environment turns it off too.
+  bool fast_path = true;
+  Reserved reserved = {};
 };
 
 // Any thread may call any method. A process that has connected cannot use npud

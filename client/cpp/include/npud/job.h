@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -67,6 +68,7 @@ struct RunOptions {
   bool fresh_context = false;
   // If false, buffers are not checked against the instructions.
   bool preflight = true;
+  Reserved reserved = {};
 };
 
 // Only kCompleted is success. kLost: the run may have started, and what ran it
@@ -76,9 +78,14 @@ enum class RunState { kUnknown, kCompleted, kError, kAbort, kTimeout, kLost };
 // kReloaded: created again, after the kernel's earlier context went away.
 enum class ContextUse { kUnknown, kCreated, kReused, kReloaded };
 
+// Who caused a kTimeout or kAbort. kPossible: others were using the NPU, so the
+// job may have been a bystander.
+enum class Blame { kNone, kCertain, kPossible };
+
 // "completed", "reloaded" and so on.
 NPUD_API const char* ToString(RunState state);
 NPUD_API const char* ToString(ContextUse use);
+NPUD_API const char* ToString(Blame blame);
 
 struct Timing {
   // Waiting for earlier jobs, a slot and the turn to create a context.
@@ -91,6 +98,16 @@ struct Timing {
   std::chrono::nanoseconds npu{0};
 };
 
+// What newer firmware says of a context whose run timed out.
+struct ContextHealth {
+  uint32_t instruction_index = 0;
+  uint32_t context_pc = 0;
+  uint32_t fatal_error_type = 0;
+  uint32_t exception_type = 0;
+  uint32_t exception_pc = 0;
+  uint32_t module = 0;
+};
+
 struct RunResult {
   RunState state = RunState::kUnknown;
   std::string detail;  // Why the state is not kCompleted.
@@ -98,6 +115,15 @@ struct RunResult {
   Timing timing;
   bool simulated = false;  // The device is npusim.
   std::vector<std::string> warnings;
+  // `detail` has these three in words.
+  Blame blame = Blame::kNone;
+  int driver_errno = 0;
+  std::optional<ContextHealth> health;
+  // Names the job in npud's log and history. 0 on the fast path.
+  uint64_t job_id = 0;
+  // The job went straight to its worker, through shared memory.
+  bool fast_path = false;
+  Reserved reserved = {};
 };
 
 // A submitted job. Copies refer to the same job, and any thread may use them.

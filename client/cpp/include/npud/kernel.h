@@ -35,6 +35,7 @@ struct KernelOptions {
   bool dpu_sequence = false;
   // If false, neither the load nor any job on this kernel is checked.
   bool preflight = true;
+  Reserved reserved = {};
 };
 
 struct BufferUse {
@@ -48,6 +49,7 @@ struct KernelInfo {
   size_t buffer_count = 0;         // How many the kernel declares.
   std::vector<BufferUse> buffers;  // What the instructions were seen to do.
   std::vector<std::string> warnings;
+  Reserved reserved = {};
 };
 
 // A design, a kernel in it and its instructions, from Client::Load. It gets a
