@@ -40,8 +40,7 @@ Command Deny(State& state, State::Queue::iterator waiter, Denial denial,
 
 Command GrantLease(State& state, State::Queue::iterator waiter, SlotId slot) {
   const Request& request = waiter->request;
-  state.ledger.leases[request.ticket] = {
-      .holder = request.holder, .tenant = request.tenant, .slot = slot};
+  state.ledger.AddLease(request, slot);
   ++state.totals.grants;
   const Command command = To(request, Command::Type::kLease, slot);
   state.queue.erase(waiter);
@@ -54,11 +53,16 @@ Admission::Admission(State& state, Clock& clock)
       clock_(clock),
       holds_(state, clock),
       committed_(ledger_.CommittedTenants()),
+      exclusive_(ledger_.ExclusiveTenant()),
       free_(state.Capacity() - ledger_.Used()),
       available_(state.Capacity() - ledger_.Committed()) {
   for (const auto& [id, slot] : ledger_.slots) {
     evicting_ += slot.leaving() && IsUnreserved(slot);
+    if (slot.kind != Kind::kGated && !slot.doomed) {
+      residents_.emplace_back(Name(slot.holder, slot.key), id);
+    }
   }
+  std::ranges::sort(residents_);
   for (const Waiter& waiter : state.queue) {
     upcoming_ += waiter.slot && !waiter.refused() &&
                  ledger_.slots.at(*waiter.slot).state < Slot::State::kCreating;
@@ -76,6 +80,15 @@ Admission::Step Admission::Walk() {
   return {};
 }
 
+std::optional<SlotId> Admission::FindResident(const Request& request) const {
+  if (request.kind == Kind::kGated) return std::nullopt;
+  const Name name(request.holder, request.key);
+  const auto it =
+      std::ranges::lower_bound(residents_, name, {}, &Resident::first);
+  if (it == residents_.end() || it->first != name) return std::nullopt;
+  return it->second;
+}
+
 Admission::Step Admission::Consider(Position waiter) {
   const Request& request = waiter->request;
   if (state_.mode == Mode::kPaused || (state_.mode == Mode::kDraining &&
@@ -85,7 +98,7 @@ Admission::Step Admission::Consider(Position waiter) {
   if (const auto denial = Hopeless(request)) {
     return Deny(state_, waiter, *denial, clock_.now());
   }
-  if (ledger_.ExclusiveTenant().value_or(request.tenant) != request.tenant ||
+  if (exclusive_.value_or(request.tenant) != request.tenant ||
       (exclusive_ahead_ && !committed_.contains(request.tenant))) {
     return Waits(*waiter, Wait::kExclusive);
   }
@@ -97,21 +110,19 @@ Admission::Step Admission::Consider(Position waiter) {
   }
   if (request.kind == Kind::kReservation) return ConsiderReservation(waiter);
 
-  const auto* resident = request.kind == Kind::kGated
-                             ? nullptr
-                             : ledger_.Find(request.holder, request.key);
-  if (resident == nullptr) return ConsiderSlot(waiter);
-  if (resident->second.state != Slot::State::kLive) {
+  const std::optional<SlotId> resident = FindResident(request);
+  if (!resident) return ConsiderSlot(waiter);
+  if (ledger_.slots.at(*resident).state != Slot::State::kLive) {
     return Waits(*waiter, Wait::kTurn);
   }
-  if (draining_.contains(resident->first)) return Waits(*waiter, Wait::kSlot);
-  return GrantLease(state_, waiter, resident->first);
+  if (draining_.contains(*resident)) return Waits(*waiter, Wait::kSlot);
+  return GrantLease(state_, waiter, *resident);
 }
 
 std::optional<Denial> Admission::Hopeless(const Request& request) const {
   if (request.contexts > state_.budget) return Denial::kOverBudget;
   if (request.may_create && request.kind != Kind::kPinned) return std::nullopt;
-  if (ledger_.Find(request.holder, request.key) != nullptr) return std::nullopt;
+  if (FindResident(request)) return std::nullopt;
   if (!request.may_create) return Denial::kNotLoaded;
   if (ledger_.Pins() >= state_.budget - state_.policy.guaranteed_holds) {
     return Denial::kTooManyPins;
@@ -123,7 +134,9 @@ bool Admission::HasTenancy(TenantId tenant) {
   const int cap = state_.policy.max_tenants;
   if (cap == 0) return true;
   if (state_.active_since.contains(tenant)) {
-    return !tenancy_ahead_ || !IsOverdue(tenant);
+    const bool contested =
+        tenancy_ahead_ || std::ssize(state_.active_since) > cap;
+    return !contested || !IsOverdue(tenant);
   }
   return std::ssize(state_.active_since) < cap;
 }
@@ -137,7 +150,7 @@ Admission::Step Admission::ConsiderSlot(Position waiter) {
   const Request& request = waiter->request;
   const TenantId tenant = request.tenant;
   const int reserved = ledger_.Reserved(tenant);
-  if (ledger_.FirmSlotsOf(tenant) < reserved) {
+  if (reserved > 0 && ledger_.FirmSlotsOf(tenant) < reserved) {
     if (ledger_.SlotsOf(tenant) < reserved || free_ > 0) {
       return GrantSlot(waiter);
     }
@@ -152,7 +165,11 @@ Admission::Step Admission::ConsiderSlot(Position waiter) {
   }
 
   if (request.kind == Kind::kCached) {
-    if (available_ < 1) return Waits(*waiter, Wait::kSlot);
+    const Name name(request.holder, request.key);
+    if (available_ < 1 || std::ranges::count(coming_, name) > 0) {
+      return Waits(*waiter, Wait::kSlot);
+    }
+    if (upcoming_ < kLookAhead) coming_.push_back(name);
   } else {
     const bool holds =
         committed_.contains(tenant) || holds_.CountOf(request.holder) > 0;
@@ -221,7 +238,7 @@ Admission::Step Admission::MakeRoom(Waiter& waiter, int needed) {
 
 // Evicts an idle context, or else asks for `count` busy ones.
 Admission::Step Admission::Reclaim(int count, SlotFilter filter) {
-  if (const auto idle = IdleVictim(ledger_, filter)) {
+  if (const auto idle = IdleVictim(state_, filter)) {
     ledger_.slots.at(*idle).doomed = true;
     return Changed();
   }
@@ -233,6 +250,7 @@ Admission::Step Admission::Reclaim(int count, SlotFilter filter) {
     if (!busy) break;
     draining_.insert(*busy);
   }
+  if (draining_.empty()) return {};
   return RevokeOne(
       ledger_, [this](const Lease& l) { return draining_.contains(l.slot); });
 }

@@ -9,6 +9,9 @@
 
 #include <optional>
 #include <set>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "daemon/core/eviction.h"
 #include "daemon/core/holds.h"
@@ -47,6 +50,11 @@ class Admission {
  private:
   using Position = State::Queue::iterator;
 
+  using Name = std::pair<HolderId, std::string_view>;
+  using Resident = std::pair<Name, SlotId>;
+
+  // As Ledger::Find, without a scan for each waiter.
+  std::optional<SlotId> FindResident(const Request& request) const;
   Step Consider(Position waiter);
   std::optional<Denial> Hopeless(const Request& request) const;
   bool HasTenancy(TenantId tenant);
@@ -66,6 +74,9 @@ class Admission {
   Clock& clock_;
   Holds holds_;
   const std::set<TenantId> committed_;
+  const std::optional<TenantId> exclusive_;
+  // The contexts that take leases, or will, sorted by holder and key.
+  std::vector<Resident> residents_;
 
   // Each is less what earlier waiters have set aside, so it may be negative.
   int free_;
@@ -74,6 +85,8 @@ class Admission {
   int evicting_ = 0;
   // Slots that are granted and will want the turn.
   int upcoming_ = 0;
+  // Contexts that earlier waiters are making room for, and later ones share.
+  std::vector<Name> coming_;
   // Busy contexts that earlier waiters want, and which take no new lease.
   std::set<SlotId> draining_;
   bool anyone_ahead_ = false;

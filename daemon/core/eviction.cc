@@ -2,20 +2,59 @@
 
 #include <algorithm>
 #include <set>
+#include <vector>
 
 namespace npud::core {
 namespace {
 
+bool IsEvictable(const Slot& slot) {
+  return slot.kind == Kind::kCached && slot.state == Slot::State::kLive &&
+         !slot.doomed;
+}
+
 std::optional<SlotId> Earliest(const Ledger& ledger, SlotFilter filter,
-                               bool leased, absl::Time Slot::* time) {
+                               absl::Time Slot::* time) {
   std::optional<SlotId> victim;
   absl::Time earliest = absl::InfiniteFuture();
   for (const auto& [id, slot] : ledger.slots) {
-    if (slot.kind == Kind::kCached && slot.state == Slot::State::kLive &&
-        !slot.doomed && slot.*time < earliest &&
-        ledger.IsLeased(id) == leased && filter(id, slot)) {
+    if (IsEvictable(slot) && slot.*time < earliest && filter(id, slot)) {
       victim = id;
       earliest = slot.*time;
+    }
+  }
+  return victim;
+}
+
+// The contexts that queued requests would use, the first to be needed first.
+std::vector<SlotId> Wanted(const State& state) {
+  std::vector<SlotId> wanted;
+  for (const Waiter& waiter : state.queue) {
+    const Request& request = waiter.request;
+    if (request.kind != Kind::kCached || waiter.slot) continue;
+    const auto* found = state.ledger.Find(request.holder, request.key);
+    if (found != nullptr && std::ranges::count(wanted, found->first) == 0) {
+      wanted.push_back(found->first);
+    }
+  }
+  return wanted;
+}
+
+// In a loop, the least recently used context is the next to be needed. The
+// substitute is the same holder's, so that a loop costs no other holder a slot.
+SlotId ResistLoop(const State& state, SlotId victim, SlotFilter filter) {
+  const Slot& oldest = state.ledger.slots.at(victim);
+  const History& history = state.histories.at(oldest.holder);
+  const std::optional<int> period = history.Period();
+  if (!period) return victim;
+  int latest = history.NextUse(oldest.key, *period);
+  for (const auto& [id, slot] : state.ledger.slots) {
+    if (slot.holder != oldest.holder || !IsEvictable(slot) ||
+        !filter(id, slot)) {
+      continue;
+    }
+    if (const int next = history.NextUse(slot.key, *period); next > latest) {
+      victim = id;
+      latest = next;
     }
   }
   return victim;
@@ -24,9 +63,9 @@ std::optional<SlotId> Earliest(const Ledger& ledger, SlotFilter filter,
 // Whether any of the holder's contexts is in use or being created.
 bool IsBusy(const Ledger& ledger, HolderId holder) {
   return std::ranges::any_of(ledger.slots, [&](const auto& entry) {
-    const auto& [id, slot] = entry;
+    const Slot& slot = entry.second;
     return slot.holder == holder &&
-           (slot.state == Slot::State::kCreating || ledger.IsLeased(id));
+           (slot.state == Slot::State::kCreating || slot.leases > 0);
   });
 }
 
@@ -39,9 +78,10 @@ void Doom(State& state, Clock& clock) {
     if (slot.kind == Kind::kGated || slot.state != Slot::State::kLive) continue;
     slot.doomed |= state.mode == Mode::kSick ||
                    (draining && !spared.contains(slot.tenant)) ||
-                   (slot.kind == Kind::kCached && !ledger.IsLeased(id) &&
+                   (slot.kind == Kind::kCached && slot.leases == 0 &&
                     clock.Reached(slot.last_used + state.policy.idle_timeout));
   }
+  if (!state.policy.evict_together) return;
   for (auto& [id, slot] : ledger.slots) {
     slot.doomed |=
         slot.state == Slot::State::kLive && MustEvictFirst(state, slot.holder);
@@ -50,21 +90,40 @@ void Doom(State& state, Clock& clock) {
 
 }  // namespace
 
-std::optional<SlotId> IdleVictim(const Ledger& ledger, SlotFilter filter) {
-  return Earliest(ledger, filter, /*leased=*/false, &Slot::last_used);
+std::optional<SlotId> IdleVictim(const State& state, SlotFilter filter) {
+  const auto idle = [&](SlotId id, const Slot& slot) {
+    return IsEvictable(slot) && slot.leases == 0 && filter(id, slot);
+  };
+  // Spares the pass through the queue while there is nothing to choose from.
+  if (!Earliest(state.ledger, idle, &Slot::last_used)) return std::nullopt;
+  const std::vector<SlotId> wanted = Wanted(state);
+  const auto unwanted = [&](SlotId id, const Slot& slot) {
+    return idle(id, slot) && std::ranges::count(wanted, id) == 0;
+  };
+  if (const auto oldest = Earliest(state.ledger, unwanted, &Slot::last_used)) {
+    return ResistLoop(state, *oldest, unwanted);
+  }
+  return *std::find_if(wanted.rbegin(), wanted.rend(), [&](SlotId id) {
+    return idle(id, state.ledger.slots.at(id));
+  });
 }
 
 std::optional<SlotId> BusyVictim(const Ledger& ledger, SlotFilter filter) {
-  return Earliest(ledger, filter, /*leased=*/true, &Slot::since);
+  const auto busy = [&](SlotId id, const Slot& slot) {
+    return slot.leases > 0 && filter(id, slot);
+  };
+  return Earliest(ledger, busy, &Slot::since);
 }
 
 std::optional<Command> Retire(State& state, Clock& clock) {
   Doom(state, clock);
   Ledger& ledger = state.ledger;
+  bool leased = false;
   for (auto& [id, slot] : ledger.slots) {
+    leased |= slot.doomed && slot.leases > 0;
     const bool live = slot.state == Slot::State::kLive;
     if (!slot.doomed || (!live && slot.state != Slot::State::kPrepared) ||
-        ledger.IsLeased(id) || state.WaiterOf(id) != state.queue.end() ||
+        slot.leases > 0 || state.WaiterOf(id) != state.queue.end() ||
         (live && state.policy.evict_together && IsBusy(ledger, slot.holder))) {
       continue;
     }
@@ -73,6 +132,7 @@ std::optional<Command> Retire(State& state, Clock& clock) {
     return Command{
         .type = Command::Type::kEvict, .holder = slot.holder, .slot = id};
   }
+  if (!leased) return std::nullopt;
   return RevokeOne(ledger, [&](const Lease& lease) {
     return ledger.slots.at(lease.slot).doomed;
   });

@@ -14,8 +14,9 @@ namespace npud::core {
 using SlotFilter = absl::FunctionRef<bool(SlotId, const Slot&)>;
 
 // Of the cached contexts that pass `filter`, the idle one that was used least
-// recently.
-std::optional<SlotId> IdleVictim(const Ledger& ledger, SlotFilter filter);
+// recently, with two exceptions. One that a queued request wants goes last. And
+// a holder that is in a loop gives up the one that it will need latest.
+std::optional<SlotId> IdleVictim(const State& state, SlotFilter filter);
 
 // Of the cached contexts that pass `filter`, the oldest that is in use.
 std::optional<SlotId> BusyVictim(const Ledger& ledger, SlotFilter filter);

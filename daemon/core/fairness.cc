@@ -1,39 +1,50 @@
 #include "daemon/core/fairness.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <iterator>
 #include <utility>
 #include <vector>
 
 namespace npud::core {
+namespace {
+
+using Position = State::Queue::iterator;
+
+// The end of the round that follows the user's last waiter. A round lasts until
+// someone would have a second turn. Those that can be stuck while others are
+// served must not use up their user's turn in every round, so cached requests
+// are counted apart, and refused ones not at all.
+Position NextTurn(State::Queue& queue, uint32_t user) {
+  auto it = std::find_if(queue.rbegin(), queue.rend(), [=](const Waiter& w) {
+              return w.request.user == user || w.request.exclusive;
+            }).base();
+  std::vector<std::pair<uint32_t, bool>> seen;
+  for (; it != queue.end(); ++it) {
+    if (it->refused()) continue;
+    const std::pair turn(it->request.user, it->request.kind == Kind::kCached);
+    if (std::ranges::count(seen, turn) > 0) break;
+    seen.push_back(turn);
+  }
+  return it;
+}
+
+}  // namespace
 
 void Enqueue(State& state, Waiter waiter) {
   State::Queue& queue = state.queue;
-  const bool exclusive = waiter.request.exclusive;
-  queue.push_back(std::move(waiter));
-  if (exclusive) return;
+  if (waiter.request.exclusive) return queue.push_back(std::move(waiter));
 
-  auto next = std::find_if(queue.rbegin(), queue.rend(), [](const Waiter& w) {
-                return w.request.exclusive;
-              }).base();
-  // In the order of their first waiters, which keeps whose turn is next.
-  std::vector<State::Queue> users;
-  while (next != queue.end()) {
-    auto user = std::ranges::find(
-        users, next->request.user,
-        [](const State::Queue& own) { return own.front().request.user; });
-    State::Queue& own = user == users.end() ? users.emplace_back() : *user;
-    own.splice(own.end(), queue, next++);
-  }
+  const uint32_t user = waiter.request.user;
+  auto place = queue.insert(NextTurn(queue, user), std::move(waiter));
+  // Priority trades places only among the user's own waiters.
   const auto rank = [&](const Waiter& w) {
     return w.since - w.request.priority * state.policy.priority_step;
   };
-  for (State::Queue& own : users) {
-    own.sort([&](const auto& a, const auto& b) { return rank(a) < rank(b); });
-  }
-  while (!users.empty()) {
-    for (State::Queue& own : users) queue.splice(queue.end(), own, own.begin());
-    std::erase_if(users, [](const State::Queue& own) { return own.empty(); });
+  for (auto it = place; it != queue.begin() && !(--it)->request.exclusive;) {
+    if (it->request.user != user) continue;
+    if (rank(*it) <= rank(*place)) break;
+    std::iter_swap(it, std::exchange(place, it));
   }
 }
 

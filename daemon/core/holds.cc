@@ -23,6 +23,7 @@ Holds::Holds(const State& state, Clock& clock) : state_(state), clock_(clock) {
     hold.tenant = slot.tenant;
     ++hold.count;
   }
+  if (holds_.empty()) return;
   for (const Waiter& waiter : state.queue) {
     const auto hold = holds_.find(waiter.request.holder);
     if (hold != holds_.end()) hold->second.waiting = true;
@@ -70,7 +71,8 @@ bool Holds::Admits(const Request& request, int available) {
 
 bool Holds::IsBlocked(const Waiter& waiter) {
   if (waiter.slot) {
-    return clock_.Reached(waiter.refused_since + state_.policy.stall_time);
+    return waiter.refused() &&
+           clock_.Reached(waiter.refused_since + state_.policy.stall_time);
   }
   return waiter.wait == Wait::kHeadroom || waiter.wait == Wait::kExclusive;
 }
@@ -78,19 +80,27 @@ bool Holds::IsBlocked(const Waiter& waiter) {
 std::optional<TicketId> Holds::FindStalled() {
   std::set<HolderId> blocked;
   std::set<TenantId> blocked_tenants;
+  const std::set<TenantId> committed = state_.ledger.CommittedTenants();
+  bool anyone = false;
   const Waiter* largest = nullptr;
   int most = 0;
   for (const Waiter& waiter : state_.queue) {
     if (!IsBlocked(waiter)) continue;
-    blocked.insert(waiter.request.holder);
-    blocked_tenants.insert(waiter.request.tenant);
+    anyone = true;
+    // Only those that hold something matter, and they are few.
+    if (holds_.contains(waiter.request.holder)) {
+      blocked.insert(waiter.request.holder);
+    }
+    if (committed.contains(waiter.request.tenant)) {
+      blocked_tenants.insert(waiter.request.tenant);
+    }
     const int held = CountOf(waiter.request.holder) - (waiter.slot ? 1 : 0);
     if (waiter.request.kind == Kind::kGated && held > most) {
       largest = &waiter;
       most = held;
     }
   }
-  if (blocked.empty()) return std::nullopt;
+  if (!anyone) return std::nullopt;
 
   // With an idle holder or an outsider about, the deadlock is only likely.
   if (!clock_.Reached(state_.withheld_since + state_.policy.stall_time)) {
@@ -110,11 +120,7 @@ std::optional<TicketId> Holds::FindStalled() {
   if (most >= state_.policy.guaranteed_holds || certain) {
     return largest->request.ticket;
   }
-  const std::set<TenantId> committed = state_.ledger.CommittedTenants();
-  if (committed.size() < 2 ||
-      !std::ranges::includes(blocked_tenants, committed)) {
-    return std::nullopt;
-  }
+  if (committed.size() < 2 || blocked_tenants != committed) return std::nullopt;
   // Every command that holds something waits, so a nested reservation is
   // waiting for one that waits for it.
   for (auto it = state_.queue.rbegin(); it != state_.queue.rend(); ++it) {

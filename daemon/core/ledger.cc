@@ -27,6 +27,25 @@ int Unused(const Ledger& ledger, int (Ledger::*taken)(TenantId) const) {
 
 }  // namespace
 
+void Ledger::AddLease(const Request& request, SlotId slot) {
+  leases[request.ticket] = {
+      .holder = request.holder, .tenant = request.tenant, .slot = slot};
+  ++leases_by_tenant[request.tenant];
+  ++slots.at(slot).leases;
+}
+
+Slot* Ledger::EndLease(TicketId ticket) {
+  const auto node = leases.extract(ticket);
+  if (node.empty()) return nullptr;
+  const Lease& lease = node.mapped();
+  if (--leases_by_tenant.at(lease.tenant) == 0) {
+    leases_by_tenant.erase(lease.tenant);
+  }
+  Slot& slot = slots.at(lease.slot);
+  --slot.leases;
+  return &slot;
+}
+
 const std::pair<const SlotId, Slot>* Ledger::Find(HolderId holder,
                                                   std::string_view key) const {
   for (const auto& entry : slots) {
@@ -40,8 +59,8 @@ const std::pair<const SlotId, Slot>* Ledger::Find(HolderId holder,
 }
 
 bool Ledger::IsLeased(SlotId slot) const {
-  return std::ranges::any_of(
-      leases, [slot](const auto& entry) { return entry.second.slot == slot; });
+  const auto it = slots.find(slot);
+  return it != slots.end() && it->second.leases > 0;
 }
 
 int Ledger::Reserved(TenantId tenant) const {
@@ -92,7 +111,7 @@ std::set<TenantId> Ledger::ActiveTenants() const {
   for (const auto& [id, slot] : slots) {
     if (slot.state < Slot::State::kLive) tenants.insert(slot.tenant);
   }
-  for (const auto& [ticket, lease] : leases) tenants.insert(lease.tenant);
+  for (const auto& [tenant, count] : leases_by_tenant) tenants.insert(tenant);
   return tenants;
 }
 

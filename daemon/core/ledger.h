@@ -40,6 +40,7 @@ struct Slot {
   // When it was granted, and from kLive on when its context was created.
   absl::Time since;
   absl::Time last_used;
+  int leases = 0;
 };
 
 struct Lease {
@@ -49,9 +50,14 @@ struct Lease {
   bool revoked = false;
 };
 
-// The maps are ordered so that a simulation replays exactly. They hold a few
-// dozen entries, so every question is answered by a scan.
+// The maps are ordered so that a simulation replays exactly. Slots and
+// reservations are few, so they are scanned. Leases may be many, so they are
+// counted, and only AddLease and EndLease add or remove one.
 struct Ledger {
+  void AddLease(const Request& request, SlotId slot);
+  // Returns the slot that `ticket` had a lease on, if any.
+  Slot* EndLease(TicketId ticket);
+
   // The context with this key that takes leases, or will once it is created.
   const std::pair<const SlotId, Slot>* Find(HolderId holder,
                                             std::string_view key) const;
@@ -74,6 +80,7 @@ struct Ledger {
 
   std::map<SlotId, Slot> slots;
   std::map<TicketId, Lease> leases;
+  std::map<TenantId, int> leases_by_tenant;
   std::map<TicketId, Request> reservations;
 };
 

@@ -22,11 +22,23 @@ State::Queue::iterator FindTicket(State::Queue& queue, TicketId ticket) {
 }
 
 void UpdateActiveTenants(State& state, absl::Time now) {
+  if (state.policy.max_tenants == 0) return state.active_since.clear();
   const std::set<TenantId> active = state.ledger.ActiveTenants();
   std::erase_if(state.active_since, [&](const auto& entry) {
     return !active.contains(entry.first);
   });
   for (const TenantId tenant : active) state.active_since.emplace(tenant, now);
+}
+
+// After max_tenants was lowered, those that can must queue again.
+std::optional<Command> RevokeSurplusTenant(State& state) {
+  if (std::ssize(state.active_since) <= state.policy.max_tenants) {
+    return std::nullopt;
+  }
+  const std::set<TenantId> committed = state.ledger.CommittedTenants();
+  return RevokeOne(state.ledger, [&](const Lease& lease) {
+    return !committed.contains(lease.tenant);
+  });
 }
 
 // A new context goes to the request that it was created for.
@@ -69,7 +81,9 @@ std::optional<Command> PassTurn(State& state, Clock& clock) {
 // A gated slot that the driver refused goes back if outsiders turn out to have
 // its room, so that the rules for holders apply to the smaller budget.
 bool RetractRefusedSlot(State& state) {
-  if (state.ledger.Committed() <= state.Capacity()) return false;
+  if (state.withheld == 0 || state.ledger.Committed() <= state.Capacity()) {
+    return false;
+  }
   for (auto it = state.queue.rbegin(); it != state.queue.rend(); ++it) {
     if (it->request.kind == Kind::kGated && it->slot && it->refused() &&
         state.ledger.slots.at(*it->slot).state == Slot::State::kPrepared) {
@@ -115,8 +129,10 @@ std::optional<Command> Decide(State& state, Clock& clock) {
     UpdateActiveTenants(state, clock.now());
     if (auto command = DenyForSickness(state, clock.now())) return command;
     if (auto command = Retire(state, clock)) return command;
+    if (auto command = RevokeSurplusTenant(state)) return command;
     if (RetractRefusedSlot(state)) continue;
     if (auto command = PassTurn(state, clock)) return command;
+    if (state.queue.empty()) return std::nullopt;
     const Admission::Step step = Admission(state, clock).Walk();
     if (step.command) return step.command;
     if (!step.changed) return GiveUp(state, clock);
@@ -144,13 +160,16 @@ SlotId Scheduler::Restore(const Request& request, bool creating,
 }
 
 void Scheduler::Submit(Request request, absl::Time now) {
+  if (request.kind == Kind::kCached) {
+    state_.histories[request.holder].Record(request.key);
+  }
   Enqueue(state_, {.request = std::move(request), .since = now});
 }
 
 void Scheduler::Release(TicketId ticket, absl::Time now) {
   Ledger& ledger = state_.ledger;
-  if (const auto lease = ledger.leases.extract(ticket)) {
-    ledger.slots.at(lease.mapped().slot).last_used = now;
+  if (Slot* slot = ledger.EndLease(ticket)) {
+    slot->last_used = now;
   } else if (ledger.reservations.erase(ticket) == 0) {
     const auto waiter = FindTicket(state_.queue, ticket);
     if (waiter != state_.queue.end()) state_.Withdraw(waiter, now);
@@ -216,7 +235,7 @@ void Scheduler::MakeRoomAfterRefusal(const Slot& refused, Refusal refusal) {
     if (slot.leaving()) return;
   }
   const auto any = [](SlotId, const Slot&) { return true; };
-  std::optional<SlotId> victim = IdleVictim(ledger, any);
+  std::optional<SlotId> victim = IdleVictim(state_, any);
   if (!victim) victim = BusyVictim(ledger, any);
   if (victim) Discard(*victim);
 }
@@ -241,6 +260,7 @@ void Scheduler::RemoveHolder(HolderId holder, absl::Time now) {
   std::erase_if(state_.ledger.reservations,
                 [=](const auto& r) { return r.second.holder == holder; });
   state_.last_active.erase(holder);
+  state_.histories.erase(holder);
 }
 
 std::optional<Command> Scheduler::Next(absl::Time now) {

@@ -31,6 +31,9 @@ class Scheduler {
 
   // Events. Those that name a ticket or slot that has ended are ignored.
 
+  // Takes effect at once and takes nothing from gated programs. Leases beyond a
+  // lowered max_tenants are revoked.
+  void SetPolicy(const Policy& policy) { state_.policy = policy; }
   void SetBudget(int slots) { state_.budget = slots; }
   // It starts as kPaused.
   void SetMode(Mode mode) { state_.mode = mode; }

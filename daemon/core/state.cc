@@ -41,6 +41,10 @@ void State::Withdraw(Queue::iterator waiter, absl::Time now) {
 }
 
 void State::Erase(SlotId id, absl::Time now) {
+  for (auto it = ledger.leases.begin(); ledger.IsLeased(id);) {
+    const auto& [ticket, lease] = *it++;
+    if (lease.slot == id) ledger.EndLease(ticket);
+  }
   const auto node = ledger.slots.extract(id);
   if (node.empty()) return;
   const Slot& slot = node.mapped();
@@ -49,8 +53,6 @@ void State::Erase(SlotId id, absl::Time now) {
   if (const auto waiter = WaiterOf(id); waiter != queue.end()) {
     queue.erase(waiter);
   }
-  std::erase_if(ledger.leases,
-                [id](const auto& lease) { return lease.second.slot == id; });
   if (slot.state < Slot::State::kCreating) return;
   // The driver has more room now.
   for (Waiter& waiter : queue) waiter.retry_at = absl::InfinitePast();

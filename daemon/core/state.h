@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "absl/time/time.h"
+#include "daemon/core/history.h"
 #include "daemon/core/ledger.h"
 #include "daemon/core/types.h"
 
@@ -69,8 +70,10 @@ struct State {
   std::optional<Turn> turn;
   // When each holder of firm slots or a reservation last got or freed one.
   std::map<HolderId, absl::Time> last_active;
-  // When each active tenant became so.
+  // When each active tenant became so. Kept only under max_tenants.
   std::map<TenantId, absl::Time> active_since;
+  // The cached contexts that each holder has asked for.
+  std::map<HolderId, History> histories;
   uint64_t next_slot = 1;
   Totals totals;
 };

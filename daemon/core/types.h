@@ -87,6 +87,7 @@ enum class Denial {
   kTooManyPins,  // Pins must leave guaranteed_holds slots.
   kNotLoaded,    // may_create was false.
   kSick,
+  kCancelled,  // By `npuctl cancel`. Only the arbiter says this.
 };
 
 // What a queued request waits for.
