@@ -18,7 +18,7 @@ CORPUS = Path(os.environ["NPUD_CORPUS"]) if "NPUD_CORPUS" in os.environ else Non
 needs_corpus = pytest.mark.skipif(CORPUS is None, reason="the corpus is not here")
 
 # Generous, because only a failing test waits this long.
-PATIENCE = 120
+PATIENCE = int(os.environ.get("NPUD_TEST_PATIENCE", "120"))
 
 
 def manifest():
@@ -84,13 +84,17 @@ class Machine(contextlib.AbstractContextManager):
         """Runs npuctl as a thin client, with no access to the device."""
         return self.run("npuctl", *arguments, on_device=False, **options)
 
-    def start_npud(self, *flags):
-        """Starts npud and waits until its device is ready."""
-        log = self.dir / "npud.log"
-        with open(log, "a") as file:
+    def spawn_npud(self, *flags):
+        """Starts npud, with its log in npud.log, and does not wait for it."""
+        with open(self.dir / "npud.log", "a") as file:
             self.npud = self.start(
                 "npud", "--socket", self.socket, *flags, stdout=file, stderr=file
             )
+
+    def start_npud(self, *flags):
+        """Starts npud and waits until its device is ready."""
+        self.spawn_npud(*flags)
+        log = self.dir / "npud.log"
         # pytest shows this when a test fails.
         self._stack.callback(lambda: print(log.read_text()[-20000:]))
 
@@ -123,5 +127,8 @@ def finish(process, expect=0, input=None):
 
 
 def _kill_group(process):
+    # Once it has been waited for, a process with its id is somebody else's.
+    if process.returncode is not None and Path(f"/proc/{process.pid}").exists():
+        return
     with contextlib.suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)

@@ -81,11 +81,11 @@ def test_a_disconnect_frees_all_that_a_client_held():
             kernel.run(*buffers[:2])
         hang = client.load("hang")
         jobs = [rig.running(hang, *buffers[:2]), hang.start(*buffers[2:4])]
-        worker = rig.worker_of("a")
+        workers = {context.holder_pid for context in rig.state().contexts}
         client.close()
         state = rig.until(lambda s: not s.contexts, "the contexts to go")
         assert (state.budget.used, len(state.queue), state.connections) == (0, 0, 1)
-        assert rig.report()["contexts_live"] == 0 and not is_alive(worker)
+        assert rig.report()["contexts_live"] == 0 and not any(map(is_alive, workers))
         wait_for(lambda: "buffer" not in str(descriptors(pid)), "the buffers to go")
         assert all(job.done() for job in jobs)
 

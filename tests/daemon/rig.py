@@ -109,9 +109,9 @@ class Rig(Machine):
         wait_for(lambda: self.npuctl("status", expect=None).returncode == 0, "npud")
         return self.npud
 
-    def start_npud(self, *flags):
+    def spawn_npud(self, *flags):
         self._monitor = None
-        return super().start_npud(*flags)
+        return super().spawn_npud(*flags)
 
     @property
     def log(self):
@@ -175,8 +175,8 @@ class Rig(Machine):
         command = (PROGRAMS / "xrt_run", *run_arguments(design, self.device))
         return self.start("npuctl", "exec", "--", *command)
 
-    def load_client(self, seed, kernels, jobs, group="", **options):
-        arguments = (DESIGNS, self.device, seed, kernels, jobs, group)
+    def load_client(self, seed, kernels, jobs, group="", stay=1, **options):
+        arguments = (DESIGNS, self.device, seed, kernels, jobs, group, stay)
         program = PROGRAMS / "load_client"
         return self.start(program, *arguments, on_device=False, **options)
 
