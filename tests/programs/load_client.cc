@@ -1,5 +1,9 @@
 // Runs seeded jobs through npud and checks every word of each.
-// Usage: load_client DESIGNS GENERATION SEED KERNELS JOBS SHARE_GROUP
+// Usage: load_client DESIGNS GENERATION SEED KERNELS JOBS SHARE_GROUP [STAY]
+//
+// It sends STAY batches to a kernel before it turns to the next. With more than
+// one, jobs repeat and so take the fast path, and a private client also counts
+// its runs on the device with the accumulator.
 //
 // A job adds to its buffer in place, so the buffer shows how often it ran.
 // Stdout gets one character an event: `s` submitted, `.` completed, `L` lost,
@@ -16,6 +20,7 @@
 #include <cstdlib>
 #include <iostream>
 #include <numeric>
+#include <optional>
 #include <random>
 #include <string>
 #include <utility>
@@ -55,10 +60,20 @@ auto Persist(Function function) {
   }
 }
 
-char Judge(const Job& job) {
-  if (!job.future.WaitFor(std::chrono::minutes(2))) Fail("a job never ended");
-  const absl::Status status = job.future.Wait().status();
+absl::Status Await(const npud::Future& future) {
+  if (!future.WaitFor(std::chrono::minutes(2))) Fail("a job never ended");
+  absl::Status status = future.Wait().status();
   if (!status.ok()) std::cerr << status.ToString() + "\n";
+  return status;
+}
+
+char Letter(const absl::Status& status) {
+  if (status.ok()) return '.';
+  return absl::IsAborted(status) ? 'L' : 'R';
+}
+
+char Judge(const Job& job) {
+  const absl::Status status = Await(job.future);
   const bool may_have_run = status.ok() || absl::IsAborted(status);
   for (uint32_t before = job.first;
        uint32_t word : job.buffer.span<uint32_t>()) {
@@ -68,14 +83,42 @@ char Judge(const Job& job) {
     Fail("a job that adds " + std::to_string(job.addend) + " added " +
          std::to_string(added) + " and ended as " + status.ToString());
   }
-  if (status.ok()) return '.';
-  return may_have_run ? 'L' : 'R';
+  return Letter(status);
 }
+
+// Each run adds 1 to its context's state, which starts at 0.
+class Accumulator {
+ public:
+  Accumulator(const npud::Client& client, const std::string& folder)
+      : kernel_(Persist([&] { return client.Load(folder); })),
+        one_(Persist([&] { return client.Allocate<uint32_t>(kWords); })),
+        total_(Persist([&] { return client.Allocate<uint32_t>(kWords); })) {
+    one_.span<uint32_t>()[0] = 1;
+  }
+
+  void Count() {
+    std::cout << 's' << std::flush;
+    const absl::Status status = Await(kernel_.Submit({one_, total_}));
+    const uint32_t total = total_.span<uint32_t>()[0];
+    if (status.ok() && total != 1 && total != last_ + 1) {
+      Fail("the accumulator went from " + std::to_string(last_) + " to " +
+           std::to_string(total));
+    }
+    if (status.ok()) last_ = total;
+    std::cout << Letter(status) << std::flush;
+  }
+
+ private:
+  npud::Kernel kernel_;
+  npud::Buffer one_;
+  npud::Buffer total_;
+  uint32_t last_ = 0;
+};
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 7) Fail("see the usage in load_client.cc");
+  if (argc != 7 && argc != 8) Fail("see the usage in load_client.cc");
   const std::vector<std::string> words(argv, argv + argc);
   std::mt19937 random(std::atoi(argv[3]));
   const npud::Client client =
@@ -91,9 +134,18 @@ int main(int argc, char** argv) {
     buffer = Persist([&] { return client.Allocate<uint32_t>(kWords); });
   }
 
+  const size_t stay = argc == 8 ? std::atoi(argv[7]) : 1;
+  std::optional<Accumulator> accumulator;
+  if (stay > 1 && words[6].empty()) {
+    accumulator.emplace(client, words[1] + "/accumulator/" + words[2]);
+  }
+
   size_t left = std::atoi(argv[5]);
   for (size_t turn = random(); left > 0 && !StdinEnded(); ++turn) {
-    const auto index = static_cast<uint32_t>(turn % kernels.size());
+    for (int i = 0; accumulator && turn % stay == 0 && i < 5; ++i) {
+      accumulator->Count();
+    }
+    const auto index = static_cast<uint32_t>(turn / stay % kernels.size());
     const size_t count = std::min(left, 1 + random() % kMaxInFlight);
     left -= count;
     std::cout << std::string(count, 's') << std::flush;
