@@ -96,7 +96,8 @@ void ContextHost::Kill(const std::string& reason) {
 }
 
 void ContextHost::OnMessage(const FromWorker& untrusted) {
-  if (untrusted.has_claimed() || untrusted.has_finished()) {
+  if (untrusted.has_claimed() || untrusted.has_finished() ||
+      untrusted.has_ring_ended()) {
     return observer_.OnRunMessage(untrusted);
   }
   const wire::SlotOutcome& outcome =

@@ -29,7 +29,7 @@ class ContextHost {
     virtual void OnLoadFailed(core::SlotId slot, const absl::Status& cause) = 0;
     // Time that the worker, or the wait for one, spent on the slot's context.
     virtual void OnLoadTime(core::SlotId slot, absl::Duration time) = 0;
-    // A `claimed` or `finished`.
+    // A `claimed`, `finished` or `ring_ended`.
     virtual void OnRunMessage(const wire::FromWorker& untrusted) = 0;
     // Every slot is freed. The worker was loading those in `suspects`.
     virtual void OnWorkerDied(Exit exit,

@@ -16,6 +16,8 @@ using Type = core::Command::Type;
 // For wrapping a task's buffers, at about 100 ms a gigabyte.
 constexpr absl::Duration kClaimTimeout = absl::Seconds(60);
 constexpr int kMaxRestarts = 3;
+// How long tasks for the latest context may pass others, to save switches.
+constexpr absl::Duration kSlice = absl::Milliseconds(5);
 
 bool IsCrash(Exit exit) {
   return exit.signal == SIGSEGV || exit.signal == SIGABRT ||
@@ -32,7 +34,9 @@ Domain::Domain(EventLoop& loop, Arbiter& arbiter, WorkerPool& pool, Owner owner,
       on_empty_(std::move(on_empty)),
       holder_(arbiter, std::move(owner),
               [this](const core::Command& command) { OnCommand(command); }),
-      host_(loop, pool, holder_, *this) {
+      host_(loop, pool, holder_, *this),
+      rings_(loop, arbiter, holder_, host_,
+             [this](core::SlotId slot) { Discard(slot); }) {
   holder_.set_process(0);
 }
 
@@ -47,7 +51,7 @@ Domain::TaskId Domain::Start(Task task) {
     entry.lease = std::exchange(ended_->lease, {});
     MakeReady(id);
   } else {
-    entry.lease.ticket = holder_.Request(request);
+    entry.lease.ticket = holder_.Request(request, entry.task.origin);
   }
   return id;
 }
@@ -86,6 +90,9 @@ void Domain::OnCommand(const core::Command& command) {
       return host_.Evict(command.slot);
     case Type::kTurnExpired:
       return host_.Kill("it did not finish creating a context");
+    case Type::kRevoke:
+      if (rings_.Revoke(command.ticket)) return;
+      break;
     default:
       break;
   }
@@ -138,10 +145,27 @@ void Domain::MakeReady(TaskId id) {
   Dispatch();
 }
 
+Domain::TaskId Domain::TakeReady() {
+  const auto slot_of = [this](TaskId id) {
+    return *entries_.at(id).lease.slot;
+  };
+  const absl::Time now = EventLoop::Now();
+  auto chosen = now < favoured_until_
+                    ? std::ranges::find(ready_, favoured_, slot_of)
+                    : ready_.end();
+  if (chosen == ready_.end()) {
+    chosen = ready_.begin();
+    favoured_ = slot_of(*chosen);
+    favoured_until_ = now + kSlice;
+  }
+  const TaskId id = *chosen;
+  ready_.erase(chosen);
+  return id;
+}
+
 void Domain::Dispatch() {
   if (running_ || ready_.empty() || host_.dying()) return;
-  const TaskId id = ready_.front();
-  ready_.pop_front();
+  const TaskId id = TakeReady();
   Entry& entry = entries_.at(id);
   running_ = {
       .id = id, .sent = EventLoop::Now(), .solitude = Solitude(arbiter_)};
@@ -162,10 +186,31 @@ void Domain::Requeue(TaskId id) {
   holder_.Release(entry.lease.ticket);
   entry.timer = {};
   entry.created_context = false;
-  entry.lease = {.ticket = holder_.Request(entry.task.request)};
+  entry.lease = {.ticket =
+                     holder_.Request(entry.task.request, entry.task.origin)};
+}
+
+// The worker did not claim the task, because of what a ring is doing.
+void Domain::Defer(TaskId id) {
+  const Entry& entry = entries_.at(id);
+  const absl::Time deadline = entry.task.request.deadline;
+  if (EventLoop::Now() >= deadline) {
+    return Finish(id, QueueDeadlineError(entry.task.submitted, deadline));
+  }
+  entry.lease.revoked ? Requeue(id) : MakeReady(id);
+  Dispatch();
+}
+
+// For after a failed run: whether the driver restored the context is unknown.
+void Domain::Discard(core::SlotId slot) {
+  holder_.Discard(slot);
+  for (const TaskId id : std::deque(ready_)) {
+    if (entries_.at(id).lease.slot == slot) Requeue(id);
+  }
 }
 
 void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
+  if (untrusted.has_ring_ended()) return rings_.OnEnded(untrusted.ring_ended());
   const TaskId id = untrusted.has_claimed() ? untrusted.claimed()
                                             : untrusted.finished().job();
   if (!running_ || running_->id != id ||
@@ -176,15 +221,16 @@ void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
     running_->claimed = true;
     Entry& entry = entries_.at(id);
     const absl::Duration timeout = entry.task.run_timeout;
-    entry.timer = loop_.After(timeout, [this, timeout] {
-      EndByKilling(v1::RUN_STATE_TIMEOUT,
-                   absl::StrCat("the run passed its timeout of ",
-                                absl::FormatDuration(timeout)));
-    });
+    entry.timer = loop_.After(
+        timeout, [this, timeout] { EndByKilling(TimedOut(timeout)); });
   } else if (untrusted.finished().stuck()) {
-    EndByKilling(v1::RUN_STATE_ERROR, untrusted.finished().detail());
-    running_->verdict->set_driver_errno(untrusted.finished().driver_errno());
+    EndByKilling(untrusted.finished());
     OnSuspicion(untrusted.finished().detail());
+  } else if (const v1::Error& error = untrusted.finished().error();
+             !running_->claimed && absl::IsInternal(wire::FromProto(error))) {
+    // The task queues anew once the worker is dead.
+    OnSuspicion(error.message());
+    host_.Kill("its device is gone");
   } else if (!running_->verdict) {
     Complete(untrusted.finished());
   }
@@ -192,30 +238,32 @@ void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
 
 // The task ends only with the worker, since until then the NPU may be writing
 // to the client's buffers.
-void Domain::EndByKilling(v1::RunState state, const std::string& detail) {
-  wire::Finished& verdict = running_->verdict.emplace();
-  verdict.set_state(state);
-  verdict.set_detail(detail);
+void Domain::EndByKilling(wire::Finished verdict) {
+  verdict.clear_error();
   verdict.mutable_timing()->set_npu_ns(
       absl::ToInt64Nanoseconds(EventLoop::Now() - running_->sent));
-  host_.Kill(Printable(detail));
+  host_.Kill(Printable(verdict.detail()));
+  running_->verdict = std::move(verdict);
 }
 
 void Domain::Complete(const wire::Finished& untrusted) {
   const Running running = *std::exchange(running_, std::nullopt);
-  const Entry& entry = entries_.at(running.id);
+  Entry& entry = entries_.at(running.id);
   if (untrusted.has_error()) {
-    return Finish(running.id, wire::FromProto(untrusted.error()));
-  }
-  if (untrusted.state() != v1::RUN_STATE_COMPLETED) {
-    // Whether the driver restored the context cannot be known.
-    holder_.Discard(*entry.lease.slot);
-    for (const TaskId id : std::deque(ready_)) {
-      if (entries_.at(id).lease.slot == entry.lease.slot) Requeue(id);
-    }
+    const absl::Status cause = wire::FromProto(untrusted.error());
+    return absl::IsUnavailable(cause) && !running.claimed
+               ? Defer(running.id)
+               : Finish(running.id, cause);
   }
   v1::JobResult result =
       Interpret(untrusted, running.solitude.Lasted(arbiter_));
+  if (untrusted.state() != v1::RUN_STATE_COMPLETED) {
+    Discard(*entry.lease.slot);
+  } else if (entry.task.ring && entry.lease.granted && !entry.lease.revoked) {
+    result.set_route(
+        rings_.AddRoute(entry.task, entry.lease.ticket, *entry.lease.slot));
+    if (result.route() == 1) entry.lease = {};
+  }
   result.set_context(entry.created_context ? v1::CONTEXT_USE_CREATED
                                            : v1::CONTEXT_USE_REUSED);
   v1::Timing& timing = *result.mutable_timing() = untrusted.timing();
@@ -244,7 +292,9 @@ void Domain::OnWorkerDied(Exit exit,
     const bool suspect =
         id == sent || std::ranges::count(suspects, *entry.lease.slot) > 0;
     entry.restarts += suspect ? 1 : 0;
-    if (suspect && IsCrash(exit)) {
+    if (closed_) {
+      failed.emplace_back(id, absl::UnavailableError("the connection closed"));
+    } else if (suspect && IsCrash(exit)) {
       failed.emplace_back(
           id, absl::InvalidArgumentError(absl::StrCat(
                   "XRT crashed on this design or its instructions (the worker ",
@@ -260,13 +310,12 @@ void Domain::OnWorkerDied(Exit exit,
       Requeue(id);
     }
   }
-  if (claimed) {
-    wire::Finished lost;
-    lost.set_state(v1::RUN_STATE_LOST);
-    lost.set_detail(absl::StrCat("the worker ", exit.Describe(),
-                                 " while the job may have been running"));
-    Complete(running_->verdict.value_or(lost));
-  }
+  wire::Finished lost;
+  lost.set_state(v1::RUN_STATE_LOST);
+  lost.set_detail(absl::StrCat("the worker ", exit.Describe(),
+                               " while the job may have been running"));
+  rings_.OnWorkerDied(lost);
+  if (claimed) Complete(running_->verdict.value_or(lost));
   running_.reset();
   for (const auto& [id, cause] : failed) {
     if (entries_.contains(id)) Finish(id, cause);

@@ -13,6 +13,7 @@
 #include "daemon/arbiter/arbiter.h"
 #include "daemon/domain/context_host.h"
 #include "daemon/domain/outcome.h"
+#include "daemon/domain/rings.h"
 #include "daemon/domain/task.h"
 #include "daemon/loop/event_loop.h"
 #include "daemon/pool/worker_pool.h"
@@ -20,7 +21,8 @@
 namespace npud {
 
 // Those who may share contexts and an address space. It gets a lease for each
-// task, and hands leased tasks to its worker one at a time.
+// task, and hands leased tasks to its worker one at a time, grouped by context.
+// Its rings run beside them.
 //
 // A task that the worker claimed is never sent again. If the worker dies
 // earlier, the task queues anew, unless it seems to be the cause.
@@ -43,7 +45,10 @@ class Domain : private ContextHost::Observer {
   // Has the context destroyed once it is idle. Reports whether there was one.
   void Evict(const std::string& key, std::function<void(bool)> done);
   // Ends all contexts and runs at once, for when nobody is left to use them.
-  void Close() { host_.Kill(); }
+  void Close() {
+    closed_ = true;
+    host_.Kill();
+  }
 
   // It has no task, slot or worker.
   bool empty() const { return entries_.empty() && host_.empty(); }
@@ -88,9 +93,12 @@ class Domain : private ContextHost::Observer {
   // The task whose lease matches, or 0.
   TaskId FindTask(absl::FunctionRef<bool(const Lease&)> matches) const;
   void MakeReady(TaskId id);
+  TaskId TakeReady();
   void Dispatch();
   void Requeue(TaskId id);
-  void EndByKilling(v1::RunState state, const std::string& detail);
+  void Defer(TaskId id);
+  void Discard(core::SlotId slot);
+  void EndByKilling(wire::Finished verdict);
   void Complete(const wire::Finished& untrusted);
   void Finish(TaskId id, absl::StatusOr<v1::JobResult> result);
 
@@ -99,12 +107,17 @@ class Domain : private ContextHost::Observer {
   const std::function<void()> on_empty_;
   Holder holder_;
   ContextHost host_;
+  Rings rings_;
   TaskId next_id_ = 1;
   std::map<TaskId, Entry> entries_;
   std::deque<TaskId> ready_;
   std::optional<Running> running_;
+  // The context of the latest run, which goes first until this time.
+  core::SlotId favoured_{};
+  absl::Time favoured_until_;
   // While `done` runs, the task that ended, whose lease can be taken over.
   Entry* ended_ = nullptr;
+  bool closed_ = false;
   EventLoop::Handle check_empty_;
 };
 

@@ -31,6 +31,14 @@ bool Solitude::Lasted(const Arbiter& arbiter) const {
          grants_ == arbiter.scheduler().totals().grants;
 }
 
+wire::Finished TimedOut(absl::Duration run_timeout) {
+  wire::Finished outcome;
+  outcome.set_state(v1::RUN_STATE_TIMEOUT);
+  outcome.set_detail(absl::StrCat("the run passed its timeout of ",
+                                  absl::FormatDuration(run_timeout)));
+  return outcome;
+}
+
 v1::JobResult Interpret(const wire::Finished& untrusted, bool alone) {
   v1::JobResult result;
   result.set_state(untrusted.state());

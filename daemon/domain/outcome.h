@@ -26,6 +26,9 @@ class Solitude {
   uint64_t grants_;
 };
 
+// The outcome of a run that npud ends.
+wire::Finished TimedOut(absl::Duration run_timeout);
+
 // The state, and for a failure all that is known of its cause.
 v1::JobResult Interpret(const wire::Finished& untrusted, bool alone);
 

@@ -8,6 +8,8 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "daemon/core/types.h"
+#include "daemon/domain/ring_port.h"
+#include "daemon/events/event.h"
 #include "daemon/pool/blob.h"
 #include "proto/npud.pb.h"
 #include "proto/worker.pb.h"
@@ -22,6 +24,7 @@ struct DesignImage {
 
 // A checked job, as a domain runs it.
 struct Task {
+  Origin origin;
   // Which context it needs, and how it waits for that.
   core::Request request;
   DesignImage design;
@@ -36,10 +39,13 @@ struct Task {
   absl::Duration run_timeout;
   absl::Time submitted;
 
+  // Through which its client would repeat it; may be null.
+  std::shared_ptr<RingPort> ring;
+
   // Called before it can start, if set.
   std::function<void()> on_dispatch;
   // Gets an error if the task did not run. Otherwise the result has the state,
-  // the timing, and CREATED or REUSED.
+  // the timing, the route, and CREATED or REUSED.
   std::function<void(absl::StatusOr<v1::JobResult>)> done;
 };
 

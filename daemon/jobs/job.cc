@@ -181,6 +181,7 @@ Task Job::MakeTask() const {
 }
 
 absl::StatusOr<v1::JobResult> Job::Conclude(v1::JobResult outcome) const {
+  outcome.set_job(origin().job);
   if (outcome.context() == v1::CONTEXT_USE_CREATED && HadContext()) {
     outcome.set_context(v1::CONTEXT_USE_RELOADED);
   }

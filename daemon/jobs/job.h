@@ -36,6 +36,14 @@ class Job {
   // kernels that they have run.
   absl::StatusOr<v1::JobResult> Conclude(v1::JobResult outcome) const;
 
+  void set_ring(std::shared_ptr<RingPort> ring) {
+    task_.ring = std::move(ring);
+  }
+
+  // Names its context within its domain.
+  const std::string& key() const { return task_.request.key; }
+  const Origin& origin() const { return task_.origin; }
+  void set_origin(Origin origin) { task_.origin = std::move(origin); }
   // Null unless its kernels are pinned.
   const Pin* pin() const { return kernels_.front()->pin.get(); }
   int priority() const { return task_.request.priority; }

@@ -1,5 +1,7 @@
 #include "daemon/jobs/job_queue.h"
 
+#include "daemon/events/job_event.h"
+
 namespace npud {
 
 JobQueue::~JobQueue() {
@@ -9,7 +11,7 @@ JobQueue::~JobQueue() {
 }
 
 JobQueue::JobId JobQueue::Add(Job job, Done done) {
-  const JobId id = next_id_++;
+  const JobId id = job.origin().job;
   entries_.emplace(id, Entry{std::move(job), std::move(done)});
   Park(id);
   if (current_ && Rank(id) < Rank(current_->id) &&
@@ -59,9 +61,6 @@ void JobQueue::StartNext() {
     if (self == nullptr) return;
     JobQueue& queue = **self;
     queue.current_.reset();
-    if (outcome.ok()) {
-      outcome = queue.entries_.at(id).job.Conclude(*std::move(outcome));
-    }
     queue.End(id, std::move(outcome));
     queue.StartNext();
   };
@@ -72,6 +71,9 @@ void JobQueue::StartNext() {
 
 void JobQueue::End(JobId id, absl::StatusOr<v1::JobResult> result) {
   parked_.erase(Rank(id));
+  const Job& job = entries_.at(id).job;
+  RecordJob(events_, job.origin(), job.submitted(), result);
+  if (result.ok()) result = job.Conclude(*std::move(result));
   // The job lets go of its buffers and pins before the client hears of it.
   const Done done = std::move(entries_.extract(id).mapped().done);
   done(std::move(result));

@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "daemon/core/types.h"
 #include "daemon/domain/domain.h"
+#include "daemon/events/event_log.h"
 #include "daemon/jobs/job.h"
 #include "daemon/loop/event_loop.h"
 
@@ -23,12 +24,14 @@ namespace npud {
 // client takes one place in the machine's queue.
 class JobQueue {
  public:
+  // Job::origin() has it.
   using JobId = uint64_t;
   using Done = std::function<void(absl::StatusOr<v1::JobResult>)>;
 
   // `domain` runs the jobs that are not pinned.
-  JobQueue(EventLoop& loop, Domain& domain, core::TenantId tenant)
-      : loop_(loop), domain_(domain), tenant_(tenant) {}
+  JobQueue(EventLoop& loop, EventLog& events, Domain& domain,
+           core::TenantId tenant)
+      : loop_(loop), events_(events), domain_(domain), tenant_(tenant) {}
   // Every unfinished job gets an error. One that is running goes on unheard.
   ~JobQueue();
 
@@ -39,6 +42,7 @@ class JobQueue {
   void Cancel(JobId id, const absl::Status& cause);
   void CancelAll(const absl::Status& cause);
 
+  bool contains(JobId id) const { return entries_.contains(id); }
   size_t size() const { return entries_.size(); }
 
  private:
@@ -62,9 +66,9 @@ class JobQueue {
   void End(JobId id, absl::StatusOr<v1::JobResult> result);
 
   EventLoop& loop_;
+  EventLog& events_;
   Domain& domain_;
   const core::TenantId tenant_;
-  JobId next_id_ = 1;
   std::map<JobId, Entry> entries_;
   std::set<std::pair<int, JobId>> parked_;
   std::optional<Current> current_;

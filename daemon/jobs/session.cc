@@ -1,6 +1,5 @@
 #include "daemon/jobs/session.h"
 
-#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "daemon/events/job_event.h"
 
 namespace npud {
 namespace {
@@ -24,7 +24,12 @@ Session::Session(SessionEnvironment& environment, const Peer& peer)
                      std::ranges::count(peer.groups, environment.admin_group) >
                          0),
       quotas_(environment.users.Of(peer.uid)),
-      buffers_(quotas_) {}
+      buffers_(quotas_),
+      rings_([this](uint64_t runs, absl::Duration npu_time, absl::Time since) {
+        environment_.jobs_completed += runs;
+        environment_.arbiter.events().RecordRuns(shared_owner_, runs, npu_time,
+                                                 since);
+      }) {}
 
 absl::Status Session::CheckAdministrator() const {
   if (administrator_) return absl::OkStatus();
@@ -56,7 +61,9 @@ absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
 Domain& Session::domain() {
   if (membership_ == nullptr) {
     membership_ = environment_.domains.Join(owner_);
-    jobs_.emplace(environment_.loop, membership_->domain,
+    shared_owner_ = std::make_shared<const Owner>(owner_);
+    jobs_.emplace(environment_.loop, environment_.arbiter.events(),
+                  membership_->domain,
                   command_ ? *command_ : membership_->tenant);
   }
   return membership_->domain;
@@ -97,9 +104,9 @@ std::shared_ptr<Pin> Session::PinFor(const Kernel& kernel) {
   return pin;
 }
 
-absl::StatusOr<JobQueue::JobId> Session::Submit(const v1::Job& untrusted,
-                                                const Uploads& uploads,
-                                                JobQueue::Done done) {
+absl::StatusOr<JobQueue::JobId> Session::Submit(
+    const v1::Job& untrusted, const Uploads& uploads, JobQueue::Done done,
+    RingPorts::ClosedHandler on_ring_closed) {
   NPUD_RETURN_IF_ERROR(draining_);
   domain();
   // A connection's first job is free, so one client's flood refuses no other.
@@ -110,8 +117,17 @@ absl::StatusOr<JobQueue::JobId> Session::Submit(const v1::Job& untrusted,
         " unfinished jobs; wait for some, or raise npud's --user-jobs"));
   }
   KernelLoader loader(environment_.store, environment_.target, uid(), uploads);
-  NPUD_ASSIGN_OR_RETURN(Job job, Job::Create(untrusted, kernels_, buffers_,
-                                             loader, environment_.limits));
+  absl::StatusOr<Job> created =
+      Job::Create(untrusted, kernels_, buffers_, loader, environment_.limits);
+  EventLog& events = environment_.arbiter.events();
+  Origin origin = events.NewJob(shared_owner_);
+  if (!created.ok()) {
+    RecordJob(events, origin, EventLoop::Now(), created.status());
+    return created.status();
+  }
+  Job& job = *created;
+  job.set_origin(std::move(origin));
+  NPUD_RETURN_IF_ERROR(OfferRing(untrusted, job, std::move(on_ring_closed)));
   return jobs_->Add(std::move(job),
                     [this, charge, done = std::move(done)](auto result) {
                       Record(result);
@@ -119,6 +135,32 @@ absl::StatusOr<JobQueue::JobId> Session::Submit(const v1::Job& untrusted,
                         result->set_simulated(environment_.simulated);
                       done(std::move(result));
                     });
+}
+
+absl::Status Session::OfferRing(const v1::Job& untrusted, Job& job,
+                                RingPorts::ClosedHandler on_closed) {
+  // The client has moved on, and this job may need the slot of an idle ring.
+  const Domain& home = job.pin() ? job.pin()->membership->domain : domain();
+  if (!home.HasContext(job.key())) rings_.CloseAll();
+  if (untrusted.ring() == 0 || !on_closed) return absl::OkStatus();
+  auto record = [this,
+                 on_closed = std::move(on_closed)](v1::RingClosed closed) {
+    if (closed.has_failure()) {
+      v1::JobResult& failure = *closed.mutable_failure();
+      EventLog& events = environment_.arbiter.events();
+      const Origin origin = events.NewJob(shared_owner_);
+      failure.set_job(origin.job);
+      failure.set_simulated(environment_.simulated);
+      RecordJob(events, origin,
+                EventLoop::Now() - absl::Nanoseconds(failure.timing().npu_ns()),
+                failure);
+      Record(failure);
+    }
+    on_closed(std::move(closed));
+  };
+  NPUD_ASSIGN_OR_RETURN(auto port, rings_.For(untrusted, buffers_, record));
+  job.set_ring(std::move(port));
+  return absl::OkStatus();
 }
 
 void Session::Record(const absl::StatusOr<v1::JobResult>& result) {
@@ -130,9 +172,6 @@ void Session::Record(const absl::StatusOr<v1::JobResult>& result) {
   const absl::Status& status = result.status();
   if (absl::IsCancelled(status) || absl::IsUnavailable(status)) return;
   ++environment_.jobs_failed;
-  spdlog::info("a job of pid {} (uid {}, {}) failed: {}", owner_.pid, uid(),
-               Quoted(owner_.label),
-               result.ok() ? result->detail() : std::string(status.message()));
 }
 
 void Session::Cancel(JobQueue::JobId id) {
@@ -153,12 +192,14 @@ void Session::Evict(uint64_t id,
 }
 
 void Session::Release(const v1::ReleaseRequest& untrusted) {
+  rings_.Release(untrusted);
   for (const uint64_t id : untrusted.kernels()) kernels_.erase(id);
   for (const uint64_t id : untrusted.buffers()) buffers_.Release(id);
 }
 
 void Session::Drain(const absl::Status& cause) {
   draining_ = cause;
+  rings_.CloseAll();
   if (jobs_) jobs_->CancelAll(cause);
 }
 

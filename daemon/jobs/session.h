@@ -17,6 +17,7 @@
 #include "daemon/jobs/buffers.h"
 #include "daemon/jobs/job_queue.h"
 #include "daemon/jobs/limits.h"
+#include "daemon/jobs/ring_ports.h"
 #include "daemon/jobs/users.h"
 #include "proto/npud.pb.h"
 
@@ -28,10 +29,11 @@ struct SessionEnvironment {
   Arbiter& arbiter;
   Domains& domains;
   ArtifactStore& store;
-  const Limits limits;
+  // A reload changes the timeouts.
+  Limits limits;
   const bool simulated;
   // Members of this group may administer npud, as may root and its own user.
-  const std::optional<gid_t> admin_group;
+  std::optional<gid_t> admin_group;
   Users users{limits};
   // Known once the device is open, which is before any session is asked.
   formats::Target target;
@@ -48,10 +50,12 @@ class Session {
   absl::Status Hello(const v1::HelloRequest& untrusted);
   absl::StatusOr<v1::LoadKernelResponse> LoadKernel(
       const v1::KernelSpec& untrusted, const Uploads& uploads);
-  // Calls `done` later, unless it refuses the job.
-  absl::StatusOr<JobQueue::JobId> Submit(const v1::Job& untrusted,
-                                         const Uploads& uploads,
-                                         JobQueue::Done done);
+  // Calls `done` later, unless it refuses the job. Without `on_ring_closed`,
+  // the job's ring is declined.
+  absl::StatusOr<JobQueue::JobId> Submit(
+      const v1::Job& untrusted, const Uploads& uploads, JobQueue::Done done,
+      RingPorts::ClosedHandler on_ring_closed = nullptr);
+  void CloseRings() { rings_.CloseAll(); }
   void Cancel(JobQueue::JobId id);
   void Evict(uint64_t kernel, std::function<void(absl::StatusOr<bool>)> done);
   void Release(const v1::ReleaseRequest& untrusted);
@@ -59,8 +63,14 @@ class Session {
 
   // Fails the queued jobs and all later ones with `cause`.
   void Drain(const absl::Status& cause);
-  bool idle() const { return !jobs_ || jobs_->size() == 0; }
+  bool idle() const {
+    return (!jobs_ || jobs_->size() == 0) && !rings_.AnyOpen();
+  }
 
+  // Null before its first load or job.
+  JobQueue* jobs() { return jobs_ ? &*jobs_ : nullptr; }
+
+  const Owner& owner() const { return owner_; }
   uid_t uid() const { return owner_.uid; }
   // OK if this user may drain and resume.
   absl::Status CheckAdministrator() const;
@@ -69,10 +79,14 @@ class Session {
   // Joins the domain on first use.
   Domain& domain();
   std::shared_ptr<Pin> PinFor(const Kernel& kernel);
+  absl::Status OfferRing(const v1::Job& untrusted, Job& job,
+                         RingPorts::ClosedHandler on_closed);
   void Record(const absl::StatusOr<v1::JobResult>& result);
 
   SessionEnvironment& environment_;
   Owner owner_;
+  // A copy for its events, from when it can no longer change.
+  std::shared_ptr<const Owner> shared_owner_;
   const bool administrator_;
   UserQuotas& quotas_;
   absl::Status draining_;
@@ -85,6 +99,7 @@ class Session {
   uint64_t next_kernel_ = 1;
   Kernels kernels_;
   Buffers buffers_;
+  RingPorts rings_;
   std::optional<JobQueue> jobs_;
 };
 

@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <map>
 
 #include "daemon/jobs/limits.h"
@@ -33,9 +35,13 @@ class Users {
   UserQuotas& Of(uid_t uid) {
     auto it = users_.find(uid);
     if (it != users_.end()) return it->second;
+    // So that no user can take the whole of that quarter.
+    const uint64_t connections =
+        std::min(limits_.user_connections, limits_.descriptors / 32);
     const UserQuotas quotas = {
-        .connections = Quota(limits_.user_connections),
-        .side_connections = Quota(limits_.user_connections + 64),
+        .connections = Quota(connections),
+        .side_connections =
+            Quota(connections + std::min<uint64_t>(64, connections / 4)),
         .jobs = Quota(limits_.user_jobs),
         .buffer_bytes = Quota(limits_.user_buffer_bytes),
         .buffers = Quota(all_buffers_.limit() / 4 * 3),

@@ -42,6 +42,7 @@ void SubmitCall::OnStart() {
 void SubmitCall::OnEnd() {
   finished_ = true;
   if (session() == nullptr) return;
+  session()->CloseRings();
   // A copy, because each cancellation erases its job.
   for (const auto& [tag, id] : decltype(unfinished_)(unfinished_)) {
     session()->Cancel(id);
@@ -79,28 +80,39 @@ void SubmitCall::Handle(Session& session, const Uploads& uploads) {
         " has no action or reuses an unfinished job's tag; give it both anew"));
     return;
   }
-  const auto id =
-      session.Submit(incoming_.job(), uploads,
-                     [this, weak = weak_from_this(), tag](auto result) {
-                       const auto self = weak.lock();
-                       if (self == nullptr) return;
-                       unfinished_.erase(tag);
-                       Complete(tag, std::move(result));
-                     });
+  const auto id = session.Submit(
+      incoming_.job(), uploads,
+      [this, weak = weak_from_this(), tag](auto result) {
+        const auto self = weak.lock();
+        if (self == nullptr) return;
+        unfinished_.erase(tag);
+        Complete(tag, std::move(result));
+      },
+      [this, weak = weak_from_this()](v1::RingClosed closed) {
+        const auto self = weak.lock();
+        if (self == nullptr) return;
+        v1::Completion completion;
+        *completion.mutable_ring_closed() = std::move(closed);
+        Send(std::move(completion));
+      });
   if (!id.ok()) return Complete(tag, id.status());
   unfinished_[tag] = *id;
 }
 
 void SubmitCall::Complete(uint64_t tag, absl::StatusOr<v1::JobResult> result) {
-  if (finished_) return;
-  v1::Completion& completion = outbox_.emplace_back();
+  v1::Completion completion;
   completion.set_tag(tag);
   if (result.ok()) {
     *completion.mutable_result() = *std::move(result);
   } else {
     *completion.mutable_error() = wire::ToProto(result.status());
   }
-  outbox_bytes_ += Weight(completion);
+  Send(std::move(completion));
+}
+
+void SubmitCall::Send(v1::Completion completion) {
+  if (finished_) return;
+  outbox_bytes_ += Weight(outbox_.emplace_back(std::move(completion)));
   Pump();
 }
 

@@ -28,6 +28,7 @@ class SubmitCall : public Call {
   void OnRead(bool ok);
   void Handle(Session& session, const Uploads& uploads);
   void Complete(uint64_t tag, absl::StatusOr<v1::JobResult> result);
+  void Send(v1::Completion completion);
   // Starts whichever read, write or finish is due.
   void Pump();
 

@@ -62,9 +62,10 @@ absl::StatusOr<xrt::kernel> Context::Kernel(const std::string& name,
     }
   });
   if (failure) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("XRT cannot load kernel ", Quoted(name), " (",
-                     failure->text, "); build the design again"));
+    return UnlessDeviceGone(*failure,
+                            absl::InvalidArgumentError(absl::StrCat(
+                                "XRT cannot load kernel ", Quoted(name), " (",
+                                failure->text, "); build the design again")));
   }
   constexpr uint64_t kKernelOverhead = 64 << 10;
   kernels_.Insert({name, module}, kernel, elf.size() + kKernelOverhead);

@@ -8,6 +8,7 @@
 #include <xrt/xrt_hw_context.h>
 #include <xrt/xrt_kernel.h>
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -27,7 +28,7 @@
 namespace npud::worker {
 
 // A context and its kernels. The slot is free only when this and every run
-// made from it are gone. For one thread at a time.
+// made from it are gone. Kernel() is for one thread.
 class Context {
  public:
   Context(xrt::hw_context context, bool full_elf)
@@ -40,11 +41,16 @@ class Context {
   const xrt::hw_context& handle() const { return context_; }
   bool full_elf() const { return full_elf_; }
 
+  // A run has failed in it, so no other may start.
+  void Spoil() { spoiled_ = true; }
+  bool spoiled() const { return spoiled_; }
+
  private:
   static constexpr uint64_t kKernelBudget = 16 << 20;
 
   const xrt::hw_context context_;
   const bool full_elf_;
+  std::atomic<bool> spoiled_ = false;
   LruCache<std::pair<std::string, uint64_t>, xrt::kernel> kernels_{
       kKernelBudget};
 };

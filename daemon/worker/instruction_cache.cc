@@ -20,10 +20,12 @@ absl::StatusOr<xrt::bo> InstructionCache::Get(uint64_t blob,
   if (TryXrt(upload)) {
     cache_.EraseIf([](const auto&) { return true; });
     if (const auto failure = TryXrt(upload)) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          "instructions of ", FormatBytes(words.size()),
-          " do not fit the device's heap (", failure->text,
-          "); split the job, or evict other kernels of this client"));
+      return UnlessDeviceGone(
+          *failure,
+          absl::ResourceExhaustedError(absl::StrCat(
+              "instructions of ", FormatBytes(words.size()),
+              " do not fit the device's heap (", failure->text,
+              "); split the job, or evict other kernels of this client")));
     }
   }
   constexpr uint64_t kHeapBlock = 32 << 10;

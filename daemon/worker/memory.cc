@@ -39,6 +39,11 @@ absl::StatusOr<std::string_view> Memory::View(uint64_t blob) const {
   return mapping->view();
 }
 
+std::span<std::byte> Memory::Writable(uint64_t blob) const {
+  const absl::StatusOr<Mapping>& mapping = blobs_.at(blob).mapping;
+  return mapping.ok() ? mapping->bytes() : std::span<std::byte>();
+}
+
 absl::StatusOr<BoundBuffer> Memory::Bind(const wire::Binding::Buffer& request,
                                          uint32_t bank) {
   Blob& blob = blobs_.at(request.blob());
@@ -60,9 +65,11 @@ absl::StatusOr<BoundBuffer> Memory::Bind(const wire::Binding::Buffer& request,
                    : xrt::bo(whole, request.size(), request.offset());
   });
   if (!failure) return bound;
-  return absl::ResourceExhaustedError(
-      absl::StrCat("the driver refuses a buffer of ", FormatBytes(bytes.size()),
-                   " (", failure->text, "); ", MemlockAdvice()));
+  return UnlessDeviceGone(
+      *failure,
+      absl::ResourceExhaustedError(absl::StrCat(
+          "the driver refuses a buffer of ", FormatBytes(bytes.size()), " (",
+          failure->text, "); ", MemlockAdvice())));
 }
 
 }  // namespace npud::worker

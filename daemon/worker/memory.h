@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -40,6 +41,8 @@ class Memory {
   void Detach(uint64_t blob) { blobs_.erase(blob); }
 
   absl::StatusOr<std::string_view> View(uint64_t blob) const;
+  // Of a writable blob; empty if it could not be mapped.
+  std::span<std::byte> Writable(uint64_t blob) const;
 
   // Wraps the blob on its first use. `bank` must be the argument's, or XRT runs
   // on a hidden copy.

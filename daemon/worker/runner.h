@@ -1,57 +1,46 @@
+// Carries a job from its flush to its result, whichever way it arrived.
+
 #ifndef NPUD_DAEMON_WORKER_RUNNER_H_
 #define NPUD_DAEMON_WORKER_RUNNER_H_
 
-#include <xrt/xrt_kernel.h>
-
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
-#include <utility>
-#include <vector>
+#include <span>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "daemon/worker/contexts.h"
-#include "daemon/worker/instruction_cache.h"
-#include "daemon/worker/memory.h"
+#include "daemon/worker/plan.h"
 #include "daemon/worker/submission.h"
+#include "daemon/worker/turnstile.h"
 #include "proto/worker.pb.h"
 
 namespace npud::worker {
 
-// Carries out runs, one at a time.
-class Runner {
- public:
-  using Reporter = std::function<void(const wire::FromWorker&)>;
+// Sends a message to npud, from any thread.
+using Reporter = std::function<void(const wire::FromWorker&)>;
 
-  Runner(Contexts& contexts, InstructionCache& instructions, Memory& memory,
-         Reporter report)
-      : contexts_(contexts),
-        instructions_(instructions),
-        memory_(memory),
-        report_(std::move(report)) {}
+// Flushes the plans' buffers, runs `submission` if `claim` then agrees, and
+// flushes back, adding to `outcome` the state and the times. The plans share
+// one context, whose turn the caller has.
+//
+// An error means that nothing ran; kUnavailable, that a failure has spoiled the
+// context or that `claim` declined.
+absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
+                     absl::FunctionRef<bool()> claim, wire::Finished& outcome);
 
-  // Reports `claimed` and `finished`, by which time it holds nothing of the
-  // context. After a stuck run it never returns, and npud kills the worker.
-  void Run(const wire::Run& request);
+// If a chain failed, says in which step.
+void NameFailedStep(const Plan& plan, size_t step, wire::Finished& outcome);
 
- private:
-  // A run does not keep its arguments alive, so this does.
-  struct Loaded {
-    std::vector<xrt::bo> instructions;
-    std::vector<BoundBuffer> buffers;
-    std::unique_ptr<Submission> submission;
-  };
+// Reports a stuck run, and keeps all that it uses until npud kills the worker.
+[[noreturn]] void ReportAndFreeze(const Reporter& report,
+                                  const wire::FromWorker& message);
 
-  absl::Status Execute(const wire::Run& request, wire::Finished& outcome);
-  // These can throw what XRT throws.
-  absl::Status Load(const wire::Run& request, Loaded& loaded);
-  absl::StatusOr<xrt::run> LoadStep(Context& context, const wire::Step& step,
-                                    Loaded& loaded);
-
-  Contexts& contexts_;
-  InstructionCache& instructions_;
-  Memory& memory_;
-  const Reporter report_;
-};
+// Runs one of npud's jobs. Reports `claimed` and `finished`, by which time it
+// holds nothing of the context.
+void RunOnce(uint64_t job, absl::StatusOr<std::unique_ptr<Plan>> plan,
+             uint64_t load_ns, Turnstile& turnstile, const Reporter& report);
 
 }  // namespace npud::worker
 

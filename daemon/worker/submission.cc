@@ -14,13 +14,16 @@ namespace {
 // An interrupted wait throws once. A command that the driver dropped stays NEW,
 // and makes every wait throw.
 constexpr int kMaxFailedWaits = 8;
+// XRT submits a runlist as chains of this many.
+constexpr size_t kChainLength = 24;
 
-// The driver writes it over the packet, or all ones if the firmware has none.
+// After a timeout the driver writes it over the packet, or a chain's first one.
+// It is all ones if the firmware has none.
 void AddHealth(const xrt::run& run, wire::Finished& outcome) {
   const ert_packet* packet = run.get_ert_packet();
   const uint32_t version = packet->data[0];
   const bool aie2 = version == 0 || (version == 1 && packet->data[1] == 0);
-  if (packet->state != ERT_CMD_STATE_TIMEOUT || !aie2) return;
+  if (outcome.state() != v1::RUN_STATE_TIMEOUT || !aie2) return;
   const size_t first = version == 0 ? 1 : 2;
   const auto word = [&](size_t i) { return packet->data[first + i]; };
   v1::ContextHealth& health = *outcome.mutable_health();
@@ -56,35 +59,41 @@ void Describe(ert_cmd_state state, wire::Finished& outcome) {
 
 }  // namespace
 
-Submission::Submission(const xrt::hw_context& context,
-                       std::vector<xrt::run> runs)
-    : runs_(std::move(runs)) {
+void Submission::Set(std::vector<xrt::run> runs) {
+  if (list_) list_->reset();
+  runs_ = std::move(runs);
   if (runs_.size() == 1) return;
-  list_.emplace(context);
+  if (!list_) list_.emplace(context_);
   for (const xrt::run& run : runs_) list_->add(run);
 }
 
 void Submission::Execute(wire::Finished& outcome) {
-  auto failure = TryXrt([&] { list_ ? list_->execute() : runs_[0].start(); });
+  completed_ = 0;
+  auto failure =
+      TryXrt([&] { runs_.size() == 1 ? runs_[0].start() : list_->execute(); });
   // Part of a runlist may be running even if submitting it failed.
   const int waits = failure ? 0 : kMaxFailedWaits;
   for (int i = 0; i < waits; ++i) {
     failure = TryXrt([&] { Wait(outcome); });
-    if (!failure) return;
+    if (failure) continue;
+    if (outcome.state() == v1::RUN_STATE_COMPLETED) completed_ = runs_.size();
+    return;
   }
   outcome.set_state(v1::RUN_STATE_ERROR);
-  outcome.set_detail(
-      Printable(absl::StrCat("the driver did not run the job (", failure->text,
-                             "); look for amdxdna in dmesg")));
+  outcome.set_detail(Printable(absl::StrCat(
+      waits == 0 ? "the driver refused the run ("
+                 : "the driver dropped the run without a result, as old "
+                   "drivers' watchdog does with one that hangs (",
+      failure->text, "); look for amdxdna in dmesg")));
   outcome.set_driver_errno(failure->error);
   outcome.set_stuck(true);
 }
 
 void Submission::Wait(wire::Finished& outcome) {
-  if (!list_) {
+  if (runs_.size() == 1) {
     runs_[0].wait();
-    AddHealth(runs_[0], outcome);
-    return Describe(runs_[0].state(), outcome);
+    Describe(runs_[0].state(), outcome);
+    return AddHealth(runs_[0], outcome);
   }
   try {
     list_->wait();
@@ -92,12 +101,12 @@ void Submission::Wait(wire::Finished& outcome) {
   } catch (const xrt::runlist::command_error& error) {
     if (error.get_command_state() < ERT_CMD_STATE_COMPLETED) throw;
     Describe(error.get_command_state(), outcome);
-    AddHealth(error.get_run(), outcome);
+
     const auto step = std::ranges::find_if(runs_, [&](const xrt::run& run) {
       return run.get_handle() == error.get_run().get_handle();
     });
-    outcome.set_detail(
-        absl::StrCat("step ", step - runs_.begin(), ": ", outcome.detail()));
+    completed_ = step == runs_.end() ? 0 : step - runs_.begin();
+    AddHealth(runs_[completed_ / kChainLength * kChainLength], outcome);
   }
 }
 

@@ -5,7 +5,9 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <functional>
 #include <thread>
+#include <utility>
 
 #include "common/os/unix_socket.h"
 #include "daemon/wire/wire.h"
@@ -14,8 +16,12 @@
 #include "daemon/worker/instruction_cache.h"
 #include "daemon/worker/memory.h"
 #include "daemon/worker/npu.h"
+#include "daemon/worker/plan.h"
+#include "daemon/worker/ring_server.h"
 #include "daemon/worker/runner.h"
 #include "daemon/worker/sandbox.h"
+#include "daemon/worker/stopwatch.h"
+#include "daemon/worker/turnstile.h"
 
 namespace npud::worker {
 namespace {
@@ -57,13 +63,23 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
 [[noreturn]] void ServeRuns(const Npu& npu, Contexts& contexts,
                             InstructionCache& instructions) {
   Memory memory(npu);
-  Runner runner(contexts, instructions, memory,
-                [](const auto& message) { Send(wire::kRunSocket, message); });
+  Turnstile turnstile;
+  const Reporter report = std::bind_front(Send, wire::kRunSocket);
+  RingServer rings(memory, turnstile, report);
+  const auto make_plan = [&](wire::Run& run) {
+    return Plan::Make(std::move(run), contexts, instructions, memory);
+  };
   wire::ToWorker request;
   while (true) {
     const UniqueFd fd = Receive(wire::kRunSocket, request);
     if (request.has_run()) {
-      runner.Run(request.run());
+      const uint64_t job = request.run().job();
+      Stopwatch stopwatch;
+      auto plan = make_plan(*request.mutable_run());
+      RunOnce(job, std::move(plan), stopwatch.Lap(), turnstile, report);
+    } else if (request.has_route()) {
+      wire::Route& route = *request.mutable_route();
+      rings.AddRoute(route, make_plan(*route.mutable_run()));
     } else if (request.has_attach()) {
       memory.Attach(request.attach(), fd.get());
     } else {

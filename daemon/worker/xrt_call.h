@@ -3,11 +3,14 @@
 #ifndef NPUD_DAEMON_WORKER_XRT_CALL_H_
 #define NPUD_DAEMON_WORKER_XRT_CALL_H_
 
+#include <cerrno>
 #include <cstdlib>
 #include <exception>
 #include <optional>
 #include <string>
 #include <system_error>
+
+#include "absl/status/status.h"
 
 namespace npud::worker {
 
@@ -26,6 +29,22 @@ template <typename Function>
   } catch (const std::exception& e) {
     return XrtFailure{0, e.what()};
   }
+}
+
+// `usual`, unless the driver has been unloaded, which is no fault of the job.
+inline absl::Status UnlessDeviceGone(const XrtFailure& failure,
+                                     absl::Status usual) {
+  if (failure.error != ENODEV) return usual;
+  return absl::InternalError("the device has gone: " + failure.text);
+}
+
+// For a failure between a job's context and its start.
+inline absl::Status SetUpError(const XrtFailure& failure) {
+  return UnlessDeviceGone(
+      failure,
+      absl::InvalidArgumentError(
+          "XRT cannot set up the run (" + failure.text +
+          "); check that the instructions were built for this design"));
 }
 
 }  // namespace npud::worker

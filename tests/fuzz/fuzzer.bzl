@@ -7,10 +7,12 @@ def fuzzer(name, deps, replay = "//tests/fuzz:random_replay"):
         srcs = [name + ".cc"],
         deps = deps + ["//tests/fuzz:fuzz_target"],
         alwayslink = True,
+        testonly = True,
     )
     native.cc_binary(
         name = name,
         linkopts = ["-fsanitize=fuzzer"],
+        testonly = True,
         tags = ["fuzzer", "manual"],
         deps = [name + "_entry"],
     )

@@ -1,0 +1,74 @@
+#ifndef NPUD_DAEMON_DOMAIN_RINGS_H_
+#define NPUD_DAEMON_DOMAIN_RINGS_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "daemon/arbiter/arbiter.h"
+#include "daemon/domain/context_host.h"
+#include "daemon/domain/ring_port.h"
+#include "daemon/domain/ring_watch.h"
+#include "daemon/domain/task.h"
+#include "daemon/loop/event_loop.h"
+#include "proto/worker.pb.h"
+
+namespace npud {
+
+// A domain's open rings. To the core, each is one long lease: it is taken over
+// from the task that opened the ring, and released when the worker has let go.
+class Rings {
+ public:
+  // `on_failure` hears of a context in which a ring's run failed.
+  Rings(EventLoop& loop, const Arbiter& arbiter, Holder& holder,
+        ContextHost& host, std::function<void(core::SlotId)> on_failure)
+      : loop_(loop),
+        arbiter_(arbiter),
+        holder_(holder),
+        host_(host),
+        on_failure_(std::move(on_failure)) {}
+  ~Rings();
+
+  // Makes a task that has just completed repeatable through `task.ring`, and
+  // returns its route, or 0 to decline. Route 1 takes the lease of `ticket`.
+  uint32_t AddRoute(const Task& task, core::TicketId ticket, core::SlotId slot);
+
+  // Closes the ring that has this lease, if any does.
+  bool Revoke(core::TicketId ticket);
+
+  void OnEnded(const wire::RingEnded& untrusted);
+  // `lost` is the outcome of runs that have no other.
+  void OnWorkerDied(const wire::Finished& lost);
+
+ private:
+  struct Open {
+    std::shared_ptr<RingPort> port;
+    core::SlotId slot{};
+    uint32_t routes = 0;
+    // All that the routes use, which must stay attached.
+    std::set<std::shared_ptr<Blob>> blobs;
+    std::unique_ptr<RingWatch> watch;
+    // Its outcome, if npud is killing the worker to end it.
+    std::optional<wire::Finished> verdict;
+  };
+  using Position = std::map<core::TicketId, Open>::iterator;
+
+  Position Start(const Task& task, core::TicketId ticket, core::SlotId slot);
+  void EndByKilling(Open& ring, wire::Finished verdict);
+  void End(Position ring, const wire::Finished* failure);
+
+  EventLoop& loop_;
+  const Arbiter& arbiter_;
+  Holder& holder_;
+  ContextHost& host_;
+  const std::function<void(core::SlotId)> on_failure_;
+  std::map<core::TicketId, Open> open_;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_DOMAIN_RINGS_H_

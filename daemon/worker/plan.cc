@@ -1,0 +1,99 @@
+#include "daemon/worker/plan.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "common/base/status_macros.h"
+#include "daemon/worker/xrt_call.h"
+
+namespace npud::worker {
+
+absl::StatusOr<std::unique_ptr<Plan>> Plan::Make(wire::Run request,
+                                                 Contexts& contexts,
+                                                 InstructionCache& instructions,
+                                                 Memory& memory) {
+  std::unique_ptr<Plan> plan(new Plan(std::move(request)));
+  plan->context_ = contexts.Find(plan->slot());
+  if (plan->context_ == nullptr) {
+    return absl::UnknownError("the context is gone");
+  }
+  for (const wire::Step& step : plan->request_.steps()) {
+    absl::Status status;
+    const auto failure =
+        TryXrt([&] { status = plan->AddStep(step, instructions, memory); });
+    NPUD_RETURN_IF_ERROR(failure ? SetUpError(*failure) : status);
+  }
+  return plan;
+}
+
+absl::Status Plan::AddStep(const wire::Step& request,
+                           InstructionCache& instructions, Memory& memory) {
+  std::string_view elf;
+  if (request.module() != 0) {
+    NPUD_ASSIGN_OR_RETURN(elf, memory.View(request.module()));
+  }
+  Step& step = steps_.emplace_back();
+  NPUD_ASSIGN_OR_RETURN(
+      step.kernel, context_->Kernel(request.kernel(), request.module(), elf));
+  for (const wire::Binding& binding : request.bindings()) {
+    Argument& argument = step.arguments.emplace_back();
+    argument.index = static_cast<int>(binding.index());
+    if (binding.has_scalar()) {
+      argument.scalar = binding.scalar();
+      continue;
+    }
+    // Integers and a full ELF's arguments are connected to no bank.
+    const bool banked = !binding.has_address_shift() && !context_->full_elf();
+    const uint32_t bank =
+        banked ? step.kernel.group_id(argument.index) & 0xffff : 0;
+    if (binding.has_buffer()) {
+      NPUD_ASSIGN_OR_RETURN(buffers_.emplace_back(),
+                            memory.Bind(binding.buffer(), bank));
+      argument.bo = buffers_.back().bo;
+    } else {
+      const uint64_t blob = binding.instructions();
+      NPUD_ASSIGN_OR_RETURN(const std::string_view words, memory.View(blob));
+      NPUD_ASSIGN_OR_RETURN(argument.bo, instructions.Get(blob, words, bank));
+    }
+    if (binding.has_address_shift()) {
+      argument.scalar = argument.bo.address() + binding.address_shift();
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::vector<xrt::run> Plan::MakeRuns() const {
+  std::vector<xrt::run> runs;
+  for (const Step& step : steps_) {
+    xrt::run& run = runs.emplace_back(step.kernel);
+    // XRT recycles packets without clearing them, so npud binds every argument,
+    // and a scalar at its full width.
+    for (const Argument& argument : step.arguments) {
+      if (argument.scalar) {
+        run.set_arg(argument.index, uint64_t{*argument.scalar});
+      } else {
+        run.set_arg(argument.index, argument.bo);
+      }
+    }
+  }
+  return runs;
+}
+
+void Plan::BeforeRun() {
+  for (BoundBuffer& buffer : buffers_) buffer.BeforeRun();
+}
+
+void Plan::AfterRun() {
+  for (BoundBuffer& buffer : buffers_) buffer.AfterRun();
+}
+
+bool Plan::from_elf() const {
+  return context_->full_elf() ||
+         std::ranges::any_of(request_.steps(), &wire::Step::module);
+}
+
+bool Plan::copies() const {
+  return !buffers_.empty() && buffers_.front().original != nullptr;
+}
+
+}  // namespace npud::worker
