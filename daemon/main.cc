@@ -1,29 +1,44 @@
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
-
+#include <iostream>
 #include <string_view>
 #include <utility>
 #include <variant>
 
 #include "absl/strings/numbers.h"
-#include "daemon/options.h"
+#include "absl/strings/str_split.h"
+#include "common/base/exit_code.h"
+#include "common/base/status_macros.h"
+#include "daemon/config/command_line.h"
 #include "daemon/process.h"
 #include "daemon/serve.h"
+#include "daemon/service/log.h"
+#include "daemon/service/recovery_unit.h"
 #include "daemon/wire/wire.h"
 #include "daemon/worker/worker_main.h"
 
+namespace npud {
 namespace {
 
-void StartLog(const npud::Options& options) {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("npud"));
-  spdlog::set_pattern("%Y-%m-%d %T.%e npud %l: %v");
-  // A wrapped command's output should stay its own.
-  const char* usual = options.command.empty() ? "info" : "warning";
-  spdlog::set_level(spdlog::level::from_str(
-      options.log_level.empty() ? usual : options.log_level));
+// Returns the exit code.
+absl::StatusOr<int> Execute(const CommandLine& line) {
+  NPUD_ASSIGN_OR_RETURN(Configuration configuration,
+                        Configuration::Load(line.sources));
+  const Options& options = configuration.options();
+  switch (line.action) {
+    case CommandLine::Action::kCheck:
+      return kExitOk;
+    case CommandLine::Action::kRequestRecovery:
+      return RequestRecovery(options.recovery_socket);
+    case CommandLine::Action::kRunRecovery:
+      return RunRecovery(options.recovery_command);
+    case CommandLine::Action::kServe:
+      break;
+  }
+  StartLog(options);
+  return Process::Imitate(Serve(configuration));
 }
 
 }  // namespace
+}  // namespace npud
 
 int main(int argc, char** argv) {
   if (uint32_t limit = 0;
@@ -31,9 +46,12 @@ int main(int argc, char** argv) {
       absl::SimpleAtoi(argv[2], &limit)) {
     npud::worker::Main(argv[1], limit);
   }
-  auto parsed = npud::ParseOptions(argc, argv);
+  const auto parsed = npud::ParseCommandLine(argc, argv);
   if (const int* code = std::get_if<int>(&parsed)) return *code;
-  auto& options = std::get<npud::Options>(parsed);
-  StartLog(options);
-  return npud::Process::Imitate(npud::Serve(std::move(options)));
+  const auto code = npud::Execute(*std::get_if<npud::CommandLine>(&parsed));
+  if (code.ok()) return *code;
+  for (const auto mistake : absl::StrSplit(code.status().message(), '\n')) {
+    std::cerr << "npud: " << mistake << "\n";
+  }
+  return npud::kExitRefused;
 }

@@ -5,7 +5,6 @@
 
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "daemon/core/types.h"
@@ -13,12 +12,17 @@
 
 namespace npud {
 
+// config/settings.cc says what each means, and reads it.
 struct Options {
   // Empty selects the usual path, or with a command a private one.
   std::string socket;
   std::optional<gid_t> socket_group;
   std::optional<gid_t> admin_group;
   std::string recovery_command;
+  // If set, whoever listens there runs the recovery command.
+  std::string recovery_socket;
+  // ADDRESS:PORT, or empty for none.
+  std::string metrics_listen;
   std::string device;
   std::optional<int> budget;
   // By default 1 on npu1, and 0 (no cap) on npu2.
@@ -30,9 +34,6 @@ struct Options {
   std::string log_level;
   std::vector<std::string> command;
 };
-
-// Returns the options, or the exit code after printing help or a usage error.
-std::variant<Options, int> ParseOptions(int argc, char** argv);
 
 }  // namespace npud
 

@@ -26,7 +26,7 @@ rlimit RaiseLimit(int resource) {
 
 }  // namespace
 
-absl::StatusOr<Process> Process::Prepare() {
+absl::StatusOr<Process> Process::Prepare(bool reloads) {
   // Or one of npud's own descriptors would be taken for a closed stderr.
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -46,6 +46,7 @@ absl::StatusOr<Process> Process::Prepare() {
     sigaction(number, nullptr, &action);
     if (action.sa_handler != SIG_IGN) sigaddset(&handled, number);
   }
+  if (reloads) sigaddset(&handled, SIGHUP);
   process.signals_.Reset(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!process.signals_.valid()) {
     return absl::ErrnoToStatus(errno, "cannot take signals");

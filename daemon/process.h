@@ -28,7 +28,8 @@ class Process {
 
   // Blocks the signals that npud handles, and raises its limits on descriptors
   // and locked memory as far as it may. Call it before any thread starts.
-  static absl::StatusOr<Process> Prepare();
+  // If npud `reloads`, it takes SIGHUP even under nohup.
+  static absl::StatusOr<Process> Prepare(bool reloads);
 
   int signal_fd() const { return signals_.get(); }
   std::optional<Signal> ReadSignal() const;

@@ -9,15 +9,22 @@
 #include <filesystem>
 #include <iostream>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "daemon/daemon.h"
 #include "daemon/device/device_lock.h"
 #include "daemon/process.h"
+#include "daemon/service/activation.h"
+#include "daemon/service/log.h"
+#include "daemon/service/notifier.h"
+#include "daemon/service/recovery_unit.h"
 
 namespace npud {
 namespace {
@@ -41,11 +48,20 @@ absl::StatusOr<std::string> MakePrivateFolder() {
   return absl::ErrnoToStatus(errno, "cannot make a private folder; set TMPDIR");
 }
 
+bool Reloads(const Configuration& configuration) {
+  return !configuration.file().empty() &&
+         configuration.options().command.empty();
+}
+
 // Decides when the daemon stops, and with what result.
 class Supervisor {
  public:
-  Supervisor(EventLoop& loop, const Process& process, const Options& options)
-      : loop_(loop), process_(process), options_(options) {}
+  Supervisor(EventLoop& loop, const Process& process,
+             Configuration& configuration, const Options& options)
+      : loop_(loop),
+        process_(process),
+        configuration_(configuration),
+        options_(options) {}
 
   absl::StatusOr<Exit> Run(const Device& device) {
     absl::Status status;
@@ -57,6 +73,7 @@ class Supervisor {
     loop_.Call([this] {
       signals_ = {};
       command_ = nullptr;
+      notifier_.reset();
       daemon_ = nullptr;
     });
     NPUD_RETURN_IF_ERROR(status);
@@ -70,12 +87,20 @@ class Supervisor {
     NPUD_ASSIGN_OR_RETURN(
         daemon_, Daemon::Create(loop_, options_, device,
                                 [this](const auto& s) { OnStart(s); }));
+    // With a command, any $NOTIFY_SOCKET is meant for that.
+    if (options_.command.empty()) {
+      notifier_.emplace(loop_, [this] {
+        return Notifier::Vitals{daemon_->StatusLine(),
+                                daemon_->core_wake_time()};
+      });
+    }
     return absl::OkStatus();
   }
 
   void OnStart(const absl::Status& status) {
     if (!status.ok()) return Stop(Fail(status, kExitSickDevice));
-    if (options_.command.empty() || stopping_) return;
+    if (stopping_) return;
+    if (notifier_) return notifier_->Ready();
     const auto pid = process_.Spawn(options_.command, options_.socket);
     auto child = pid.ok()
                      ? Child::Adopt(loop_, *pid, [this](Exit e) { Stop(e); })
@@ -91,6 +116,7 @@ class Supervisor {
   void OnSignal() {
     const auto signal = process_.ReadSignal();
     if (!signal) return;
+    if (signal->number == SIGHUP && Reloads(configuration_)) return Reload();
     if (stopping_) return loop_.Stop();
     if (command_ != nullptr) {
       if (!signal->from_terminal) command_->Signal(signal->number);
@@ -102,30 +128,82 @@ class Supervisor {
     }
   }
 
+  void Reload() {
+    const auto changes = configuration_.Reload();
+    if (!changes.ok()) {
+      for (const auto line : absl::StrSplit(changes.status().message(), '\n')) {
+        spdlog::error("{}", std::string(line));
+      }
+      spdlog::error("not reloaded; the old settings stay");
+      return notifier_->SetRemark("the last reload failed");
+    }
+    SetLogLevel(configuration_.options());
+    daemon_->Reconfigure(configuration_.options());
+    std::string remark;
+    if (!changes->need_restart.empty()) {
+      remark =
+          "restart npud to apply " + absl::StrJoin(changes->need_restart, ", ");
+      spdlog::warn("{}", remark);
+    }
+    spdlog::info("reloaded {}: applied {}", Printable(configuration_.file()),
+                 changes->applied.empty()
+                     ? "nothing"
+                     : absl::StrJoin(changes->applied, ", "));
+    notifier_->SetRemark(remark);
+  }
+
   void Stop(Exit exit) {
     if (std::exchange(stopping_, true)) return;
     exit_ = exit;
+    if (notifier_) notifier_->Stopping();
     daemon_->Drain([this] { loop_.Stop(); });
   }
 
   EventLoop& loop_;
   const Process& process_;
+  Configuration& configuration_;
+  // As they were at the start.
   const Options& options_;
   std::unique_ptr<Daemon> daemon_;
+  std::optional<Notifier> notifier_;
   std::unique_ptr<Child> command_;
   EventLoop::Handle signals_;
   bool stopping_ = false;
   Exit exit_;
 };
 
-absl::StatusOr<Exit> ServeOrFail(Options& options) {
-  NPUD_ASSIGN_OR_RETURN(const Process process, Process::Prepare());
+// Leaves the sockets and the recovery command to systemd, where it has them.
+absl::Status DeferToUnits(Options& options) {
+  NPUD_ASSIGN_OR_RETURN(const std::string path, ActivatedSocketPath());
+  if (!path.empty()) {
+    if (options.socket_group ||
+        (!options.socket.empty() && options.socket != path)) {
+      spdlog::warn(
+          "npud.socket overrides the settings socket and socket-group");
+    }
+    options.socket = path;
+  }
+  if (!options.recovery_command.empty() && !options.recovery_socket.empty()) {
+    NPUD_ASSIGN_OR_RETURN(options.recovery_command,
+                          RecoveryRequestCommand(options.recovery_socket));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Exit> ServeOrFail(Configuration& configuration) {
+  NPUD_ASSIGN_OR_RETURN(const Process process,
+                        Process::Prepare(Reloads(configuration)));
+  Options options = configuration.options();
+  NPUD_RETURN_IF_ERROR(DeferToUnits(options));
   options.limits.descriptors = process.descriptor_limit();
   NPUD_ASSIGN_OR_RETURN(const Device device, FindDevice(options.device));
   NPUD_ASSIGN_OR_RETURN(const UniqueFd lock, LockDevice(device));
 
   std::string folder;
-  const absl::Cleanup remove_folder = [&folder] { rmdir(folder.c_str()); };
+  const absl::Cleanup remove_folder = [&folder] {
+    std::error_code ignored;
+    if (!folder.empty()) std::filesystem::remove_all(folder, ignored);
+  };
   if (options.socket.empty() && !options.command.empty()) {
     NPUD_ASSIGN_OR_RETURN(folder, MakePrivateFolder());
     options.socket = folder + "/npud.sock";
@@ -137,13 +215,13 @@ absl::StatusOr<Exit> ServeOrFail(Options& options) {
     options.socket = path;
   }
   NPUD_ASSIGN_OR_RETURN(const auto loop, EventLoop::Create());
-  return Supervisor(*loop, process, options).Run(device);
+  return Supervisor(*loop, process, configuration, options).Run(device);
 }
 
 }  // namespace
 
-Exit Serve(Options options) {
-  const absl::StatusOr<Exit> exit = ServeOrFail(options);
+Exit Serve(Configuration& configuration) {
+  const absl::StatusOr<Exit> exit = ServeOrFail(configuration);
   return exit.ok() ? *exit : Fail(exit.status(), kExitRefused);
 }
 

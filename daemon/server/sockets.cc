@@ -6,11 +6,13 @@
 
 #include <cerrno>
 #include <filesystem>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
+#include "daemon/service/activation.h"
 
 namespace npud {
 namespace {
@@ -20,6 +22,11 @@ constexpr auto kKeepOwner = static_cast<uid_t>(-1);
 absl::StatusOr<std::unique_ptr<Listener>> Open(EventLoop& loop,
                                                const std::string& path,
                                                int type, gid_t group) {
+  NPUD_ASSIGN_OR_RETURN(const std::string activated, ActivatedSocketPath());
+  if (!activated.empty()) {
+    NPUD_ASSIGN_OR_RETURN(UniqueFd socket, ActivatedSocket(path, type));
+    return Listener::Adopt(loop, std::move(socket));
+  }
   auto listener = Listener::Create(loop, path, type);
   if (absl::IsPermissionDenied(listener.status()) ||
       absl::IsNotFound(listener.status())) {

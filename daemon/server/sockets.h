@@ -19,7 +19,8 @@ struct Sockets {
 };
 
 // Listens at `path` and its two siblings, making their folder if need be. They
-// are open to this user and to the group `gid`.
+// are open to this user and to the group `gid`. Under socket activation it
+// takes systemd's sockets instead, as they are.
 absl::StatusOr<Sockets> OpenSockets(EventLoop& loop, const std::string& path,
                                     gid_t gid);
 
