@@ -8,7 +8,6 @@
 
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "daemon/server/status_report.h"
 
 namespace npud {
 namespace {
@@ -22,31 +21,16 @@ core::Policy PolicyFor(const Options& options, const Device& device) {
   return policy;
 }
 
-const char* StateName(core::Health::State state) {
-  using State = core::Health::State;
-  switch (state) {
-    case State::kOpening:
-      return "opening";
-    case State::kReady:
-      return "ready";
-    case State::kSuspect:
-      return "checking";
-    case State::kSick:
-      return "sick";
-    case State::kDraining:
-      return "draining";
-    case State::kDrained:
-      return "drained";
-  }
-  return "";
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Create(EventLoop& loop,
                                                        const Options& options,
                                                        const Device& device,
                                                        StartHandler on_start) {
+  UniqueFd metrics;
+  if (!options.metrics_listen.empty()) {
+    NPUD_ASSIGN_OR_RETURN(metrics, ListenForScrapes(options.metrics_listen));
+  }
   NPUD_ASSIGN_OR_RETURN(Sockets sockets,
                         OpenSockets(loop, options.socket,
                                     options.socket_group.value_or(getegid())));
@@ -54,10 +38,13 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Create(EventLoop& loop,
       loop, options, device, std::move(sockets), std::move(on_start)));
   Daemon* self = daemon.get();
   NPUD_ASSIGN_OR_RETURN(
-      self->rpc_,
-      RpcServer::Start(loop, self->connections_, self->monitor_,
-                       {[self] { return self->DescribeDevice(); },
-                        [self](uid_t uid) { return self->DescribeAll(uid); }}));
+      self->rpc_, RpcServer::Start(loop, {self->connections_, self->monitor_,
+                                          self->reporter_, self->events_,
+                                          self->interventions_}));
+  if (metrics.valid()) {
+    self->scrapes_.emplace(loop, std::move(metrics),
+                           [self] { return self->reporter_.RenderMetrics(); });
+  }
   self->sockets_.rpc->Accept(
       std::bind_front(&RpcServer::Serve, self->rpc_.get()));
   self->sockets_.buffers->Accept(
@@ -70,7 +57,6 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
     : loop_(loop),
       options_(options),
       device_(device),
-
       arbiter_(loop, PolicyFor(options, device)),
       pool_(loop, device, options.spare_workers,
             [this, on_start = std::move(on_start)](const auto& report) {
@@ -89,8 +75,23 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
                    .admin_group = options.admin_group},
       connections_(environment_),
       buffers_(loop, connections_, environment_.users),
-      gate_(loop, arbiter_, device.generation),
+      gate_(loop, arbiter_, device.generation,
+            {.socket = options.socket,
+             .user_connections = options.limits.user_connections}),
+      reporter_(device_, opened_, pool_, monitor_, environment_, connections_),
+      events_(loop, arbiter_.events()),
+      interventions_(arbiter_, connections_),
       sockets_(std::move(sockets)) {}
+
+// The parts record events as they end, when those who listen are gone.
+Daemon::~Daemon() { arbiter_.events().RemoveSinks(); }
+
+void Daemon::Reconfigure(const Options& options) {
+  arbiter_.SetPolicy(PolicyFor(options, device_));
+  environment_.admin_group = options.admin_group;
+  environment_.limits.queue_timeout = options.limits.queue_timeout;
+  environment_.limits.run_timeout = options.limits.run_timeout;
+}
 
 void Daemon::OnOpened(const wire::Opened& report) {
   opened_ = report;
@@ -110,6 +111,7 @@ void Daemon::OnOpened(const wire::Opened& report) {
   if (!report.user_pointers()) {
     spdlog::info("the driver refuses user pointers, so buffers are copied");
   }
+  gate_.set_device_limit(static_cast<int>(report.context_limit()));
   rpc_->Open();
   if (sockets_.gate) {
     sockets_.gate->Accept(std::bind_front(&GateService::Serve, &gate_));
@@ -127,43 +129,6 @@ void Daemon::Drain(std::function<void()> done) {
   if (idle) return done();
   drain_ = loop_.After(absl::Milliseconds(10),
                        [this, done = std::move(done)] { Drain(done); });
-}
-
-v1::Device Daemon::DescribeDevice() const {
-  v1::Device device;
-  device.set_generation(GenerationName(device_.generation));
-  device.set_simulated(device_.simulated);
-  device.set_name(device_.name);
-  device.set_pci_address(device_.pci_address);
-  device.set_columns(opened_.columns());
-  device.set_state(StateName(monitor_.state()));
-  device.set_diagnosis(pool_.diagnosis().ok()
-                           ? monitor_.Diagnosis()
-                           : std::string(pool_.diagnosis().message()));
-  device.set_copies_buffers(opened_.columns() > 0 && !opened_.user_pointers());
-  return device;
-}
-
-v1::DaemonStatus Daemon::DescribeAll(uid_t viewer) const {
-  v1::DaemonStatus status;
-  status.set_pid(getpid());
-  *status.mutable_device() = DescribeDevice();
-  v1::Budget& budget = *status.mutable_budget();
-  budget.set_device_limit(opened_.context_limit());
-  budget.set_outsiders(monitor_.OutsiderCount());
-  budget.set_lost(monitor_.lost_slots());
-  ReportLedger(arbiter_, viewer, EventLoop::Now(), status);
-  v1::Store& store = *status.mutable_store();
-  const ArtifactStore::Usage usage = store_.UsageOf(viewer);
-  store.set_artifacts(usage.count);
-  store.set_bytes(usage.bytes);
-  store.set_limit_bytes(store_.max_user_bytes());
-  v1::Counters& counters = *status.mutable_counters();
-  counters.set_jobs_completed(environment_.jobs_completed);
-  counters.set_jobs_failed(environment_.jobs_failed);
-  counters.set_artifacts_received(usage.received);
-  status.set_connections(connections_.size());
-  return status;
 }
 
 }  // namespace npud

@@ -1,10 +1,9 @@
 #ifndef NPUD_DAEMON_DAEMON_H_
 #define NPUD_DAEMON_DAEMON_H_
 
-#include <sys/types.h>
-
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -15,11 +14,15 @@
 #include "daemon/jobs/artifact_store.h"
 #include "daemon/jobs/session.h"
 #include "daemon/loop/event_loop.h"
+#include "daemon/metrics/scrape_server.h"
 #include "daemon/monitor/monitor.h"
 #include "daemon/options.h"
 #include "daemon/pool/worker_pool.h"
 #include "daemon/server/buffer_service.h"
 #include "daemon/server/connections.h"
+#include "daemon/server/event_feed.h"
+#include "daemon/server/interventions.h"
+#include "daemon/server/reporter.h"
 #include "daemon/server/rpc_server.h"
 #include "daemon/server/sockets.h"
 
@@ -36,6 +39,15 @@ class Daemon {
                                                         const Options& options,
                                                         const Device& device,
                                                         StartHandler on_start);
+  ~Daemon();
+
+  // Applies what can change while npud runs: the policy, max_tenants, the two
+  // default timeouts, and for new connections the admin group.
+  void Reconfigure(const Options& options);
+
+  std::string StatusLine() const { return reporter_.StatusLine(); }
+  // When the core next wants to run. If that stays in the past, it is stuck.
+  absl::Time core_wake_time() const { return arbiter_.scheduler().wake_time(); }
 
   // Refuses new work, and calls back when what is running has finished.
   void Drain(std::function<void()> done);
@@ -47,8 +59,6 @@ class Daemon {
          Sockets sockets, StartHandler on_start);
 
   void OnOpened(const wire::Opened& report);
-  v1::Device DescribeDevice() const;
-  v1::DaemonStatus DescribeAll(uid_t viewer) const;
 
   EventLoop& loop_;
   const Options options_;
@@ -66,6 +76,10 @@ class Daemon {
   Connections connections_;
   BufferService buffers_;
   GateService gate_;
+  Reporter reporter_;
+  EventFeed events_;
+  Interventions interventions_;
+  std::optional<ScrapeServer> scrapes_;
   std::unique_ptr<RpcServer> rpc_;
   Sockets sockets_;
   EventLoop::Handle drain_;

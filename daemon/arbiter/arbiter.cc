@@ -1,9 +1,15 @@
 #include "daemon/arbiter/arbiter.h"
 
+#include <algorithm>
+
 namespace npud {
 
 Arbiter::Arbiter(EventLoop& loop, const core::Policy& policy)
     : loop_(loop), scheduler_(policy) {}
+
+void Arbiter::SetPolicy(const core::Policy& policy) {
+  Event().SetPolicy(policy);
+}
 
 void Arbiter::SetBudget(int slots) { Event().SetBudget(slots); }
 
@@ -11,6 +17,29 @@ void Arbiter::SetMode(core::Mode mode) { Event().SetMode(mode); }
 
 void Arbiter::SetWithheld(int slots) {
   Event().SetWithheld(slots, EventLoop::Now());
+}
+
+bool Arbiter::Cancel(core::TicketId ticket) {
+  const auto& queue = scheduler_.queue();
+  const auto waiter = std::ranges::find(
+      queue, ticket, [](const core::Waiter& w) { return w.request.ticket; });
+  if (waiter == queue.end() ||
+      (waiter->slot && scheduler_.ledger().slots.at(*waiter->slot).state !=
+                           core::Slot::State::kPrepared)) {
+    return false;
+  }
+  const core::Command command = {.type = core::Command::Type::kDeny,
+                                 .holder = waiter->request.holder,
+                                 .ticket = ticket,
+                                 .denial = core::Denial::kCancelled};
+  Event().Release(ticket, EventLoop::Now());
+  Deliver(command);
+  return true;
+}
+
+void Arbiter::Evict(core::SlotId slot) {
+  chronicle_.OnDiscard(slot, "requested");
+  Event().Discard(slot);
 }
 
 core::TenantId Arbiter::NewTenant() { return core::TenantId{next_id_++}; }
@@ -31,6 +60,12 @@ const Holder* Arbiter::FindHolder(core::HolderId id) const {
   return it == holders_.end() ? nullptr : it->second;
 }
 
+Origin Arbiter::OriginOf(const core::Request& request) const {
+  const Origin* origin = chronicle_.OriginOf(request.ticket);
+  return origin ? *origin
+                : Origin{.owner = holders_.at(request.holder)->owner_};
+}
+
 core::Scheduler& Arbiter::Event() {
   advance_ = loop_.Soon([this] { Advance(); });
   return scheduler_;
@@ -38,24 +73,32 @@ core::Scheduler& Arbiter::Event() {
 
 void Arbiter::Advance() {
   while (const auto command = scheduler_.Next(EventLoop::Now())) {
-    // A copy, because the handler may destroy its holder.
-    const Holder::Handler handler = holders_.at(command->holder)->handler_;
-    handler(*command);
+    Deliver(*command);
   }
   advance_ = loop_.At(scheduler_.wake_time(), [this] { Advance(); });
+  chronicle_.OnSettled();
   watcher_->OnSettled();
+  if (on_settled_) on_settled_();
+}
+
+void Arbiter::Deliver(const core::Command& command) {
+  chronicle_.OnCommand(command);
+  // A copy, because the handler may destroy its holder.
+  const Holder::Handler handler = holders_.at(command.holder)->handler_;
+  handler(command);
 }
 
 Holder::Holder(Arbiter& arbiter, Owner owner, Handler handler)
     : arbiter_(arbiter),
       id_{arbiter.next_id_++},
-      owner_(std::move(owner)),
+      owner_(std::make_shared<const Owner>(std::move(owner))),
       handler_(std::move(handler)),
-      process_(owner_.pid) {
+      process_(owner_->pid) {
   arbiter_.holders_[id_] = this;
 }
 
 Holder::~Holder() {
+  arbiter_.chronicle_.OnHolderGone(id_);
   arbiter_.Event().RemoveHolder(id_, EventLoop::Now());
   arbiter_.holders_.erase(id_);
 }
@@ -63,11 +106,13 @@ Holder::~Holder() {
 void Holder::Stamp(core::Request& request) {
   request.ticket = core::TicketId{arbiter_.next_id_++};
   request.holder = id_;
-  request.user = owner_.uid;
+  request.user = owner_->uid;
 }
 
-core::TicketId Holder::Request(core::Request request) {
+core::TicketId Holder::Request(core::Request request, Origin origin) {
   Stamp(request);
+  if (origin.owner == nullptr) origin.owner = owner_;
+  arbiter_.chronicle_.OnRequest(request, std::move(origin));
   const core::TicketId ticket = request.ticket;
   arbiter_.Event().Submit(std::move(request), EventLoop::Now());
   return ticket;
@@ -76,8 +121,10 @@ core::TicketId Holder::Request(core::Request request) {
 std::pair<core::TicketId, core::SlotId> Holder::Restore(core::Request request,
                                                         bool creating) {
   Stamp(request);
-  return {request.ticket,
-          arbiter_.Event().Restore(request, creating, EventLoop::Now())};
+  const core::SlotId slot =
+      arbiter_.Event().Restore(request, creating, EventLoop::Now());
+  arbiter_.chronicle_.OnRestored(request, slot, owner_);
+  return {request.ticket, slot};
 }
 
 void Holder::Release(core::TicketId ticket) {
@@ -87,19 +134,25 @@ void Holder::Release(core::TicketId ticket) {
 void Holder::Prepared(core::SlotId slot) { arbiter_.Event().Prepared(slot); }
 
 void Holder::Created(core::SlotId slot) {
+  arbiter_.chronicle_.OnCreated(slot);
   arbiter_.Event().Created(slot, EventLoop::Now());
 }
 
 void Holder::Refused(core::SlotId slot, core::Refusal refusal, int lost_slots) {
+  arbiter_.chronicle_.OnRefused(slot);
   arbiter_.Event().Refused(slot, refusal, EventLoop::Now());
   arbiter_.watcher_->OnRefusal(lost_slots);
 }
 
 void Holder::Freed(core::SlotId slot) {
+  arbiter_.chronicle_.OnFreed(slot);
   arbiter_.Event().Freed(slot, EventLoop::Now());
 }
 
-void Holder::Discard(core::SlotId slot) { arbiter_.Event().Discard(slot); }
+void Holder::Discard(core::SlotId slot) {
+  arbiter_.chronicle_.OnDiscard(slot, "discarded");
+  arbiter_.Event().Discard(slot);
+}
 
 std::optional<core::SlotId> Holder::Find(std::string_view key) const {
   const auto* entry = arbiter_.scheduler_.ledger().Find(id_, key);

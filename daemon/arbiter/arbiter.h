@@ -16,19 +16,13 @@
 #include <string_view>
 #include <utility>
 
+#include "daemon/arbiter/chronicle.h"
 #include "daemon/core/scheduler.h"
 #include "daemon/core/types.h"
+#include "daemon/events/event_log.h"
 #include "daemon/loop/event_loop.h"
 
 namespace npud {
-
-// Names a holder in the status. Its text must already be printable.
-struct Owner {
-  uid_t uid = 0;
-  pid_t pid = 0;
-  std::string label;
-  std::string share_group;
-};
 
 class Holder;
 
@@ -37,9 +31,16 @@ class Arbiter {
   Arbiter(EventLoop& loop, const core::Policy& policy);
 
   // core/scheduler.h has the contracts.
+  void SetPolicy(const core::Policy& policy);
   void SetBudget(int slots);
   void SetMode(core::Mode mode);
   void SetWithheld(int slots);
+
+  // Denies a gated request or a reservation, unless it has the turn or has left
+  // the queue. Returns whether it did. Not for use within a holder's call.
+  bool Cancel(core::TicketId ticket);
+  // Has a cached or pinned context destroyed once it is idle.
+  void Evict(core::SlotId slot);
 
   // Whoever looks after the device.
   class Watcher {
@@ -72,6 +73,15 @@ class Arbiter {
   const core::Scheduler& scheduler() const { return scheduler_; }
   // Null once the holder is gone.
   const Holder* FindHolder(core::HolderId id) const;
+  // Whose queued request it is.
+  Origin OriginOf(const core::Request& request) const;
+  // `callback` runs whenever the core has nothing more to command.
+  void OnSettled(std::function<void()> callback) {
+    on_settled_ = std::move(callback);
+  }
+
+  // What passes through here is recorded already.
+  EventLog& events() { return events_; }
 
  private:
   friend Holder;
@@ -79,10 +89,14 @@ class Arbiter {
   // Returns the core for one event, whose commands are delivered soon after.
   core::Scheduler& Event();
   void Advance();
+  void Deliver(const core::Command& command);
 
   EventLoop& loop_;
   core::Scheduler scheduler_;
+  EventLog events_;
+  Chronicle chronicle_{scheduler_, events_};
   Watcher* watcher_ = nullptr;
+  std::function<void()> on_settled_;
   uint64_t next_id_ = 1;
   std::map<core::HolderId, Holder*> holders_;
   std::map<std::pair<uid_t, std::string>, std::weak_ptr<const core::TenantId>>
@@ -102,8 +116,9 @@ class Holder {
   Holder& operator=(const Holder&) = delete;
   ~Holder();
 
-  // Fills in the request's ticket, holder and user.
-  core::TicketId Request(core::Request request);
+  // Fills in the request's ticket, holder and user. `origin` is the job that a
+  // lease is for.
+  core::TicketId Request(core::Request request, Origin origin = {});
   // Returns the ticket of a reservation, or the slot of a gated context.
   std::pair<core::TicketId, core::SlotId> Restore(core::Request request,
                                                   bool creating = false);
@@ -118,7 +133,8 @@ class Holder {
   // The slot whose context has this key, if it still takes leases.
   std::optional<core::SlotId> Find(std::string_view key) const;
 
-  const Owner& owner() const { return owner_; }
+  const Owner& owner() const { return *owner_; }
+  const std::shared_ptr<const Owner>& shared_owner() const { return owner_; }
   // The process that has the contexts; by default the owner's.
   pid_t process() const { return process_; }
   void set_process(pid_t process) { process_ = process; }
@@ -130,7 +146,7 @@ class Holder {
 
   Arbiter& arbiter_;
   const core::HolderId id_;
-  const Owner owner_;
+  const std::shared_ptr<const Owner> owner_;
   const Handler handler_;
   pid_t process_;
 };

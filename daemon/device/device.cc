@@ -42,7 +42,8 @@ std::vector<std::string> List(const fs::path& folder) {
   return names;
 }
 
-// Empty if the attribute is missing.
+}  // namespace
+
 std::string Attribute(const fs::path& path) {
   const std::string text = ReadFile(path, 1 << 16).value_or("");
   return Printable(
@@ -80,8 +81,6 @@ absl::StatusOr<Device> Classify(Device device) {
   device.context_limit = part->context_limit;
   return device;
 }
-
-}  // namespace
 
 absl::StatusOr<Device> FindDevice(std::string_view selector,
                                   const fs::path& sysfs) {

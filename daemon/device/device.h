@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/base/generation.h"
@@ -22,6 +23,14 @@ struct Device {
   int context_limit = 0;
   bool simulated = false;
 };
+
+// The printable text of a file in sysfs, or nothing if it is missing.
+std::string Attribute(const std::filesystem::path& path);
+
+// Every device that is bound to the driver, without its generation and limit.
+std::vector<Device> ListDevices(const std::filesystem::path& sysfs = "/sys");
+// Adds those two, or fails for an unknown part.
+absl::StatusOr<Device> Classify(Device device);
 
 // `selector` is an index, a PCI address or a device node; empty selects the
 // only NPU. The part is told by PCI id, since firmware changes the name. No

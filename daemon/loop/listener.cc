@@ -16,7 +16,9 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Create(
   return std::unique_ptr<Listener>(new Listener(loop, path, std::move(socket)));
 }
 
-Listener::~Listener() { unlink(path_.c_str()); }
+Listener::~Listener() {
+  if (!path_.empty()) unlink(path_.c_str());
+}
 
 void Listener::Accept(Handler handler) {
   handler_ = std::move(handler);

@@ -21,6 +21,11 @@ class Listener {
 
   static absl::StatusOr<std::unique_ptr<Listener>> Create(
       EventLoop& loop, const std::string& path, int type);
+  // Serves a non-blocking socket that another process made, and leaves its
+  // file.
+  static std::unique_ptr<Listener> Adopt(EventLoop& loop, UniqueFd socket) {
+    return std::unique_ptr<Listener>(new Listener(loop, "", std::move(socket)));
+  }
   ~Listener();
 
   void Accept(Handler handler);

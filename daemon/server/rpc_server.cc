@@ -14,13 +14,10 @@
 
 #include "common/formats/artifact_limits.h"
 #include "daemon/server/call.h"
-#include "daemon/server/submit_call.h"
-#include "daemon/server/unary_call.h"
+#include "daemon/server/methods.h"
 
 namespace npud {
 namespace {
-
-using Service = v1::Npud::AsyncService;
 
 // With two, one client's large upload does not hold up the others.
 constexpr int kThreads = 2;
@@ -29,18 +26,15 @@ constexpr int kMaxMessageBytes =
 
 class RpcServerImpl : public RpcServer {
  public:
-  RpcServerImpl(EventLoop& loop, Connections& connections, Monitor& monitor,
-                Reports reports)
-      : connections_(connections),
-        monitor_(monitor),
-        reports_(std::move(reports)),
-        calls_{.loop = loop, .connections = connections} {}
+  RpcServerImpl(EventLoop& loop, const Parts& parts)
+      : parts_(parts), calls_{.loop = loop, .connections = parts.connections} {}
 
   absl::Status Start() {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     builder.RegisterService(&calls_.service);
+    builder.RegisterService(&admin_);
     builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024);
     calls_.queue = builder.AddCompletionQueue();
@@ -49,14 +43,15 @@ class RpcServerImpl : public RpcServer {
     SetServing(false);
     // One waiting call a thread, since a call renews itself only once handled.
     for (int i = 0; i < kThreads; ++i) {
-      ServeMethods();
+      ServeJobMethods(calls_, parts_);
+      ServeAdminMethods(calls_, admin_, parts_);
       threads_.emplace_back([this] { Poll(); });
     }
     return absl::OkStatus();
   }
 
   void Serve(UniqueFd connection, const Peer& peer) override {
-    auto fd = connections_.Add(std::move(connection), peer);
+    auto fd = parts_.connections.Add(std::move(connection), peer);
     if (!fd.ok())
       return spdlog::debug("{}", std::string(fd.status().message()));
     grpc::AddInsecureChannelFromFd(server_.get(), fd->Release());
@@ -95,93 +90,18 @@ class RpcServerImpl : public RpcServer {
     health.SetServingStatus(v1::Npud::service_full_name(), serving);
   }
 
-  void ServeMethods();
-
-  Connections& connections_;
-  Monitor& monitor_;
-  const Reports reports_;
+  const Parts parts_;
+  v1::Admin::AsyncService admin_;
   CallEnvironment calls_;
   std::unique_ptr<grpc::Server> server_;
   std::vector<std::thread> threads_;
 };
 
-void RpcServerImpl::ServeMethods() {
-  SubmitCall::Serve(calls_);
-  UnaryCall<v1::HelloRequest, v1::HelloResponse>::Serve(
-      calls_,
-      {&Service::RequestHello, [this](const auto& call, Session& session) {
-         const absl::Status status = session.Hello(call->request());
-         if (!status.ok()) return call->Reply(status);
-         v1::HelloResponse response;
-         *response.mutable_device() = reports_.device();
-         response.set_buffer_token(call->token());
-         call->Reply(response);
-       }});
-  UnaryCall<v1::KernelSpec, v1::LoadKernelResponse>::Serve(
-      calls_,
-      {&Service::RequestLoadKernel, [](const auto& call, Session& session) {
-         call->Reply(session.LoadKernel(call->request(), call->uploads()));
-       }});
-  UnaryCall<v1::Job, v1::JobResult>::Serve(
-      calls_, {&Service::RequestRun, [](const auto& call, Session& session) {
-                 const auto id = session.Submit(
-                     call->request(), call->uploads(), call->Replier());
-                 if (!id.ok()) return call->Reply(id.status());
-                 call->OnCancel([id = *id](Session& s) { s.Cancel(id); });
-               }});
-  UnaryCall<v1::EvictRequest, v1::EvictResponse>::Serve(
-      calls_, {&Service::RequestEvict, [](const auto& call, Session& session) {
-                 session.Evict(call->request().kernel(),
-                               [reply = call->Replier()](auto evicted) {
-                                 if (!evicted.ok())
-                                   return reply(evicted.status());
-                                 v1::EvictResponse response;
-                                 response.set_evicted(*evicted);
-                                 reply(response);
-                               });
-               }});
-  UnaryCall<v1::ReleaseRequest, v1::ReleaseResponse>::Serve(
-      calls_,
-      {&Service::RequestRelease, [](const auto& call, Session& session) {
-         session.Release(call->request());
-         call->Reply(v1::ReleaseResponse());
-       }});
-  UnaryCall<v1::StatusRequest, v1::DaemonStatus>::Serve(
-      calls_, {&Service::RequestGetStatus,
-               [this](const auto& call, Session& session) {
-                 const auto answer = [this, reply = call->Replier(),
-                                      uid = session.uid()] {
-                   reply(reports_.status(uid));
-                 };
-                 call->request().cached() ? answer() : monitor_.Recount(answer);
-               },
-               /*needs_device=*/false});
-  UnaryCall<v1::DrainRequest, v1::DrainResponse>::Serve(
-      calls_,
-      {&Service::RequestDrain, [this](const auto& call, Session& session) {
-         const absl::Status allowed = session.CheckAdministrator();
-         if (!allowed.ok()) return call->Reply(allowed);
-         monitor_.Drain([reply = call->Replier()](const absl::Status& status) {
-           status.ok() ? reply(v1::DrainResponse()) : reply(status);
-         });
-       }});
-  UnaryCall<v1::ResumeRequest, v1::ResumeResponse>::Serve(
-      calls_,
-      {&Service::RequestResume, [this](const auto& call, Session& session) {
-         const absl::Status allowed = session.CheckAdministrator();
-         if (!allowed.ok()) return call->Reply(allowed);
-         monitor_.Resume();
-         call->Reply(v1::ResumeResponse());
-       }});
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
-    EventLoop& loop, Connections& connections, Monitor& monitor,
-    Reports reports) {
-  auto server = std::make_unique<RpcServerImpl>(loop, connections, monitor,
-                                                std::move(reports));
+    EventLoop& loop, const Parts& parts) {
+  auto server = std::make_unique<RpcServerImpl>(loop, parts);
   if (absl::Status status = server->Start(); !status.ok()) return status;
   return server;
 }

@@ -1,9 +1,6 @@
 #ifndef NPUD_DAEMON_SERVER_RPC_SERVER_H_
 #define NPUD_DAEMON_SERVER_RPC_SERVER_H_
 
-#include <sys/types.h>
-
-#include <functional>
 #include <memory>
 
 #include "absl/status/statusor.h"
@@ -12,23 +9,28 @@
 #include "daemon/loop/event_loop.h"
 #include "daemon/monitor/monitor.h"
 #include "daemon/server/connections.h"
-#include "proto/status.pb.h"
+#include "daemon/server/event_feed.h"
+#include "daemon/server/interventions.h"
+#include "daemon/server/reporter.h"
 
 namespace npud {
 
-// Translates between gRPC and sessions, and serves gRPC's health and reflection
-// services. Until Open(), calls other than GetStatus wait.
+// Runs gRPC's server and its threads, with the health and reflection services;
+// methods.h has the calls. Until Open(), those that need the device wait.
 class RpcServer {
  public:
-  struct Reports {
-    std::function<v1::Device()> device;
-    std::function<v1::DaemonStatus(uid_t viewer)> status;
+  // What the calls act on. Each must outlive the server.
+  struct Parts {
+    Connections& connections;
+    Monitor& monitor;
+    const Reporter& reporter;
+    EventFeed& events;
+    Interventions& interventions;
   };
 
   // Needs the loop's lock, like all but Shutdown().
-  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
-      EventLoop& loop, Connections& connections, Monitor& monitor,
-      Reports reports);
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(EventLoop& loop,
+                                                          const Parts& parts);
   virtual ~RpcServer() = default;
 
   virtual void Serve(UniqueFd connection, const Peer& peer) = 0;

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "daemon/arbiter/names.h"
+
 namespace npud {
 namespace {
 
 using core::Kind;
 using core::Slot;
-using core::Wait;
 
 uint64_t Milliseconds(absl::Duration duration) {
   return std::max<int64_t>(0, absl::ToInt64Milliseconds(duration));
@@ -23,40 +24,11 @@ v1::Owner ToProto(const Owner& owner, uid_t viewer) {
   return result;
 }
 
-const char* KindName(const Slot& slot) {
-  if (slot.kind == Kind::kGated) return "gated";
-  return slot.kind == Kind::kPinned ? "pinned" : "cached";
-}
-
-const char* KindName(const core::Request& request) {
-  if (request.kind == Kind::kGated) return "gated";
-  if (request.kind != Kind::kReservation) return "job";
-  return request.exclusive ? "exclusive" : "reservation";
-}
-
 const char* StateName(const Slot& slot, bool leased) {
   if (slot.state < Slot::State::kLive) return "loading";
   if (slot.state == Slot::State::kEvicting) return "evicting";
   if (slot.kind == Kind::kGated) return "held";
   return leased ? "busy" : "idle";
-}
-
-const char* WaitName(Wait wait) {
-  switch (wait) {
-    case Wait::kDevice:
-      return "device";
-    case Wait::kSlot:
-      return "slot";
-    case Wait::kHeadroom:
-      return "headroom";
-    case Wait::kTenancy:
-      return "tenancy";
-    case Wait::kExclusive:
-      return "exclusive";
-    case Wait::kTurn:
-      return "turn";
-  }
-  return "";
 }
 
 }  // namespace
@@ -85,7 +57,7 @@ void ReportLedger(const Arbiter& arbiter, uid_t viewer, absl::Time now,
     context.set_state(StateName(slot, ledger.IsLeased(id)));
     *context.mutable_owner() = owner_of(slot.holder);
     if (context.owner().uid() == viewer) {
-      context.set_design(slot.key.substr(0, slot.key.find('/')));
+      context.set_design(DesignOf(slot));
       context.set_columns(slot.columns);
     }
 
@@ -95,8 +67,10 @@ void ReportLedger(const Arbiter& arbiter, uid_t viewer, absl::Time now,
   for (const core::Waiter& waiter : core.queue()) {
     v1::Waiter& entry = *status.add_queue();
     entry.set_kind(KindName(waiter.request));
-    *entry.mutable_owner() = owner_of(waiter.request.holder);
-    entry.set_waiting_for(waiter.refused() ? "driver" : WaitName(waiter.wait));
+    const Origin origin = arbiter.OriginOf(waiter.request);
+    entry.set_id(origin.job);
+    *entry.mutable_owner() = ToProto(*origin.owner, viewer);
+    entry.set_waiting_for(WaitName(waiter));
     entry.set_waited_ms(Milliseconds(now - waiter.since));
     if (waiter.request.deadline != absl::InfiniteFuture()) {
       entry.set_timeout_ms(Milliseconds(waiter.request.deadline - now));

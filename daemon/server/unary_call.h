@@ -14,29 +14,31 @@
 
 namespace npud {
 
-template <typename Request, typename Response>
+template <typename Request, typename Response,
+          typename Service = v1::Npud::AsyncService>
 class UnaryCall : public Call {
  public:
   struct Method {
-    void (v1::Npud::AsyncService::*request)(
-        grpc::ServerContext*, Request*,
-        grpc::ServerAsyncResponseWriter<Response>*, grpc::CompletionQueue*,
-        grpc::ServerCompletionQueue*, void*);
+    void (Service::*request)(grpc::ServerContext*, Request*,
+                             grpc::ServerAsyncResponseWriter<Response>*,
+                             grpc::CompletionQueue*,
+                             grpc::ServerCompletionQueue*, void*);
     // Runs under the lock, and must see to it that Reply is called once.
     std::function<void(const std::shared_ptr<UnaryCall>&, Session&)> handle;
     bool needs_device = true;
   };
 
-  UnaryCall(CallEnvironment& environment, Method method)
-      : Call(environment), method_(std::move(method)) {}
+  UnaryCall(CallEnvironment& environment, Service& service, Method method)
+      : Call(environment), service_(service), method_(std::move(method)) {}
 
   // Serves `method` until the queue closes. Needs the lock.
-  static void Serve(CallEnvironment& environment, const Method& method) {
-    const auto call = std::make_shared<UnaryCall>(environment, method);
+  static void Serve(CallEnvironment& environment, Service& service,
+                    const Method& method) {
+    const auto call = std::make_shared<UnaryCall>(environment, service, method);
     call->Await([&](void* tag) {
       auto* queue = environment.queue.get();
-      std::invoke(method.request, environment.service, &call->context_,
-                  &call->request_, &call->writer_, queue, queue, tag);
+      std::invoke(method.request, service, &call->context_, &call->request_,
+                  &call->writer_, queue, queue, tag);
     });
   }
 
@@ -63,6 +65,9 @@ class UnaryCall : public Call {
   // Runs `undo` if the client gives the call up.
   void OnCancel(std::function<void(Session&)> undo) { undo_ = std::move(undo); }
 
+  // Drops `token`, under the lock, when the call ends.
+  void KeepUntilEnd(std::shared_ptr<void> token) { kept_ = std::move(token); }
+
  private:
   void OnStart() override {
     if constexpr (std::is_constructible_v<Uploads, Request&>) {
@@ -82,19 +87,22 @@ class UnaryCall : public Call {
     environment_.loop.Call([&] {
       Identify();
       method_.needs_device ? environment_.WhenOpen(handle) : handle();
-      Serve(environment_, method_);
+      Serve(environment_, service_, method_);
     });
   }
 
   void OnEnd() override {
+    kept_ = nullptr;
     if (cancelled_ && undo_ && session() != nullptr) undo_(*session());
   }
 
+  Service& service_;
   const Method method_;
   Request request_;
   Uploads uploads_;
   grpc::ServerAsyncResponseWriter<Response> writer_{&context_};
   std::function<void(Session&)> undo_;
+  std::shared_ptr<void> kept_;
 };
 
 }  // namespace npud

@@ -1,0 +1,51 @@
+// The core's vocabulary, in the words of the status and of events.
+
+#ifndef NPUD_DAEMON_ARBITER_NAMES_H_
+#define NPUD_DAEMON_ARBITER_NAMES_H_
+
+#include <string>
+
+#include "daemon/core/ledger.h"
+#include "daemon/core/state.h"
+#include "daemon/core/types.h"
+
+namespace npud {
+
+inline const char* KindName(const core::Slot& slot) {
+  if (slot.kind == core::Kind::kGated) return "gated";
+  return slot.kind == core::Kind::kPinned ? "pinned" : "cached";
+}
+
+inline const char* KindName(const core::Request& request) {
+  if (request.kind == core::Kind::kGated) return "gated";
+  if (request.kind != core::Kind::kReservation) return "job";
+  return request.exclusive ? "exclusive" : "reservation";
+}
+
+inline const char* WaitName(const core::Waiter& waiter) {
+  if (waiter.refused()) return "driver";
+  switch (waiter.wait) {
+    case core::Wait::kDevice:
+      return "device";
+    case core::Wait::kSlot:
+      return "slot";
+    case core::Wait::kHeadroom:
+      return "headroom";
+    case core::Wait::kTenancy:
+      return "tenancy";
+    case core::Wait::kExclusive:
+      return "exclusive";
+    case core::Wait::kTurn:
+      return "turn";
+  }
+  return "";
+}
+
+// The design's hash, or nothing for a gated context.
+inline std::string DesignOf(const core::Slot& slot) {
+  return slot.key.substr(0, slot.key.find('/'));
+}
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_ARBITER_NAMES_H_
