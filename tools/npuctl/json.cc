@@ -56,7 +56,10 @@ Json Object(const Message& message) {
     const FieldDescriptor* field = type.field(i);
     Json& value = object[std::string(field->name())];
     if (!field->is_repeated()) {
-      value = Value(message, field, -1);
+      if (!field->has_presence() || field->message_type() != nullptr ||
+          message.GetReflection()->HasField(message, field)) {
+        value = Value(message, field, -1);
+      }
       continue;
     }
     value = Json::array();
@@ -86,6 +89,18 @@ void AddRuns(const RunReport& report, Json& object) {
                       {"total_ns", report.total[0].count()}};
   object["latency"] = {{"total", Summary(report.total)},
                        {"npu", Summary(report.npu)}};
+  if (!report.failed) return;
+  object["job"] = report.failed->job_id;
+  object["blame"] = ToString(report.failed->blame);
+  object["driver_errno"] = report.failed->driver_errno;
+  if (const auto& health = report.failed->health) {
+    object["health"] = {{"instruction_index", health->instruction_index},
+                        {"context_pc", health->context_pc},
+                        {"fatal_error_type", health->fatal_error_type},
+                        {"exception_type", health->exception_type},
+                        {"exception_pc", health->exception_pc},
+                        {"module", health->module}};
+  }
 }
 
 std::string Dump(const Json& json) {
@@ -95,6 +110,10 @@ std::string Dump(const Json& json) {
 }  // namespace
 
 std::string ToJson(const Message& message) { return Dump(Object(message)); }
+
+std::string ToJsonLine(const Message& message) {
+  return Object(message).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 std::string ToJson(const RunReport& report, const absl::Status& outcome) {
   Json object = {{"ok", outcome.ok()}, {"exit_code", ExitCodeFor(outcome)}};

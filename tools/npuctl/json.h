@@ -1,4 +1,4 @@
-// What `run` and `status` print with --json.
+// What the subcommands print with --json.
 
 #ifndef NPUD_TOOLS_NPUCTL_JSON_H_
 #define NPUD_TOOLS_NPUCTL_JSON_H_
@@ -14,9 +14,23 @@ class Message;
 
 namespace npud::npuctl {
 
-// Every field under its own name, even when unset. Protobuf's own printer would
-// quote 64-bit numbers and leave out unset messages.
+// Every field under its own name, even when unset (null, if it is optional).
+// Protobuf's own printer would quote 64-bit numbers and leave out unset
+// messages.
 std::string ToJson(const google::protobuf::Message& message);
+
+// The same, on one line and without its end.
+std::string ToJsonLine(const google::protobuf::Message& message);
+
+// An array, with a line for each message.
+template <typename Messages>
+std::string ToJsonList(const Messages& messages) {
+  std::string text;
+  for (const auto& message : messages) {
+    text.append(text.empty() ? "\n" : ",\n").append(ToJsonLine(message));
+  }
+  return "[" + text + "]";
+}
 
 std::string ToJson(const RunReport& report, const absl::Status& outcome);
 

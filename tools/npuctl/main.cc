@@ -13,10 +13,17 @@
 
 #include "common/base/exit_code.h"
 #include "common/base/text.h"
+#include "common/base/version.h"
+#include "tools/npuctl/control.h"
+#include "tools/npuctl/devices.h"
 #include "tools/npuctl/exec.h"
+#include "tools/npuctl/history.h"
 #include "tools/npuctl/inspect.h"
+#include "tools/npuctl/metrics.h"
 #include "tools/npuctl/run.h"
 #include "tools/npuctl/status.h"
+#include "tools/npuctl/timeline.h"
+#include "tools/npuctl/top.h"
 
 namespace npud {
 namespace {
@@ -38,6 +45,7 @@ class CommandLine {
       words_ = {words.begin(), dashes};
     }
     app_.footer(kExitCodes);
+    app_.set_version_flag("--version", std::string("npuctl ") + kVersion);
     app_.require_subcommand(0, 1);
   }
 
@@ -47,6 +55,11 @@ class CommandLine {
   void Add(const char* name, const char* summary,
            void (*flags)(CLI::App&, Options&),
            int (*function)(const Options&)) {
+    // `exec` starts every gated test, so it does not pay for others' flags.
+    if (words_.size() > 1 && std::string_view(words_[1]) == "exec" &&
+        std::string_view(name) != "exec") {
+      return;
+    }
     const auto options = std::make_shared<Options>();
     if constexpr (requires { options->command; }) options->command = command_;
     CLI::App* subcommand = app_.add_subcommand(name, summary);
@@ -164,8 +177,78 @@ void RunFlags(CLI::App& app, RunCommandOptions& options) {
        "Destroy the context afterwards, even if shared");
 }
 
-void StatusFlags(CLI::App& app, StatusOptions& options) {
+template <typename Options>
+void JsonFlag(CLI::App& app, Options& options) {
   app.add_flag("--json", options.json, "Print JSON");
+}
+
+void StatusFlags(CLI::App& app, StatusOptions& options) {
+  app.add_flag("--cached", options.cached,
+               "Do not wake the NPU to count outsiders; for polling");
+  JsonFlag(app, options);
+}
+
+void TopFlags(CLI::App& app, TopOptions& options) {
+  app.add_option("--interval", options.interval,
+                 "Between updates, such as 5 or 200ms (default: 1)")
+      ->type_name("TIME");
+  app.add_flag("--once", options.once,
+               "Print one picture, as when the output is not a terminal");
+  JsonFlag(app, options);
+}
+
+void JobsFlags(CLI::App& app, HistoryOptions& options) {
+  CLI::Option* last =
+      app.add_option("-n,--last", options.last, "How many (default: 20)");
+  app.add_flag("--all", options.all, "All that npud has kept")->excludes(last);
+  app.add_flag("--failed", options.failed, "Only failures");
+  app.add_option("--user", options.user, "Only this user's");
+  app.add_option("--label", options.label, "Only with this text in the label");
+  app.add_option("--job", options.job, "Only this job's");
+  JsonFlag(app, options);
+}
+
+void EventsFlags(CLI::App& app, HistoryOptions& options) {
+  app.add_flag("-f,--follow", options.follow,
+               "Go on printing new events, across restarts of npud");
+  JobsFlags(app, options);
+}
+
+void TimelineFlags(CLI::App& app, TimelineOptions& options) {
+  CLI::Option* file =
+      app.add_option("FILE", options.path, "Default: npud-timeline.json");
+  app.add_option("--since", options.since,
+                 "Reach back only so far, such as 30 or 5m")
+      ->type_name("TIME");
+  app.add_flag("--json", options.json, "Print the trace instead")
+      ->excludes(file);
+}
+
+void CancelFlags(CLI::App& app, CancelOptions& options) {
+  app.add_option("JOB", options.jobs, "From `npuctl status` or `top`");
+  app.add_option("--pid", options.pid, "All that this process has waiting");
+  app.add_option("--user", options.user, "All that this user has waiting");
+  JsonFlag(app, options);
+}
+
+void EvictFlags(CLI::App& app, EvictOptions& options) {
+  app.add_option("CONTEXT", options.contexts, "From `npuctl status`");
+  app.add_flag("--all", options.all,
+               "Your cached contexts; for an administrator, everybody's");
+  JsonFlag(app, options);
+}
+
+void DrainFlags(CLI::App& app, DrainOptions& options) {
+  app.add_option("--timeout", options.timeout,
+                 "Stop waiting by then, and exit 75; npud goes on draining")
+      ->type_name("TIME");
+  JsonFlag(app, options);
+}
+
+void MetricsFlags(CLI::App& app, MetricsOptions& options) {
+  app.add_option("FILE", options.path,
+                 "Replace this file in one step (default: print)");
+  JsonFlag(app, options);
 }
 
 void ExecFlags(CLI::App& app, ExecOptions& options) {
@@ -207,5 +290,25 @@ int main(int argc, char** argv) {
            npud::ExecFlags, npud::Exec);
   line.Add("inspect", "Describe a design or its instructions; needs no npud",
            npud::InspectFlags, npud::Inspect);
+  line.Add("top", "Watch slots, holders, the queue and failures",
+           npud::TopFlags, npud::ShowTop);
+  line.Add("jobs", "List recent jobs, and where their time went",
+           npud::JobsFlags, npud::ShowJobs);
+  line.Add("events", "List or follow what npud does", npud::EventsFlags,
+           npud::ShowEvents);
+  line.Add("timeline", "Write slots, waits and runs to a file for Perfetto",
+           npud::TimelineFlags, npud::WriteTimeline);
+  line.Add("metrics", "Print npud's Prometheus metrics", npud::MetricsFlags,
+           npud::WriteMetrics);
+  line.Add("devices", "List the NPUs; needs no npud",
+           npud::JsonFlag<npud::DevicesOptions>, npud::ShowDevices);
+  line.Add("cancel", "End jobs that are still waiting", npud::CancelFlags,
+           npud::Cancel);
+  line.Add("evict", "Destroy cached or pinned contexts once they are idle",
+           npud::EvictFlags, npud::Evict);
+  line.Add("drain", "Let work finish and close the NPU, to reload its driver",
+           npud::DrainFlags, npud::Drain);
+  line.Add("resume", "Open the NPU again after a drain",
+           npud::JsonFlag<npud::ResumeOptions>, npud::Resume);
   return line.Execute();
 }

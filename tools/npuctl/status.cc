@@ -1,16 +1,13 @@
 #include "tools/npuctl/status.h"
 
-#include <pwd.h>
-
 #include <chrono>
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "client/cpp/channel.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/os/unix_socket.h"
-#include "npud/client.h"
+#include "tools/npuctl/cells.h"
+#include "tools/npuctl/daemon_link.h"
 #include "tools/npuctl/json.h"
 #include "tools/npuctl/terminal.h"
 
@@ -18,16 +15,12 @@ namespace npud {
 namespace {
 
 using absl::StrCat;
+using npuctl::OrDash;
 using npuctl::Table;
 
-// The wire's message rather than the library's struct, so that --json shows a
-// new field with no change here.
-absl::StatusOr<v1::DaemonStatus> Fetch() {
-  NPUD_ASSIGN_OR_RETURN(
-      const auto channel,
-      client::Channel::Open(DaemonSocketPath(),
-                            absl::FromChrono(ClientOptions().answer_timeout)));
-  return channel->GetStatus();
+absl::StatusOr<v1::DaemonStatus> Fetch(bool cached) {
+  NPUD_ASSIGN_OR_RETURN(const auto link, npuctl::DaemonLink::Open());
+  return link->Status(cached);
 }
 
 std::string Time(uint64_t ms) {
@@ -35,16 +28,10 @@ std::string Time(uint64_t ms) {
                    : npuctl::FormatTime(std::chrono::milliseconds(ms));
 }
 
-std::string OrDash(const std::string& text) {
-  return text.empty() ? "-" : text;
-}
-
 // Appends the cells under USER, PID, GROUP and LABEL.
 std::vector<std::string> WithOwner(std::vector<std::string> row,
                                    const v1::Owner& owner) {
-  const passwd* user = getpwuid(owner.uid());
-  row.insert(row.end(), {user != nullptr ? user->pw_name : StrCat(owner.uid()),
-                         owner.pid() == 0 ? "-" : StrCat(owner.pid()),
+  row.insert(row.end(), {npuctl::UserName(owner.uid()), OrDash(owner.pid()),
                          OrDash(owner.share_group()), OrDash(owner.label())});
   return row;
 }
@@ -63,24 +50,28 @@ Table Summary(const v1::DaemonStatus& status) {
     rows.push_back(
         {"", "buffers are copied, because the driver refuses user pointers"});
   }
-  std::string slots = StrCat(budget.used(), " of ", budget.limit(), " used");
+  std::string slots = npuctl::DescribeSlots(budget);
+  if (budget.available() != budget.limit()) {
+    absl::StrAppend(&slots, ", so ", budget.available(), " available");
+  }
   if (budget.device_limit() != budget.limit()) {
     absl::StrAppend(&slots, "; the device has ", budget.device_limit());
   }
   if (budget.max_tenants() != 0) {
     absl::StrAppend(&slots, "; at most ", budget.max_tenants(), " tenants");
   }
-  rows.insert(rows.end(),
-              {{"Slots", slots},
-               {"Jobs", StrCat(counters.jobs_completed(), " completed, ",
-                               counters.jobs_failed(), " failed")},
-               {"Contexts", StrCat(counters.contexts_created(), " created, ",
-                                   counters.contexts_evicted(), " evicted")},
-               {"Store", StrCat(status.store().artifacts(), " files, ",
-                                FormatBytes(status.store().bytes()), " of ",
-                                FormatBytes(status.store().limit_bytes()))},
-               {"npud", StrCat("pid ", status.pid(),
-                               ", connections: ", status.connections())}});
+  rows.insert(
+      rows.end(),
+      {{"Slots", slots},
+       {"Jobs", StrCat(counters.jobs_completed(), " completed, ",
+                       counters.jobs_failed(), " failed")},
+       {"Contexts", StrCat(counters.contexts_created(), " created, ",
+                           counters.contexts_evicted(), " evicted")},
+       {"Store", StrCat(status.store().artifacts(), " files, ",
+                        FormatBytes(status.store().bytes()), " of ",
+                        FormatBytes(status.store().limit_bytes()))},
+       {"npud", StrCat(status.version().release(), ", pid ", status.pid(),
+                       ", connections: ", status.connections())}});
   return rows;
 }
 
@@ -91,7 +82,7 @@ Table Contexts(const v1::DaemonStatus& status) {
     rows.push_back(
         WithOwner({StrCat(context.id()), context.kind(), context.state(),
                    OrDash(context.design().substr(0, 12)),
-                   StrCat(context.columns()), Time(context.age_ms())},
+                   OrDash(context.columns()), Time(context.age_ms())},
                   context.owner()));
   }
   return rows;
@@ -109,12 +100,13 @@ Table Reservations(const v1::DaemonStatus& status) {
 }
 
 Table Queue(const v1::DaemonStatus& status) {
-  Table rows = {{"WAITING", "FOR", "WAITED", "GIVES UP IN", "USER", "PID",
-                 "GROUP", "LABEL"}};
+  Table rows = {{"JOB", "WAITING", "FOR", "WAITED", "GIVES UP IN", "USER",
+                 "PID", "GROUP", "LABEL"}};
   for (const v1::Waiter& waiter : status.queue()) {
     rows.push_back(
-        WithOwner({waiter.kind(), waiter.waiting_for(),
-                   Time(waiter.waited_ms()), Time(waiter.timeout_ms())},
+        WithOwner({OrDash(waiter.id()), waiter.kind(), waiter.waiting_for(),
+                   Time(waiter.waited_ms()),
+                   waiter.timeout_ms() == 0 ? "-" : Time(waiter.timeout_ms())},
                   waiter.owner()));
   }
   return rows;
@@ -133,7 +125,7 @@ std::string Describe(const v1::DaemonStatus& status) {
 }  // namespace
 
 int ShowStatus(const StatusOptions& options) {
-  const absl::StatusOr<v1::DaemonStatus> status = Fetch();
+  const absl::StatusOr<v1::DaemonStatus> status = Fetch(options.cached);
   if (!status.ok()) return npuctl::Fail(status.status());
   return npuctl::Print(options.json ? npuctl::ToJson(*status)
                                     : Describe(*status));

@@ -6,6 +6,8 @@
 namespace npud {
 
 struct StatusOptions {
+  // Leaves an idle NPU asleep, and shows outsiders as last counted.
+  bool cached = false;
   bool json = false;
 };
 

@@ -1,11 +1,13 @@
 #include "tools/npuctl/terminal.h"
 
+#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <iostream>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
@@ -45,6 +47,13 @@ std::string FormatTable(const Table& rows) {
   return text;
 }
 
+std::string Shorten(const std::string& text, size_t width) {
+  if (Width(text) <= width) return text;
+  size_t end = 0;
+  for (size_t seen = 0; (text[end] & 0xc0) == 0x80 || ++seen < width;) ++end;
+  return text.substr(0, end) + ">";
+}
+
 std::string FormatTime(std::chrono::nanoseconds time) {
   const auto ns = static_cast<double>(time.count());
   if (ns < 1e6) return absl::StrFormat("%.1f us", ns / 1e3);
@@ -52,6 +61,26 @@ std::string FormatTime(std::chrono::nanoseconds time) {
   if (ns < 60e9) return absl::StrFormat("%.2f s", ns / 1e9);
   return absl::FormatDuration(
       absl::Trunc(absl::FromChrono(time), absl::Seconds(1)));
+}
+
+absl::StatusOr<absl::Duration> ParseTime(const char* flag,
+                                         const std::string& text) {
+  absl::Duration time;
+  if ((absl::ParseDuration(text, &time) ||
+       absl::ParseDuration(text + "s", &time)) &&
+      time > absl::ZeroDuration()) {
+    return time;
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, ": ", Quoted(text),
+                   " is not a positive time; use one such as 30, 500ms or 2m"));
+}
+
+absl::StatusOr<uint32_t> ParseUser(const std::string& text) {
+  if (const passwd* user = getpwnam(text.c_str())) return user->pw_uid;
+  if (uint32_t uid = 0; absl::SimpleAtoi(text, &uid)) return uid;
+  return absl::InvalidArgumentError(absl::StrCat(
+      "there is no user ", Quoted(text), "; give a name or a number"));
 }
 
 int ExitCodeFor(const absl::Status& status) {

@@ -1,0 +1,163 @@
+#include "tools/npuctl/control.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "common/base/exit_code.h"
+#include "common/base/status_macros.h"
+#include "tools/npuctl/cells.h"
+#include "tools/npuctl/daemon_link.h"
+#include "tools/npuctl/json.h"
+#include "tools/npuctl/terminal.h"
+
+namespace npud {
+namespace {
+
+using absl::StrCat;
+using npuctl::Counted;
+using npuctl::DaemonLink;
+using npuctl::Fail;
+using npuctl::Print;
+
+absl::StatusOr<v1::DaemonStatus> AwaitStatus(
+    DaemonLink& link, absl::FunctionRef<bool(const v1::DaemonStatus&)> done) {
+  for (absl::Duration pause = absl::Milliseconds(2);;
+       pause = std::min(pause * 2, absl::Milliseconds(100))) {
+    auto status = link.Status(/*cached=*/true);
+    if (!status.ok() || done(*status)) return status;
+    absl::SleepFor(pause);
+  }
+}
+
+absl::StatusOr<std::vector<v1::CancelRequest>> CancelRequests(
+    const CancelOptions& options) {
+  std::vector<v1::CancelRequest> requests;
+  for (const uint64_t job : options.jobs) requests.emplace_back().set_job(job);
+  if (options.pid != 0) requests.emplace_back().set_pid(options.pid);
+  if (!options.user.empty()) {
+    NPUD_ASSIGN_OR_RETURN(const uint32_t uid, npuctl::ParseUser(options.user));
+    requests.emplace_back().set_uid(uid);
+  }
+  if (!requests.empty()) return requests;
+  return absl::InvalidArgumentError(
+      "nothing to cancel; give a JOB from `npuctl status`, --pid or --user");
+}
+
+// The first failure's exit code outranks that of printing.
+int Conclude(int failure, const std::string& text) {
+  const int printed = Print(text);
+  return failure != kExitOk ? failure : printed;
+}
+
+absl::StatusOr<v1::DaemonStatus> DrainDevice(const DrainOptions& options) {
+  absl::Duration timeout = absl::InfiniteDuration();
+  if (!options.timeout.empty()) {
+    NPUD_ASSIGN_OR_RETURN(timeout,
+                          npuctl::ParseTime("--timeout", options.timeout));
+  }
+  NPUD_ASSIGN_OR_RETURN(const auto link, DaemonLink::Open());
+  const absl::Status drained = link->Drain(timeout);
+  if (!absl::IsDeadlineExceeded(drained)) NPUD_RETURN_IF_ERROR(drained);
+  NPUD_ASSIGN_OR_RETURN(auto status, link->Status(/*cached=*/true));
+  if (drained.ok() || status.device().state() == "drained") return status;
+  return absl::DeadlineExceededError(StrCat(
+      "the NPU is ", status.device().state(), " with ",
+      Counted(status.budget().used(), "slot"),
+      " in use; `npuctl status` shows whose, and `npuctl resume` gives up"));
+}
+
+absl::StatusOr<v1::DaemonStatus> ResumeDevice() {
+  NPUD_ASSIGN_OR_RETURN(const auto link, DaemonLink::Open());
+  NPUD_RETURN_IF_ERROR(link->Resume());
+  return AwaitStatus(*link, [](const v1::DaemonStatus& status) {
+    return status.device().state() != "checking";
+  });
+}
+
+}  // namespace
+
+int Cancel(const CancelOptions& options) {
+  const auto requests = CancelRequests(options);
+  if (!requests.ok()) return Fail(requests.status());
+  const auto link = DaemonLink::Open();
+  if (!link.ok()) return Fail(link.status());
+  int failure = kExitOk;
+  v1::CancelResponse total;
+  for (const v1::CancelRequest& request : *requests) {
+    if (const auto response = (*link)->Cancel(request); response.ok()) {
+      total.set_cancelled(total.cancelled() + response->cancelled());
+    } else if (const int code = Fail(response.status()); failure == kExitOk) {
+      failure = code;
+    }
+  }
+  return Conclude(
+      failure, options.json ? npuctl::ToJson(total)
+                            : StrCat("cancelled ",
+                                     Counted(total.cancelled(), "job"), "\n"));
+}
+
+int Evict(const EvictOptions& options) {
+  std::vector<v1::EvictContextsRequest> requests;
+  for (const uint64_t id : options.contexts) {
+    requests.emplace_back().set_context(id);
+  }
+  if (options.all) requests.emplace_back().set_all(true);
+  if (requests.empty()) {
+    return Fail(absl::InvalidArgumentError(
+        "nothing to evict; give a CONTEXT from `npuctl status`, or --all"));
+  }
+  const auto link = DaemonLink::Open();
+  if (!link.ok()) return Fail(link.status());
+  int failure = kExitOk;
+  std::set<uint64_t> leaving;
+  for (const v1::EvictContextsRequest& request : requests) {
+    if (const auto response = (*link)->Evict(request); response.ok()) {
+      leaving.insert(response->contexts().begin(), response->contexts().end());
+    } else if (const int code = Fail(response.status()); failure == kExitOk) {
+      failure = code;
+    }
+  }
+  const auto status = AwaitStatus(**link, [&](const v1::DaemonStatus& now) {
+    return std::ranges::none_of(now.contexts(), [&](const v1::Context& c) {
+      return leaving.contains(c.id());
+    });
+  });
+  if (!status.ok()) return Fail(status.status());
+  v1::EvictContextsResponse total;
+  total.mutable_contexts()->Assign(leaving.begin(), leaving.end());
+  return Conclude(
+      failure, options.json ? npuctl::ToJson(total)
+                            : StrCat("evicted ",
+                                     Counted(leaving.size(), "context"), "\n"));
+}
+
+int Drain(const DrainOptions& options) {
+  const absl::StatusOr<v1::DaemonStatus> status = DrainDevice(options);
+  if (!status.ok()) return Fail(status.status());
+  if (options.json) return Print(npuctl::ToJson(*status));
+  const uint32_t outsiders = status->budget().outsiders();
+  return Print(StrCat(
+      "drained: npud has closed the NPU, and jobs wait for `npuctl resume`\n",
+      outsiders == 0 ? ""
+                     : StrCat("programs outside npud last held ",
+                              Counted(outsiders, "context"),
+                              ", and keep the driver loaded\n")));
+}
+
+int Resume(const ResumeOptions& options) {
+  const absl::StatusOr<v1::DaemonStatus> status = ResumeDevice();
+  if (!status.ok()) return Fail(status.status());
+  const v1::Device& device = status->device();
+  const int failure =
+      device.state() != "sick"
+          ? kExitOk
+          : Fail(absl::InternalError("the NPU is sick: " + device.diagnosis()));
+  return Conclude(failure, options.json ? npuctl::ToJson(*status)
+                                        : StrCat("resumed: the NPU is ",
+                                                 device.state(), "\n"));
+}
+
+}  // namespace npud

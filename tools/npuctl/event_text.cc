@@ -1,0 +1,103 @@
+#include "tools/npuctl/event_text.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "common/base/text.h"
+#include "tools/npuctl/cells.h"
+#include "tools/npuctl/terminal.h"
+
+namespace npud::npuctl {
+namespace {
+
+using absl::StrCat;
+
+std::string Time(uint64_t ns) {
+  return ns == 0 ? "-" : ShortTime(absl::Nanoseconds(ns));
+}
+
+std::string Ending(const v1::Event& event) {
+  const std::string& outcome = event.outcome();
+  if (outcome.empty()) return "ended";
+  return outcome == "completed" || outcome == "ended" || outcome == "cancelled"
+             ? outcome
+             : StrCat("failed (", outcome, ")");
+}
+
+std::string AdminHeadline(const v1::Event& event) {
+  if (event.kind() == "evict") {
+    return StrCat("asked to evict context ", event.context());
+  }
+  if (event.kind() != "cancel") return StrCat("asked to ", event.kind());
+  return StrCat("cancelled ", event.job() != 0 ? StrCat("job ", event.job())
+                                               : Counted(event.count(), "job"));
+}
+
+}  // namespace
+
+std::string Headline(const v1::Event& event) {
+  const std::string& type = event.type();
+  const std::string job = StrCat("job ", event.job());
+  const std::string context =
+      StrCat(event.kind(), " context ", event.context());
+  const std::string time = ShortTime(absl::Nanoseconds(event.duration_ns()));
+  const std::string wait = WaitInWords(event.reason(), event.kind());
+  if (type == "job") return StrCat(job, " ", Ending(event), " after ", time);
+  if (type == "command") {
+    return StrCat(job, " (", event.kind(), ") ", Ending(event), " after ",
+                  time);
+  }
+  if (type == "runs") {
+    return StrCat(Counted(event.count(), "run"), " on the fast path in ", time);
+  }
+  if (type == "queued") return StrCat(job, " waits for ", wait);
+  if (type == "waited") return StrCat(job, " waited ", time, " for ", wait);
+  if (type == "created") {
+    return StrCat(context, " created in ", time, " for ", job);
+  }
+  if (type == "refused") {
+    return StrCat("the driver refused ", context, " for ", job);
+  }
+  if (type == "freed") {
+    return StrCat(context, " freed after ", time, " (", event.reason(), ")");
+  }
+  if (type == "device") return StrCat("the device is ", event.kind());
+  if (type == "outsiders") {
+    return StrCat("outsiders hold ", Counted(event.count(), "context"));
+  }
+  return type == "admin" ? AdminHeadline(event) : type;
+}
+
+std::string DescribeOwner(const v1::Event& event) {
+  if (!event.has_uid()) return "";
+  std::string text = UserName(event.uid());
+  if (event.pid() != 0) absl::StrAppend(&text, ", pid ", event.pid());
+  if (!event.label().empty())
+    absl::StrAppend(&text, ", ", Quoted(event.label()));
+  return text;
+}
+
+std::string EventLine(const v1::Event& event) {
+  std::string line = absl::StrFormat(
+      "%s  %-9s  %s", TimeOfDay(EndOf(event), /*milliseconds=*/true),
+      event.type(), Headline(event));
+  if (event.has_uid()) absl::StrAppend(&line, " [", DescribeOwner(event), "]");
+  if (!event.detail().empty()) absl::StrAppend(&line, ": ", event.detail());
+  return Printable(line);
+}
+
+std::string JobsTable(const v1::ReadEventsResponse& jobs) {
+  Table rows = {{"JOB", "ENDED", "OUTCOME", "KIND", "QUEUE", "LOAD", "SYNC",
+                 "NPU", "TOTAL", "USER", "PID", "LABEL"}};
+  for (const v1::Event& job : jobs.events()) {
+    rows.push_back(
+        {OrDash(job.job()), TimeOfDay(EndOf(job)), OrDash(job.outcome()),
+         job.count() > 1 ? StrCat(job.kind(), " x", job.count()) : job.kind(),
+         Time(job.queue_ns()), Time(job.load_ns()), Time(job.sync_ns()),
+         Time(job.npu_ns()), Time(job.duration_ns()), UserName(job.uid()),
+         OrDash(job.pid()), OrDash(job.label())});
+    if (!job.detail().empty()) rows.push_back({"", job.detail()});
+  }
+  return FormatTable(rows);
+}
+
+}  // namespace npud::npuctl

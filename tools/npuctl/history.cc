@@ -1,0 +1,114 @@
+#include "tools/npuctl/history.h"
+
+#include <iostream>
+#include <memory>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "common/base/exit_code.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "tools/npuctl/cells.h"
+#include "tools/npuctl/daemon_link.h"
+#include "tools/npuctl/event_text.h"
+#include "tools/npuctl/json.h"
+#include "tools/npuctl/terminal.h"
+
+namespace npud {
+namespace {
+
+using npuctl::DaemonLink;
+
+constexpr absl::Duration kReconnectPeriod = absl::Milliseconds(250);
+
+struct Reader {
+  std::unique_ptr<DaemonLink> link;
+  v1::ReadEventsRequest request;
+  v1::ReadEventsResponse history;
+};
+
+absl::StatusOr<Reader> Start(const HistoryOptions& options, bool jobs_only) {
+  Reader reader;
+  v1::ReadEventsRequest& request = reader.request;
+  if (!options.all) request.set_last(options.last);
+  request.set_jobs_only(jobs_only);
+  request.set_failures_only(options.failed);
+  request.set_job(options.job);
+  // As npud keeps labels.
+  request.set_label(Printable(options.label));
+  if (!options.user.empty()) {
+    NPUD_ASSIGN_OR_RETURN(const uint32_t uid, npuctl::ParseUser(options.user));
+    request.set_uid(uid);
+  }
+  NPUD_ASSIGN_OR_RETURN(reader.link, DaemonLink::Open());
+  NPUD_ASSIGN_OR_RETURN(reader.history,
+                        npuctl::ReadHistory(*reader.link, request));
+  return reader;
+}
+
+int PrintEvents(const v1::ReadEventsResponse& page, bool json) {
+  std::string text;
+  for (const v1::Event& event : page.events()) {
+    absl::StrAppend(&text,
+                    json ? npuctl::ToJsonLine(event) : npuctl::EventLine(event),
+                    "\n");
+  }
+  return npuctl::Print(text);
+}
+
+std::unique_ptr<DaemonLink> Reconnect() {
+  while (true) {
+    absl::SleepFor(kReconnectPeriod);
+    auto link = DaemonLink::Open();
+    if (link.ok() && (*link)->Status(/*cached=*/true).ok()) {
+      return *std::move(link);
+    }
+  }
+}
+
+int Follow(Reader reader, bool json) {
+  v1::ReadEventsRequest& request = reader.request;
+  request.clear_last();
+  request.set_wait(true);
+  request.set_after(reader.history.cursor());
+  while (true) {
+    const auto page = reader.link->ReadEvents(request);
+    if (absl::IsUnavailable(page.status())) {
+      std::cerr << "npuctl: npud has gone; waiting for it to return\n";
+      reader.link = Reconnect();
+      request.set_after(0);
+      continue;
+    }
+    if (!page.ok()) return npuctl::Fail(page.status());
+    if (page->missed() > 0) {
+      std::cerr << absl::StrCat("npuctl: fell behind, and missed ",
+                                npuctl::Counted(page->missed(), "event"), "\n");
+    }
+    if (const int code = PrintEvents(*page, json); code != kExitOk) return code;
+    request.set_after(page->cursor());
+  }
+}
+
+}  // namespace
+
+int ShowJobs(const HistoryOptions& options) {
+  const absl::StatusOr<Reader> reader = Start(options, /*jobs_only=*/true);
+  if (!reader.ok()) return npuctl::Fail(reader.status());
+  const auto& events = reader->history.events();
+  if (options.json) {
+    return npuctl::Print(
+        absl::StrCat("{\"jobs\": ", npuctl::ToJsonList(events), "}\n"));
+  }
+  return npuctl::Print(npuctl::JobsTable(reader->history));
+}
+
+int ShowEvents(const HistoryOptions& options) {
+  absl::StatusOr<Reader> reader = Start(options, /*jobs_only=*/false);
+  if (!reader.ok()) return npuctl::Fail(reader.status());
+  const int code = PrintEvents(reader->history, options.json);
+  if (code != kExitOk || !options.follow) return code;
+  return Follow(*std::move(reader), options.json);
+}
+
+}  // namespace npud
