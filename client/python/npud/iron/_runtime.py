@@ -1,0 +1,184 @@
+"""mlir-aie's HostRuntime, on npud."""
+
+import itertools
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .._convert import StrPath
+from .._errors import ContextEvicted, Error
+from .._job import Job, RunOptions
+from .._result import Result
+from . import _session, _tensor
+from ._aie import HostRuntime, HostRuntimeError, hostruntime, make_device
+from ._cache import Cache
+from ._handle import NpudKernelHandle
+from ._result import NpudKernelResult
+
+_LONGEST_CHAIN = 256  # npud's limit.
+
+
+class NpudRuntime(HostRuntime):
+    """Connects on first use. Any thread may use it.
+
+    Errors are HostRuntimeError, with npud's own as their `__cause__`.
+    """
+
+    _tensor_class = _tensor.NpudTensor
+
+    def __init__(self) -> None:
+        self._cache = Cache()
+        self._preflight = os.environ.get("NPUD_PREFLIGHT") != "0"
+        self._consistent_device: Any = None
+
+    @property
+    def npu_str(self) -> str:
+        """The generation: "npu1" or "npu2"."""
+        return _session.device().generation
+
+    def device(self) -> Any:
+        return make_device(self.npu_str)
+
+    def check_device_consistency(self) -> None:
+        # The base class makes a Device each time, which costs more than a run.
+        if (current := hostruntime._CURRENT_DEVICE) is not self._consistent_device:
+            super().check_device_consistency()
+            self._consistent_device = current
+
+    def load(self, npu_kernel: Any, **kwargs: Any) -> NpudKernelHandle:
+        """Takes no context. A repeat only checks that the files are the same."""
+        self.check_device_consistency()
+        if index := getattr(npu_kernel, "_device_index", 0):
+            served = _session.device()
+            raise HostRuntimeError(
+                f"npud does not serve device_index={index!r}. Its one device is index "
+                f"0, {served.name} at {served.pci_address}; to use another NPU, set "
+                "NPUD_SOCKET to the npud that owns it"
+            )
+        key = (
+            npu_kernel.xclbin_path,
+            npu_kernel.insts_path,
+            npu_kernel.kernel_name,
+            getattr(npu_kernel, "elf_path", None),
+        )
+        if handle := self._cache.handles.get(key):
+            for file in handle.files:
+                if not file.is_unchanged():
+                    break
+            else:
+                return handle
+        handle = NpudKernelHandle(npu_kernel, self._preflight)
+        with _session.lock:
+            self._cache.add(key, handle)
+        return handle
+
+    def run(
+        self,
+        kernel_handle: NpudKernelHandle,
+        args: Sequence[Any],
+        trace_config: Any = None,
+        fail_on_error: bool = True,
+        only_if_loaded: bool = False,
+        dispatch_insts: Any = None,
+        **kwargs: Any,
+    ) -> NpudKernelResult:
+        """Waits its turn, runs the kernel, and leaves `args` on the "npu"."""
+        self.check_device_consistency()
+        _check_handle(kernel_handle)
+        flushes: _tensor.Flushes = []
+        arguments = _tensor.to_arguments(args, flushes)
+        options: RunOptions = {} if fail_on_error else {"fail_on_error": False}
+        try:
+            with _session.lock:
+                if only_if_loaded:
+                    if kernel_handle.evicted:
+                        raise ContextEvicted("the kernel's context was evicted")
+                    options["only_if_loaded"] = True
+                kernel = kernel_handle.kernel_for(dispatch_insts)
+                result = self._run(kernel_handle, kernel._bind((*arguments,), options))
+        except ContextEvicted as error:
+            with _session.lock:
+                self._cache.retire(kernel_handle)
+            raise HostRuntimeError(
+                "Kernel not loaded (evicted from cache); load it again, or run it "
+                "without only_if_loaded"
+            ) from error
+        except Error as error:
+            raise HostRuntimeError(str(error)) from error
+        if flushes and result.ok:
+            _tensor.record(flushes)
+        return NpudKernelResult(result, result.npu_ns, trace_config)
+
+    def run_chain(
+        self,
+        runs: Iterable[tuple[NpudKernelHandle, Sequence[Any]]],
+        fail_on_error: bool = True,
+    ) -> NpudKernelResult:
+        """Runs each (handle, args) in order, up to the first that fails.
+
+        Neighbours of one design are one job, with one wait.
+        """
+        self.check_device_consistency()
+        flushes: _tensor.Flushes = []
+        result, npu_time = None, 0
+        try:
+            with _session.lock:
+                for handle, job in _chain_jobs(runs, flushes, fail_on_error):
+                    result = self._run(handle, job)
+                    npu_time += result.npu_ns
+                    if not result.ok:
+                        break
+                else:
+                    _tensor.record(flushes)
+        except Error as error:
+            raise HostRuntimeError(str(error)) from error
+        return NpudKernelResult(result, npu_time, None)
+
+    def cleanup(self) -> None:
+        """Frees every context. The runtime and all tensors remain usable."""
+        self._evict(None)
+
+    def evict_context(self, xclbin_path: StrPath) -> None:
+        """Frees the context of that xclbin or full ELF, if there is one."""
+        self._evict(os.path.realpath(xclbin_path))
+
+    def _evict(self, path: str | None) -> None:
+        try:
+            with _session.lock:
+                self._cache.evict(path)
+        except Error as error:
+            raise HostRuntimeError(str(error)) from error
+
+    def _run(self, handle: NpudKernelHandle, job: Job) -> Result:
+        self._cache.admit(handle)
+        result = job.run()
+        if not self._cache.most_contexts:
+            self._cache.shrink(0)
+        return result
+
+
+def _check_handle(handle: object) -> None:
+    if type(handle) is not NpudKernelHandle:
+        raise HostRuntimeError(
+            f"the handle has the type {type(handle).__name__}; get one from this "
+            "runtime's load()"
+        )
+
+
+def _chain_jobs(
+    runs: Iterable[tuple[NpudKernelHandle, Sequence[Any]]],
+    flushes: _tensor.Flushes,
+    fail_on_error: bool,
+) -> list[tuple[NpudKernelHandle, Job]]:
+    """Makes all the jobs first, so that a wrong type stops the whole chain."""
+    steps = []
+    for handle, args in runs:
+        _check_handle(handle)
+        steps.append((handle, _tensor.to_arguments(args, flushes)))
+    jobs = []
+    for _, neighbours in itertools.groupby(steps, lambda step: step[0].design):
+        while part := list(itertools.islice(neighbours, _LONGEST_CHAIN)):  # noqa: B031
+            chain = [(handle.kernel_for(None), args) for handle, args in part]
+            job = _session.client().chain(chain, fail_on_error=fail_on_error)
+            jobs.append((part[0][0], job))
+    return jobs
