@@ -42,10 +42,11 @@ command_shell() {
   export CPLUS_INCLUDE_PATH=$TOP/out/include${CPLUS_INCLUDE_PATH:+:$CPLUS_INCLUDE_PATH}
   export LIBRARY_PATH=$TOP/out/lib:${xrt[1]}${LIBRARY_PATH:+:$LIBRARY_PATH}
   export LD_LIBRARY_PATH=$TOP/out/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  export PYTHONPATH=$TOP/out/lib/python3/dist-packages${PYTHONPATH:+:$PYTHONPATH}
   if [[ ${xrt[0]} != /usr/include ]]; then
     CPLUS_INCLUDE_PATH+=:${xrt[0]}
     LD_LIBRARY_PATH+=:${xrt[1]}
-    export PYTHONPATH=${xrt[2]%/bin}/python${PYTHONPATH:+:$PYTHONPATH}
+    PYTHONPATH+=:${xrt[2]%/bin}/python
   fi
   exec "$@"
 }

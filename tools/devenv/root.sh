@@ -38,10 +38,12 @@ install_bootstrap_tools() {
     --no-install-recommends mmdebstrap debian-archive-keyring
 }
 
+# Usage: create_root FOLDER [MMDEBSTRAP_FLAG...]
 create_root() {
+  local root=$1
   install_bootstrap_tools
-  say "creating a Debian 13 root in $ROOT (as root; once, about 2 GB)"
-  as_root rm -rf --one-file-system "$ROOT.partial"
+  say "creating a Debian 13 root in $root (as root; once, up to 2 GB)"
+  as_root rm -rf --one-file-system "$root.partial"
   # shellcheck disable=SC2016  # mmdebstrap's shell expands $1.
   quietly as_root mmdebstrap --variant=apt \
     --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
@@ -49,14 +51,12 @@ create_root() {
     --dpkgopt='path-exclude=/usr/share/doc/*' \
     --dpkgopt='path-exclude=/usr/share/locale/*' \
     --setup-hook='sed -n "1s/ trixie / trixie-backports /p" "$1/etc/apt/sources.list" >"$1/etc/apt/sources.list.d/backports.list"' \
-    trixie "$ROOT.partial"
-  as_root mv "$ROOT.partial" "$ROOT"
+    "${@:2}" trixie "$root.partial"
+  as_root mv "$root.partial" "$root"
 }
 
-install_packages() {
-  local packages
-  mapfile -t packages < <(wanted_packages)
-  say "installing XRT, gRPC, compilers and linters into that root (as root; a few minutes)"
+# Usage: apt_in FOLDER APT_GET_ARGUMENT...
+apt_in() {
   # shellcheck disable=SC2016  # The inner shell expands these.
   quietly as_root unshare --mount sh -ec '
     root=$1; shift
@@ -67,8 +67,15 @@ install_packages() {
     export PATH=/usr/sbin:/usr/bin:/sbin:/bin
     chroot "$root" dpkg --configure -a
     chroot "$root" apt-get update
-    chroot "$root" apt-get install -y --no-install-recommends "$@"
-    chroot "$root" apt-get clean' sh "$ROOT" "${packages[@]}"
+    chroot "$root" apt-get -y --no-install-recommends "$@"
+    chroot "$root" apt-get clean' sh "$@"
+}
+
+install_packages() {
+  local packages
+  mapfile -t packages < <(wanted_packages)
+  say "installing XRT, gRPC, compilers and linters into that root (as root; a few minutes)"
+  apt_in "$ROOT" install "${packages[@]}"
   wanted_packages >"$CACHE/root.packages"
 }
 
@@ -80,7 +87,7 @@ ensure_root() {
   root_is_current && return
   (
     flock 9
-    [[ -d $ROOT ]] || { rm -f "$CACHE/root.packages" && create_root; }
+    [[ -d $ROOT ]] || { rm -f "$CACHE/root.packages" && create_root "$ROOT"; }
     root_is_current || install_packages
   ) 9>"$CACHE/setup.lock"
 }
@@ -97,7 +104,7 @@ exec_in_root() {
   "${unshare[@]}" mount --bind "$ROOT/usr" /usr 2>/dev/null ||
     die "this host forbids private mount namespaces; on Ubuntu, allow them with: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
   # shellcheck disable=SC2016  # The inner shell expands these.
-  NPUD_DEV_INSIDE=1 exec "${unshare[@]}" /bin/sh -ec '
+  NPUD_DEV_INSIDE=1 DPKG_ADMINDIR=$ROOT/var/lib/dpkg exec "${unshare[@]}" /bin/sh -ec '
     root=$1; shift
     for file in passwd group hosts resolv.conf ssl/certs/ca-certificates.crt; do
       [ ! -e "/etc/$file" ] || mount --bind "/etc/$file" "$root/etc/$file"

@@ -1,0 +1,169 @@
+#!/usr/bin/env bash
+# Runs as root in the virtual machine, with the packages in /mnt. Each step is a
+# function that stops at its first failure.
+set -u
+export DEBIAN_FRONTEND=noninteractive SYSTEMD_PAGER=cat SYSTEMD_COLORS=0
+cd /tmp || exit
+readonly DESIGNS=/usr/share/npud/designs CONFIG=/etc/npud/npud.toml
+
+as() { setpriv --reuid "$1" --regid "$1" --init-groups -- "${@:2}"; }
+job() { as "$1" npuctl run "$DESIGNS/$2" --size 0=4096 --size 1=4096 "${@:3}"; }
+property() { systemctl show --value --property "$1" npud.service; }
+status_is() { npuctl status --json | jq -e "$1" >/dev/null; }
+logged() { journalctl --unit npud --output cat | grep -F -- "$1"; }
+simulate() { npusim --state /run/npud/npusim "$@"; }
+exits_with() {
+  local code=0
+  "${@:2}" || code=$?
+  ((code == $1))
+}
+eventually() {
+  local deadline=$((SECONDS + 180))
+  until "$@"; do
+    ((SECONDS < deadline)) || return
+    sleep 0.5
+  done
+}
+
+step_install() {
+  dpkg --install /mnt/{npud,npusim,libnpud0}_*.deb
+  useradd --user-group --groups npud-users member
+  useradd --user-group --groups npud-users,npud-admin admin
+  useradd --user-group stranger
+  systemctl is-enabled npud.socket
+  systemctl is-active npud.socket
+  [[ $(property ActiveState) == inactive ]]
+  systemd-analyze verify --man=no npud.service npud-recovery@1.service
+  systemd-analyze security --threshold=20 npud.service | tail -n 1
+  ((PIPESTATUS[0] == 0))
+}
+
+step_without_an_npu_npud_says_so() {
+  exits_with 1 systemctl start npud
+  eventually logged "no NPU"
+}
+
+step_a_member_runs_a_job_through_activation() {
+  install -D -t /etc/systemd/system/npud.service.d /usr/share/npud/npusim.conf
+  cat >>"$CONFIG" <<'END'
+budget = 3
+metrics-listen = "127.0.0.1:9464"
+recovery-command = "id -u >/root/recovered; npusim --state /run/npud/npusim --set wedged=0"
+END
+  systemctl daemon-reload
+  head -c 4096 /dev/urandom >in.bin
+  as member npuctl run "$DESIGNS/copy" --in 0=in.bin --expect 1=in.bin --label first
+  [[ $(ps -o user= -p "$(property MainPID)") == npud ]]
+  grep 'locked memory *unlimited' "/proc/$(property MainPID)/limits"
+  property StatusText | grep '^ready'
+}
+
+step_others_are_refused() {
+  exits_with 77 job stranger copy
+  exits_with 77 as member npuctl drain
+  as admin npuctl drain
+  as admin npuctl resume
+}
+
+step_the_journal_has_fields() {
+  journalctl --output json NPUD_LABEL=first NPUD_UID="$(id -u member)" |
+    jq -ce 'select(.NPUD_JOB) | with_entries(select(.key | test("^(NPUD|MESSAGE)")))'
+}
+
+step_metrics_reach_localhost() {
+  exec 3<>/dev/tcp/127.0.0.1/9464
+  printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3
+  grep -c '^npud_' <&3
+}
+
+step_reload() {
+  echo 'quantum = "soon"' >>"$CONFIG"
+  exits_with 1 systemctl reload npud
+  eventually logged "npud.toml:$(wc -l <"$CONFIG"): quantum"
+  sed -i '$s/.*/quantum = "50ms"\nspare-workers = 1/' "$CONFIG"
+  systemctl reload npud
+  eventually logged "applied quantum"
+  property StatusText | grep "restart npud to apply spare-workers"
+}
+
+# Runs the command while six clients compete for three contexts.
+under_load() {
+  local before clients=() n
+  before=$(property MainPID)
+  simulate --set dispatch_us=300000
+  rm -f stop
+  : >done.log
+  for n in 1 2 3 4 5 6; do
+    while [[ ! -e stop ]]; do
+      job member "add_$n" --repeat 3 >/dev/null || exit
+      echo >>done.log
+    done &
+    clients+=($!)
+  done
+  eventually status_is '.queue | length >= 2'
+  "$@"
+  [[ $(property MainPID) != "$before" ]]
+  touch stop
+  for n in "${clients[@]}"; do wait "$n"; done
+  echo "$((3 * $(wc -l <done.log))) jobs, none failed"
+  simulate --set dispatch_us=50
+}
+
+step_restart_under_load() { under_load systemctl restart npud; }
+
+step_upgrade_under_load() {
+  dpkg-deb --raw-extract /mnt/npud_*.deb newer
+  sed -i '/^Version:/s/$/+1/' newer/DEBIAN/control
+  dpkg-deb -Znone --build newer newer.deb
+  under_load dpkg --install newer.deb
+  [[ $(readlink "/proc/$(property MainPID)/exe") == /usr/bin/npud ]]
+}
+
+step_a_reservation_outlives_a_restart() {
+  rm -f stop
+  simulate -- setpriv --reuid member --regid member --init-groups \
+    npuctl exec --contexts 2 -- sh -c 'until [ -e stop ]; do sleep 1; done' &
+  eventually status_is '.budget.used == 2'
+  systemctl restart npud
+  status_is '.budget.used == 2'
+  touch stop
+  wait $!
+  eventually status_is '.budget.used == 0'
+}
+
+step_recovery_runs_as_root() {
+  simulate --set wedged=1
+  exits_with 74 job member add_9
+  eventually grep -sx 0 /root/recovered
+  eventually status_is '.device.state == "ready"'
+  job member add_9
+}
+
+step_the_watchdog_replaces_a_stuck_npud() {
+  kill -STOP "$(property MainPID)"
+  eventually logged "Watchdog timeout"
+  eventually job member copy
+}
+
+step_removal_leaves_nothing() {
+  dpkg --purge npud npusim libnpud0
+  exits_with 1 pgrep --list-full --uid npud
+  [[ -z $(systemctl list-units --no-legend --state=active,failed 'npud*') ]]
+  [[ -z $(find /run /etc /usr -name '*npud*' -not -path '/run/systemd/*' -not -path '*/npud.service.d') ]]
+}
+
+failed=0
+while read -r step; do
+  echo "== ${step#step_} (at $SECONDS s)"
+  (
+    set -eE
+    trap 'echo "FAILED at line $LINENO: $BASH_COMMAND"' ERR
+    "$step"
+  ) </dev/null
+  # shellcheck disable=SC2181  # In a condition, set -e would have no effect.
+  (($? == 0)) && continue
+  failed=1
+  touch stop
+  journalctl --unit 'npud*' --lines 25 --output short-monotonic
+done < <(grep -o '^step_\w*' "$0")
+((failed)) || echo "all steps passed"

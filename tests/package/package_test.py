@@ -1,0 +1,86 @@
+"""The tarball and the Debian packages, as a user meets them."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from deploy.package import build, debian, release
+from tests.harness import ROOT
+
+
+def output_of(*command, **options):
+    return subprocess.check_output(
+        [str(word) for word in command], text=True, **options
+    )
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    return release.prepare(ROOT, tmp_path_factory.mktemp("release") / "tree")
+
+
+def test_the_tarball_serves_cmake_from_any_prefix(prepared, tmp_path):
+    build.write_tarball(prepared, tmp_path)
+    (tarball,) = tmp_path.glob("*.tar.gz")
+    prefix = tmp_path / "any prefix"
+    prefix.mkdir()
+    output_of("tar", "-xf", tarball, "-C", prefix, "--strip-components=1")
+    shutil.copy("tests/package/CMakeLists.txt", tmp_path)
+    shutil.copy("client/cpp/examples/vector_add.cc", tmp_path)
+    output_of("cmake", f"-DCMAKE_PREFIX_PATH={prefix}", ".", cwd=tmp_path)
+    output_of("cmake", "--build", tmp_path)
+    launch = (prefix / "bin/npusim", "--", prefix / "bin/npud", "--")
+    design = prefix / "share/npud/designs/vector_add"
+    assert "200.5" in output_of(*launch, tmp_path / "vector_add", design)
+    version = output_of(
+        "pkg-config", "--modversion", "./npud.pc", cwd=prefix / "lib/pkgconfig"
+    )
+    assert version.strip() == prepared.version
+
+
+def test_man_pages_have_every_flag_and_its_description(prepared):
+    pages = sorted(prepared.tree.glob("share/man/*/*"))
+    assert {"npud.8", "npuctl-run.1", "npusim.1"} <= {page.name for page in pages}
+    for page in pages:
+        text = page.read_text().replace("\\-", "-")
+        usage = output_of(*page.stem.split("-", 1), "--help")
+        for flag in re.findall(r"(?m)^  (?:-\w,)?(--[\w-]+)", usage):
+            assert re.search(rf"\\fB{flag}\\fR.*\n[^.\n]", text), (page.name, flag)
+
+
+@pytest.mark.parametrize(
+    "line, offers",
+    [
+        ("npuctl ru", "run"),
+        ("npuctl run --rep", "--repeat"),
+        ("npuctl status --rep", ""),
+        ("npuctl exec --require n", "npu1 npu2"),
+        ("npuctl exec -- make --re", ""),
+        ("npud --conf", "--config"),
+        ("npusim --dri", "--driver"),
+    ],
+)
+def test_bash_completion(prepared, line, offers):
+    name = line.split()[0]
+    script = f"""source {prepared.tree}/share/bash-completion/completions/{name}
+                 COMP_WORDS=({line}) COMP_CWORD={line.count(" ")}
+                 _{name}; echo "${{COMPREPLY[@]}}" """
+    assert output_of("bash", "-c", script).strip() == offers
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="needs dpkg")
+def test_each_file_goes_to_its_debian_package(prepared, tmp_path):
+    roots = debian.lay_out(prepared, tmp_path)
+    owners = {path.name: root.name for root in roots for path in release.files(root)}
+    expected = {
+        "npud": ["npud.service", "npud.toml", "libnpud_gate.so", "npuctl.1.gz"],
+        "libnpud0": ["libnpud.so.0"],
+        "libnpud-dev": ["libnpud.so", "npud.h", "npud.pc", "npudConfig.cmake"],
+        "npusim": ["libnpusim.so", "final.xclbin", "npusim.1.gz", "_npusim"],
+        "python3-npud": ["__init__.py"],
+    }
+    for package, names in expected.items():
+        assert [owners[name] for name in names] == [package] * len(names)
+    assert "demo_direct" not in owners

@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# tools/dev check: what is too slow, or needs too much, for every CI run. These
+# start on the host, install their own tools, and leave the rest to the scripts
+# in tests/package/checks.
+
+readonly CHECKS=$TOP/tests/package/checks
+
+command_check() {
+  declare -F "check_${1:-}" >/dev/null ||
+    die "usage: tools/dev check lintian|vm|consumers|moved-xrt|no-xrt"
+  work=$(mktemp -d)
+  trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
+  "check_$1"
+  say "the check $1 passed"
+}
+
+need_packages() {
+  compgen -G "$TOP/out/packages/npud_*.deb" >/dev/null || die "run tools/dev package first"
+}
+
+# Runs a command where npud is built, without out/ on any search path.
+in_build_environment() {
+  if host_has_dependencies; then
+    "$@"
+  else
+    ensure_root
+    (PATH=/usr/bin:/usr/sbin:$PATH exec_in_root "$@")
+  fi
+}
+
+# Usage: need_tool PROGRAM DEBIAN_PACKAGE...
+need_tool() {
+  in_build_environment which "$1" >/dev/null && return
+  host_has_dependencies && die "this check needs the packages: ${*:2}"
+  say "installing ${*:2} into $ROOT (as root)"
+  (flock 9 && apt_in "$ROOT" install "${@:2}") 9>"$CACHE/setup.lock"
+}
+
+# Runs a script on a clone of the last commit. Its `bazel` starts from nothing,
+# and keeps out of the way of other work.
+with_clone() {
+  git clone --quiet "$TOP" "$work/npud"
+  mkdir "$work/bin"
+  printf '#!/usr/bin/env bash\nexec nice -n 19 %q --batch --output_base=%q "$@"\n' \
+    "$BAZEL" "$work/bazel" >"$work/bin/bazel"
+  chmod +x "$work/bin/bazel"
+  PATH=$work/bin:$PATH BAZEL_FLAGS="-c fastbuild --jobs=${JOBS:-1}" "$@" "$work" "$TOP/out/packages"
+}
+
+check_lintian() {
+  need_packages
+  need_tool lintian lintian
+  in_build_environment lintian --fail-on error,warning --show-overrides "$TOP"/out/packages/*.deb
+}
+
+check_consumers() {
+  need_packages
+  with_clone in_build_environment unshare --mount --map-root-user "$CHECKS/consumers.sh"
+}
+
+check_moved-xrt() {
+  need_packages
+  with_clone in_build_environment unshare --mount --map-root-user "$CHECKS/moved_xrt.sh"
+}
+
+check_no-xrt() { with_clone "$CHECKS/no_xrt.sh"; }
+
+check_vm() {
+  local guest=$CACHE/vm package depends=()
+  need_packages
+  need_tool qemu-system-x86_64 qemu-system-x86
+  [[ -d $guest ]] ||
+    create_root "$guest" --include=systemd-sysv,udev,dbus,kmod,linux-image-cloud-amd64,jq,procps
+  # The guest has no network, so it gets the packages' dependencies now.
+  for package in "$TOP"/out/packages/{npud,npusim,libnpud0}_*.deb; do
+    depends+=("$(dpkg-deb --field "$package" Depends)")
+  done
+  apt_in "$guest" satisfy --target-release trixie-backports "${depends[@]}"
+  as_root cp "$CHECKS/vm_check.service" "$guest/etc/systemd/system/"
+  as_root mke2fs -q -t ext4 -d "$guest" "$work/root.img" 3G
+  as_root chown "$EUID" "$work/root.img"
+  as_root cat "$guest/vmlinuz" >"$work/vmlinuz"
+  as_root cat "$guest/initrd.img" >"$work/initrd.img"
+  mkdir "$work/payload"
+  cp "$TOP"/out/packages/*.deb "$CHECKS/vm_guest.sh" "$work/payload"
+  mke2fs -q -t ext4 -d "$work/payload" "$work/payload.img" 200M
+  in_build_environment "$CHECKS/vm.sh" "$work"
+}
