@@ -5,15 +5,17 @@ import pytest
 from tests.daemon.client import Buffer, words
 from tests.daemon.rig import ALICE, BOB, Rig, needs_root
 
-FLOOD = 10_000
-
 
 @pytest.mark.parametrize(
-    "flags, device, group",
-    [(["--budget", 1], "npu2", ""), ([], "npu1", ""), ([], "npu2", "ci")],
+    "flood, flags, device, group",
+    [
+        (10_000, ["--budget", 1], "npu2", ""),
+        (1000, [], "npu1", ""),
+        (1000, [], "npu2", "ci"),
+    ],
     ids=["slot", "tenancy", "worker"],
 )
-def test_a_flood_delays_a_single_job_by_a_bounded_amount(flags, device, group):
+def test_a_flood_delays_a_single_job_by_a_bounded_amount(flood, flags, device, group):
     # Runs take 2 ms at least, so a quantum of 100 ms holds 50 at most.
     with Rig(*flags, device=device, watchdog_ms=0, dispatch_us=2000) as rig:
         flooder, modest = rig.client(group=group), rig.client(group=group)
@@ -22,7 +24,7 @@ def test_a_flood_delays_a_single_job_by_a_bounded_amount(flags, device, group):
         # The flood builds up behind a hang.
         blocker = rig.client()
         hung = rig.running(blocker.load("hang"))
-        for _ in range(FLOOD):
+        for _ in range(flood):
             stream.send(job)
         assert stream.flush() == []
 

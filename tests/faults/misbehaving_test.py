@@ -177,9 +177,10 @@ def test_an_overrun_with_preflight_off_stays_in_its_own_worker(driver, size, off
         with pytest.raises(grpc.RpcError, match="INVALID_ARGUMENT"):
             kernel.run(*buffers)
         assert rig.report()["stray_accesses"] == 0
-        with contextlib.suppress(grpc.RpcError):
-            kernel.run(*buffers, skip_preflight=True, run_timeout_ms=2000)
-        assert rig.report()["stray_accesses"] > 0
+        options = {"skip_preflight": True, "allow_failure": True}
+        result = kernel.run(*buffers, run_timeout_ms=2000, **options)
+        # A worker that has overwritten itself may not live to count it.
+        assert rig.report()["stray_accesses"] or result.state == api.RUN_STATE_LOST
 
 
 def test_one_memfd_attached_by_two_clients_outlives_either():

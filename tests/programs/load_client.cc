@@ -7,8 +7,9 @@
 //
 // A job adds to its buffer in place, so the buffer shows how often it ran.
 // Stdout gets one character an event: `s` submitted, `.` completed, `L` lost,
-// and `R` refused before it ran. Errors go to stderr. It stops early when stdin
-// ends, and exits with 1 if a buffer contradicts its job's outcome.
+// `R` refused before it ran, and besides `.`, `f` for the fast path. Errors go
+// to stderr. It stops early when stdin ends, and exits with 1 if a buffer
+// contradicts its job's outcome.
 
 #include <npud/npud.h>
 #include <poll.h>
@@ -62,9 +63,10 @@ auto Persist(Function function) {
 
 absl::Status Await(const npud::Future& future) {
   if (!future.WaitFor(std::chrono::minutes(2))) Fail("a job never ended");
-  absl::Status status = future.Wait().status();
-  if (!status.ok()) std::cerr << status.ToString() + "\n";
-  return status;
+  const absl::StatusOr<npud::RunResult> result = future.Wait();
+  if (!result.ok()) std::cerr << result.status().ToString() + "\n";
+  if (result.ok() && result->fast_path) std::cout << 'f';
+  return result.status();
 }
 
 char Letter(const absl::Status& status) {
