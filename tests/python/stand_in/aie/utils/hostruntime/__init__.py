@@ -1,0 +1,1 @@
+_CURRENT_DEVICE = None
