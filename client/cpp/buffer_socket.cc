@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 
-#include "absl/strings/str_cat.h"
 #include "client/cpp/channel.h"
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
@@ -11,13 +10,14 @@
 namespace npud::client {
 
 absl::StatusOr<uint64_t> BufferSocket::Attach(int memfd) {
-  const absl::MutexLock lock(&mutex_);
+  const Locked lock(mutex_);
   if (!socket_.valid()) NPUD_RETURN_IF_ERROR(Connect());
   const absl::StatusOr<std::string> answer = Exchange(memfd);
   v1::AttachBufferResponse response;
   if (!answer.ok() || !response.ParseFromString(*answer)) {
     // A late answer must not be taken for the next buffer's.
     socket_.Reset();
+    if (IsSilence(answer.status())) return answer.status();
     return LostDaemonError(path_, answer.ok()
                                       ? "a garbled answer"
                                       : std::string(answer.status().message()));
@@ -27,7 +27,7 @@ absl::StatusOr<uint64_t> BufferSocket::Attach(int memfd) {
 }
 
 void BufferSocket::Close() {
-  const absl::MutexLock lock(&mutex_);
+  const Locked lock(mutex_);
   socket_.Reset();
 }
 
@@ -47,10 +47,7 @@ absl::StatusOr<std::string> BufferSocket::Exchange(int memfd) {
       SendPacket(socket_.get(), request.SerializeAsString(), memfd).status());
   NPUD_ASSIGN_OR_RETURN(std::optional<Packet> packet,
                         ReceivePacket(socket_.get(), 8192));
-  if (!packet) {
-    return absl::UnavailableError(
-        absl::StrCat("no answer in ", absl::FormatDuration(answer_timeout_)));
-  }
+  if (!packet) return SilentDaemonError(path_, answer_timeout_);
   return std::move(packet->bytes);
 }
 

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "client/cpp/fork_guard.h"
+#include "client/cpp/lock.h"
 #include "common/os/unique_fd.h"
 
 namespace npud::client {
@@ -40,7 +40,7 @@ class BufferSocket {
   const std::string token_;
   const absl::Duration answer_timeout_;
 
-  absl::Mutex mutex_;
+  Mutex mutex_;
   UniqueFd socket_ ABSL_GUARDED_BY(mutex_);
   std::optional<CloseOnFork> guard_ ABSL_GUARDED_BY(mutex_);
 };

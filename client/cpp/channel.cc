@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <mutex>
 #include <utility>
@@ -21,6 +22,8 @@ namespace {
 
 using Stub = v1::Npud::Stub;
 
+constexpr char kSilence[] = "npud/silence";
+
 class GrpcChannel final : public Channel {
  public:
   GrpcChannel(std::string path, UniqueFd socket, UniqueFd grpc_socket,
@@ -36,6 +39,8 @@ class GrpcChannel final : public Channel {
     grpc::ChannelArguments arguments;
     arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
     arguments.SetMaxReceiveMessageSize(-1);
+    // Answers are small, so measuring bandwidth would only add wake-ups.
+    arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
     // An error's text travels as metadata, and may list many kernels.
     arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 1 << 20);
     stub_ = v1::Npud::NewStub(grpc::CreateCustomInsecureChannelFromFd(
@@ -61,9 +66,18 @@ class GrpcChannel final : public Channel {
     return Call(&Stub::GetStatus, v1::StatusRequest(), answer_timeout_);
   }
   absl::StatusOr<std::unique_ptr<Stream>> Submit() override {
-    // Otherwise the first job would be reported as one that may have run.
     if (HungUp()) return LostDaemonError(path_, "it hung up");
     return std::make_unique<GrpcStream>(*this);
+  }
+  bool AwaitHangUp(absl::Duration timeout) const override {
+    const absl::Time end = absl::Now() + timeout;
+    pollfd watch = {.fd = socket_.get(), .events = POLLRDHUP};
+    while (true) {
+      const timespec left = absl::ToTimespec(
+          std::clamp(end - absl::Now(), absl::ZeroDuration(), absl::Hours(24)));
+      const int ready = ppoll(&watch, 1, &left, nullptr);
+      if (ready >= 0 || errno != EINTR) return ready > 0;
+    }
   }
   void Shutdown() override { shutdown(socket_.get(), SHUT_RDWR); }
 
@@ -108,8 +122,7 @@ class GrpcChannel final : public Channel {
     const grpc::Status status = (*stub_.*method)(&context, request, &response);
     if (status.ok()) return response;
     if (bounded && status.error_code() == grpc::DEADLINE_EXCEEDED) {
-      return LostDaemonError(
-          path_, absl::StrCat("no answer in ", absl::FormatDuration(timeout)));
+      return SilentDaemonError(path_, timeout);
     }
     // gRPC reports a broken connection with codes that npud gives a meaning.
     if (status.error_code() == grpc::UNAVAILABLE ||
@@ -120,10 +133,7 @@ class GrpcChannel final : public Channel {
                         Printable(status.error_message(), 1 << 16));
   }
 
-  bool HungUp() const {
-    pollfd watch = {.fd = socket_.get(), .events = POLLRDHUP};
-    return poll(&watch, 1, 0) > 0;
-  }
+  bool HungUp() const { return AwaitHangUp(absl::ZeroDuration()); }
 
   const std::string path_;
   const absl::Duration answer_timeout_;
@@ -149,9 +159,20 @@ absl::StatusOr<std::unique_ptr<Channel>> Channel::Open(
 }
 
 absl::Status LostDaemonError(std::string_view socket, std::string_view cause) {
-  return absl::UnavailableError(
-      absl::StrCat("lost npud at ", Quoted(socket), " (", Printable(cause),
-                   "); check that it is running, and connect again"));
+  return absl::UnavailableError(absl::StrCat("lost npud at ", Quoted(socket),
+                                             " (", Printable(cause),
+                                             "); check that it is running"));
+}
+
+absl::Status SilentDaemonError(std::string_view socket, absl::Duration waited) {
+  absl::Status error = LostDaemonError(
+      socket, absl::StrCat("no answer in ", absl::FormatDuration(waited)));
+  error.SetPayload(kSilence, {});
+  return error;
+}
+
+bool IsSilence(const absl::Status& status) {
+  return status.GetPayload(kSilence).has_value();
 }
 
 absl::Status ToStatus(const v1::Error& error) {

@@ -44,12 +44,18 @@ class Channel {
   // The channel must outlive the stream.
   virtual absl::StatusOr<std::unique_ptr<Stream>> Submit() = 0;
 
+  // Returns whether either side has hung up within `timeout`.
+  virtual bool AwaitHangUp(absl::Duration timeout) const = 0;
   // Hangs up, which ends every call, present and future.
   virtual void Shutdown() = 0;
 };
 
-// The kUnavailable for a connection that broke or went silent.
+// The kUnavailable for a connection that broke.
 absl::Status LostDaemonError(std::string_view socket, std::string_view cause);
+
+// The kUnavailable for an npud that is there but does not answer.
+absl::Status SilentDaemonError(std::string_view socket, absl::Duration waited);
+bool IsSilence(const absl::Status& status);
 
 // The status for an error that npud sent.
 absl::Status ToStatus(const v1::Error& error);

@@ -135,13 +135,13 @@ absl::StatusOr<Buffer> Client::AllocateElements(size_t count,
 absl::StatusOr<RunResult> Client::RunChain(absl::Span<const Step> steps,
                                            const RunOptions& options) const {
   if (!connection_) return client::ClosedError();
-  return connection_->Run(steps, options);
+  return connection_->Run(client::ViewsOf(steps), options);
 }
 
 Future Client::SubmitChain(absl::Span<const Step> steps,
                            const RunOptions& options) const {
-  if (!connection_) return client::Private::FailedFuture(client::ClosedError());
-  return connection_->Submit(steps, options);
+  if (!connection_) return client::FailedFuture(client::ClosedError());
+  return connection_->Submit({steps.begin(), steps.end()}, options);
 }
 
 absl::StatusOr<DaemonStatus> Client::GetStatus() const {

@@ -1,90 +1,36 @@
 #include "client/cpp/connection.h"
 
-#include <cerrno>
+#include <bit>
 #include <cstdlib>
 #include <utility>
 
-#include "absl/algorithm/container.h"
-#include "absl/strings/str_cat.h"
-#include "client/cpp/channel.h"
 #include "client/cpp/fork_guard.h"
-#include "client/cpp/job_stream.h"
+#include "client/cpp/memfd.h"
 #include "client/cpp/messages.h"
-#include "common/base/endpoints.h"
+#include "client/cpp/reconnector.h"
 #include "common/base/sha256.h"
 #include "common/base/status_macros.h"
-#include "common/base/text.h"
-#include "common/base/version.h"
 #include "common/os/unix_socket.h"
 
 namespace npud::client {
 namespace {
 
-constexpr size_t kMaxSentHashes = 1024;
 // Large enough to matter to the quota.
 constexpr size_t kScarceBufferBytes = size_t{16} << 20;
 
-std::string_view Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
+ClientOptions WithEnvironment(ClientOptions options) {
+  if (options.socket.empty()) options.socket = DaemonSocketPath();
+  if (const char* value = std::getenv("NPUD_FAST_PATH")) {
+    options.fast_path &= std::string_view(value) != "0";
+  }
+  return options;
 }
 
-// Printable also makes text the valid UTF-8 that protobuf insists on.
-v1::HelloRequest Greeting(const ClientOptions& options) {
-  std::string_view label = options.label;
-  if (label.empty()) label = Variable(kLabelVariable);
-  if (label.empty()) label = program_invocation_short_name;
-  v1::HelloRequest request;
-  request.set_label(Printable(label));
-  request.set_share_group(Printable(options.share_group));
-  request.set_command(Printable(Variable(kCommandVariable)));
-  request.mutable_version()->set_release(kVersion);
-  request.mutable_version()->set_api_level(kApiLevel);
-  request.mutable_version()->set_oldest_api_level(kOldestApiLevel);
-  return request;
-}
-
-absl::Status CheckVersion(const v1::HelloResponse& hello) {
-  if (!hello.has_version()) return absl::OkStatus();
-  const v1::Version& daemon = hello.version();
-  const bool old_daemon = daemon.api_level() < kOldestApiLevel;
-  if (!old_daemon && daemon.oldest_api_level() <= kApiLevel) {
-    return absl::OkStatus();
-  }
-  return absl::UnimplementedError(absl::StrCat(
-      "npud ", Printable(daemon.release()), " and libnpud ", kVersion,
-      " do not work together; upgrade ", old_daemon ? "npud" : "libnpud"));
-}
-
-// Sends hashes first, and then the artifacts that npud says it lacks.
-absl::StatusOr<v1::LoadKernelResponse> LoadKernel(
-    Channel& channel, v1::KernelSpec spec, std::string_view design,
-    std::string_view instructions) {
-  std::vector<std::pair<v1::Artifact*, std::string_view>> artifacts = {
-      {spec.mutable_design(), design}};
-  if (!instructions.empty()) {
-    artifacts.emplace_back(spec.mutable_instructions(), instructions);
-  }
-  for (const auto& [artifact, bytes] : artifacts) {
-    artifact->set_sha256(Sha256Hex(bytes));
-  }
-  // One that was there may be dropped while the other is sent, so this loops.
-  while (true) {
-    NPUD_ASSIGN_OR_RETURN(v1::LoadKernelResponse response,
-                          channel.LoadKernel(spec));
-    if (response.missing().empty()) return response;
-    bool added = false;
-    for (const auto& [artifact, bytes] : artifacts) {
-      if (artifact->has_sha256() &&
-          absl::c_linear_search(response.missing(), artifact->sha256())) {
-        artifact->set_data(bytes.data(), bytes.size());
-        added = true;
-      }
-    }
-    if (!added) {
-      return absl::UnknownError("npud asks for files that it was just sent");
-    }
-  }
+// Sweeps only as the map doubles, so that many loads stay cheap.
+template <typename Map>
+void DropExpired(Map& map) {
+  if (!std::has_single_bit(map.size())) return;
+  std::erase_if(map, [](const auto& entry) { return entry.second.expired(); });
 }
 
 }  // namespace
@@ -94,116 +40,124 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
   if (options.answer_timeout.count() <= 0) {
     return absl::InvalidArgumentError("answer_timeout must be positive");
   }
-  ClientOptions resolved = options;
-  if (resolved.socket.empty()) resolved.socket = DaemonSocketPath();
-  NPUD_ASSIGN_OR_RETURN(
-      std::unique_ptr<Channel> channel,
-      Channel::Open(resolved.socket, absl::FromChrono(options.answer_timeout)));
-  NPUD_ASSIGN_OR_RETURN(const v1::HelloResponse hello,
-                        channel->Hello(Greeting(options)));
-  NPUD_RETURN_IF_ERROR(CheckVersion(hello));
-  return std::shared_ptr<Connection>(
-      new Connection(std::move(channel), FromProto(hello.device()), resolved,
-                     hello.buffer_token()),
-      [](Connection* connection) {
-        if (CheckNotForked().ok()) delete connection;
+  if (options.reconnect_timeout.count() < 0) {
+    return absl::InvalidArgumentError(
+        "reconnect_timeout is negative; give zero to turn reconnecting off");
+  }
+  NPUD_RETURN_IF_ERROR(CheckNotForked());
+  std::shared_ptr<Connection> connection(
+      new Connection(WithEnvironment(options)), [](Connection* unused) {
+        if (CheckNotForked().ok()) delete unused;
       });
+  NPUD_RETURN_IF_ERROR(connection->reconnector_->Connect());
+  connection->device_ = connection->reconnector_->latest()->device();
+  NPUD_RETURN_IF_ERROR(connection->dispatcher_.Start());
+  return connection;
 }
 
-Connection::Connection(std::unique_ptr<Channel> channel, DeviceInfo device,
-                       const ClientOptions& options,
-                       const std::string& buffer_token)
-    : channel_(std::move(channel)),
-      device_(std::move(device)),
-      buffers_(options.socket, buffer_token,
-               absl::FromChrono(options.answer_timeout)) {}
+Connection::Connection(const ClientOptions& options)
+    : reconnector_(std::make_unique<Reconnector>(options)),
+      dispatcher_(*reconnector_,
+                  {.fast_path = options.fast_path,
+                   .reconnect = options.reconnect_timeout.count() > 0}) {}
 
 Connection::~Connection() { Close(); }
 
 void Connection::Close() {
-  if (!CheckNotForked().ok() || closed_.exchange(true)) return;
-  {
-    const absl::MutexLock lock(&mutex_);
-    if (jobs_) jobs_->MarkClosed();
-  }
-  channel_->Shutdown();
-  buffers_.Close();
+  if (CheckNotForked().ok() && !closed_.exchange(true)) dispatcher_.Close();
 }
 
 absl::StatusOr<Kernel> Connection::Load(std::string_view design,
                                         std::string_view instructions,
                                         const KernelOptions& options) {
   NPUD_RETURN_IF_ERROR(CheckUsable());
-  NPUD_ASSIGN_OR_RETURN(
-      const v1::LoadKernelResponse response,
-      LoadKernel(*channel_, ToProto(options), design, instructions));
-  return Private::MakeKernel({new Handle{.connection = shared_from_this(),
-                                         .id = response.kernel(),
-                                         .pinned = options.pinned,
-                                         .info = FromProto(response)},
-                              [](const Handle* handle) {
-                                handle->connection->Release(*handle);
-                                delete handle;
-                              }});
+  dispatcher_.Prepare();
+  const std::shared_ptr<Handle> handle(
+      new Handle{
+          .connection = shared_from_this(),
+          .serial = ++last_serial_,
+          .design = Retain(design),
+          .instructions = instructions.empty() ? nullptr : Retain(instructions),
+          .options = options},
+      [](const Handle* unused) {
+        unused->connection->Release(*unused, unused->options.pinned);
+        delete unused;
+      });
+  NPUD_RETURN_IF_ERROR(reconnector_->Call([&](const auto& link) {
+    NPUD_ASSIGN_OR_RETURN(handle->info, link->Load(*handle));
+    if (options.pinned) handle->pin = PinOf(*handle->design, link->epoch());
+    return absl::OkStatus();
+  }));
+  return Private::MakeKernel(handle);
 }
 
 absl::StatusOr<Buffer> Connection::Allocate(size_t size) {
   NPUD_RETURN_IF_ERROR(CheckUsable());
-  NPUD_ASSIGN_OR_RETURN(const UniqueFd memfd, CreateSharedMemory(size));
-  // Before mapping, so that a size past npud's limit is refused in its words.
-  NPUD_ASSIGN_OR_RETURN(const uint64_t id, buffers_.Attach(memfd.get()));
+  NPUD_ASSIGN_OR_RETURN(UniqueFd memfd, CreateSharedMemory(size));
   const std::shared_ptr<Memory> memory(
-      new Memory{.connection = shared_from_this(), .id = id},
-      [](const Memory* unused) {
-        unused->connection->Release(*unused);
+      new Memory{.connection = shared_from_this(), .serial = ++last_serial_},
+      [size](const Memory* unused) {
+        unused->connection->Release(*unused, size >= kScarceBufferBytes);
         delete unused;
       });
+  // Before mapping, so that a size past npud's limit is refused in its words.
+  NPUD_RETURN_IF_ERROR(reconnector_->Call([&](const auto& link) {
+    return link->Attach(memory->serial, memfd.get());
+  }));
   NPUD_ASSIGN_OR_RETURN(
       memory->mapping,
       Mapping::Create(memfd.get(), size, Mapping::Access::kReadWrite));
+  memory->memfd = Keep(std::move(memfd));
   return Private::MakeBuffer(memory);
 }
 
-absl::StatusOr<RunResult> Connection::Run(absl::Span<const Step> steps,
+absl::StatusOr<RunResult> Connection::Run(const StepViews& steps,
                                           const RunOptions& options) {
-  bool sent_hash = false;
-  absl::StatusOr<RunResult> result =
-      Send(steps, options, [&](const Artifact& instructions) {
-        const bool stored = NoteSent(instructions);
-        sent_hash |= stored;
-        return stored;
-      }).Wait();
+  absl::StatusOr<RunResult> result = RunOnce(steps, options, /*by_hash=*/true);
   // npud has dropped the instructions since, and nothing ran.
-  if (sent_hash && absl::IsNotFound(result.status())) {
-    return Submit(steps, options).Wait();
-  }
+  if (absl::IsNotFound(result.status()))
+    return RunOnce(steps, options, /*by_hash=*/false);
   return result;
 }
 
-Future Connection::Submit(absl::Span<const Step> steps,
-                          const RunOptions& options) {
+Future Connection::Submit(std::vector<Step> steps, const RunOptions& options) {
   // Never by hash: sending the job again would put it behind later ones.
-  return Send(steps, options, [](const Artifact&) { return false; });
-}
-
-void Connection::Cancel(uint64_t tag) {
-  if (const auto jobs = Jobs(); jobs.ok()) (*jobs)->Cancel(tag);
+  auto job = std::make_shared<PendingJob>();
+  job->owned = std::move(steps);
+  job->steps = ViewsOf(job->owned);
+  job->options = options;
+  job->connection = weak_from_this();
+  absl::Status status = CheckUsable();
+  if (status.ok()) status = CheckJob(*job, *this);
+  if (!status.ok()) return FailedFuture(status);
+  job->self = job;
+  dispatcher_.Submit(*job);
+  return Private::MakeFuture(std::move(job));
 }
 
 absl::StatusOr<bool> Connection::Evict(const Handle& handle) {
-  NPUD_ASSIGN_OR_RETURN(const JobStream* jobs, Jobs());
-  // A call of its own could overtake jobs that are still on the stream.
-  jobs->Drain();
-  v1::EvictRequest request;
-  request.set_kernel(handle.id);
-  NPUD_ASSIGN_OR_RETURN(const v1::EvictResponse response,
-                        channel_->Evict(request));
+  NPUD_RETURN_IF_ERROR(CheckUsable());
+  // A call of its own would overtake them.
+  dispatcher_.Drain();
+  v1::EvictResponse response;
+  NPUD_RETURN_IF_ERROR(reconnector_->Call([&](const auto& link) {
+    NPUD_ASSIGN_OR_RETURN(const uint64_t id, link->IdOf(handle));
+    v1::EvictRequest request;
+    request.set_kernel(id);
+    NPUD_ASSIGN_OR_RETURN(response, link->channel().Evict(request));
+    return absl::OkStatus();
+  }));
+  if (handle.pin) *handle.pin = 0;
   return response.evicted();
 }
 
 absl::StatusOr<DaemonStatus> Connection::GetStatus() {
   NPUD_RETURN_IF_ERROR(CheckUsable());
-  NPUD_ASSIGN_OR_RETURN(const v1::DaemonStatus status, channel_->GetStatus());
+  v1::DaemonStatus status;
+  NPUD_RETURN_IF_ERROR(reconnector_->Call([&](const auto& link) {
+    NPUD_ASSIGN_OR_RETURN(status, link->channel().GetStatus());
+    return absl::OkStatus();
+  }));
   return FromProto(status);
 }
 
@@ -212,56 +166,46 @@ absl::Status Connection::CheckUsable() const {
   return closed_ ? ClosedError() : absl::OkStatus();
 }
 
-absl::StatusOr<JobStream*> Connection::Jobs() {
+absl::StatusOr<RunResult> Connection::RunOnce(const StepViews& steps,
+                                              const RunOptions& options,
+                                              bool by_hash) {
   NPUD_RETURN_IF_ERROR(CheckUsable());
-  const absl::MutexLock lock(&mutex_);
-  if (!jobs_) {
-    NPUD_ASSIGN_OR_RETURN(jobs_, JobStream::Start(*channel_));
-  }
-  return jobs_.get();
+  PendingJob job = {.steps = steps, .options = options, .by_hash = by_hash};
+  NPUD_RETURN_IF_ERROR(CheckJob(job, *this));
+  dispatcher_.Submit(job);
+  dispatcher_.Await(job, kNever);
+  return std::move(job.outcome);
 }
 
-Future Connection::Send(absl::Span<const Step> steps, const RunOptions& options,
-                        absl::FunctionRef<bool(const Artifact&)> is_stored) {
-  const absl::StatusOr<JobStream*> jobs = Jobs();
-  if (!jobs.ok()) return Private::FailedFuture(jobs.status());
-  absl::StatusOr<v1::Job> job = ToProto(*this, steps, options, is_stored);
-  if (!job.ok()) return Private::FailedFuture(job.status());
-  auto pending = std::make_shared<PendingJob>();
-  pending->connection = weak_from_this();
-  (*jobs)->Submit(*std::move(job), pending);
-  return Private::MakeFuture(std::move(pending));
+std::shared_ptr<const Artifact> Connection::Retain(std::string_view bytes) {
+  const std::string sha256 = Sha256Hex(bytes);
+  const Locked lock(mutex_);
+  std::shared_ptr<const Artifact> artifact = artifacts_[sha256].lock();
+  if (artifact != nullptr) return artifact;
+  artifact = std::make_shared<Artifact>(Artifact{std::string(bytes), sha256});
+  artifacts_[sha256] = artifact;
+  DropExpired(artifacts_);
+  return artifact;
 }
 
-bool Connection::NoteSent(const Artifact& instructions) {
-  const absl::MutexLock lock(&mutex_);
-  if (sent_.size() >= kMaxSentHashes) sent_.clear();
-  return !sent_.insert(instructions.sha256).second;
+std::shared_ptr<ContextEpoch> Connection::PinOf(const Artifact& design,
+                                                uint64_t epoch) {
+  const Locked lock(mutex_);
+  std::shared_ptr<ContextEpoch> pin = pins_[design.sha256].lock();
+  if (pin != nullptr && !WasLost(*pin, epoch)) return pin;
+  pin = std::make_shared<ContextEpoch>(0);
+  pins_[design.sha256] = pin;
+  DropExpired(pins_);
+  return pin;
 }
 
-void Connection::Release(const Handle& handle) {
-  v1::ReleaseRequest request;
-  request.add_kernels(handle.id);
-  Release(std::move(request), /*scarce=*/handle.pinned);
-}
-
-void Connection::Release(const Memory& memory) {
-  v1::ReleaseRequest request;
-  request.add_buffers(memory.id);
-  Release(std::move(request),
-          /*scarce=*/memory.mapping.bytes().size() >= kScarceBufferBytes);
-}
-
-void Connection::Release(v1::ReleaseRequest request, bool scarce) {
-  const absl::StatusOr<JobStream*> jobs = Jobs();
-  if (!jobs.ok()) return;
-  // Only the stream keeps a release behind the jobs that use the thing, but
-  // only a call of its own is over before the caller asks for another.
-  if (scarce && (*jobs)->Idle()) {
-    channel_->Release(request).IgnoreError();
-  } else {
-    (*jobs)->Release(std::move(request));
-  }
+// Jobs keep what they use, so a release cannot overtake one.
+template <typename T>
+void Connection::Release(const T& unused, bool scarce) {
+  if (!CheckUsable().ok()) return;
+  const std::shared_ptr<Link> link = reconnector_->latest();
+  link->Forget(unused);
+  scarce ? link->SendReleases() : dispatcher_.SendReleases();
 }
 
 }  // namespace npud::client

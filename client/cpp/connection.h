@@ -1,32 +1,24 @@
-// Everything that one Client has in npud. The public types only forward to it,
-// so it alone knows how a job travels.
+// Everything that one Client has in npud. The public types only forward to it.
 
 #ifndef NPUD_CLIENT_CPP_CONNECTION_H_
 #define NPUD_CLIENT_CPP_CONNECTION_H_
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
-#include "absl/types/span.h"
-#include "client/cpp/buffer_socket.h"
+#include "client/cpp/dispatcher.h"
+#include "client/cpp/lock.h"
+#include "client/cpp/pending_job.h"
 #include "client/cpp/state.h"
 #include "npud/client.h"
 
-namespace npud::v1 {
-class ReleaseRequest;
-}  // namespace npud::v1
-
 namespace npud::client {
-
-class Channel;
-class JobStream;
 
 // Thread-safe. In a child of fork(), no method takes a lock or touches gRPC.
 class Connection : public std::enable_shared_from_this<Connection> {
@@ -37,43 +29,45 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Close();
 
   const DeviceInfo& device() const { return device_; }
+  // Not for a child of fork().
+  Dispatcher& dispatcher() { return dispatcher_; }
 
   absl::StatusOr<Kernel> Load(std::string_view design,
                               std::string_view instructions,
                               const KernelOptions& options);
   absl::StatusOr<Buffer> Allocate(size_t size);
-  absl::StatusOr<RunResult> Run(absl::Span<const Step> steps,
+  absl::StatusOr<RunResult> Run(const StepViews& steps,
                                 const RunOptions& options);
-  Future Submit(absl::Span<const Step> steps, const RunOptions& options);
-  void Cancel(uint64_t tag);
+  Future Submit(std::vector<Step> steps, const RunOptions& options);
   absl::StatusOr<bool> Evict(const Handle& handle);
   absl::StatusOr<DaemonStatus> GetStatus();
 
  private:
-  Connection(std::unique_ptr<Channel> channel, DeviceInfo device,
-             const ClientOptions& options, const std::string& buffer_token);
+  explicit Connection(const ClientOptions& options);
   ~Connection();
 
   absl::Status CheckUsable() const;
-  // Starts the stream on first use. It lasts as long as this object.
-  absl::StatusOr<JobStream*> Jobs();
-  Future Send(absl::Span<const Step> steps, const RunOptions& options,
-              absl::FunctionRef<bool(const Artifact&)> is_stored);
-  // Returns whether it had been noted before.
-  bool NoteSent(const Artifact& instructions);
-  void Release(const Handle& handle);
-  void Release(const Memory& memory);
-  void Release(v1::ReleaseRequest request, bool scarce);
+  absl::StatusOr<RunResult> RunOnce(const StepViews& steps,
+                                    const RunOptions& options, bool by_hash);
+  // One copy of a file serves all the kernels that were loaded from it.
+  std::shared_ptr<const Artifact> Retain(std::string_view bytes);
+  std::shared_ptr<ContextEpoch> PinOf(const Artifact& design, uint64_t epoch);
+  // A scarce thing is free in npud on return; others soon after.
+  template <typename T>
+  void Release(const T& unused, bool scarce);
 
-  const std::unique_ptr<Channel> channel_;
-  const DeviceInfo device_;
-  BufferSocket buffers_;
+  const std::unique_ptr<Reconnector> reconnector_;
+  Dispatcher dispatcher_;
+  DeviceInfo device_;
   std::atomic<bool> closed_ = false;
+  std::atomic<uint64_t> last_serial_ = 0;
 
-  absl::Mutex mutex_;
-  std::unique_ptr<JobStream> jobs_ ABSL_GUARDED_BY(mutex_);
-  // Hashes of recent per-call instructions, which npud is likely to have.
-  std::set<std::string> sent_ ABSL_GUARDED_BY(mutex_);
+  Mutex mutex_;
+  // Both by hash.
+  std::map<std::string, std::weak_ptr<const Artifact>> artifacts_
+      ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::weak_ptr<ContextEpoch>> pins_
+      ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace npud::client

@@ -1,76 +1,46 @@
 #include "npud/job.h"
 
-#include "absl/time/time.h"
+#include <algorithm>
+
 #include "client/cpp/connection.h"
 #include "client/cpp/fork_guard.h"
 #include "common/base/status_macros.h"
 
 namespace npud {
+namespace {
 
-const char* ToString(RunState state) {
-  switch (state) {
-    case RunState::kCompleted:
-      return "completed";
-    case RunState::kError:
-      return "error";
-    case RunState::kAbort:
-      return "abort";
-    case RunState::kTimeout:
-      return "timeout";
-    case RunState::kLost:
-      return "lost";
-    default:
-      return "unknown";
+// A connection ends all its jobs before it goes.
+bool Await(client::PendingJob& job, client::Clock::time_point deadline) {
+  if (job.done) return true;
+  if (const auto connection = job.connection.lock()) {
+    connection->dispatcher().Await(job, deadline);
   }
+  return job.done;
 }
 
-const char* ToString(ContextUse use) {
-  switch (use) {
-    case ContextUse::kCreated:
-      return "created";
-    case ContextUse::kReused:
-      return "reused";
-    case ContextUse::kReloaded:
-      return "reloaded";
-    default:
-      return "unknown";
-  }
-}
-
-const char* ToString(Blame blame) {
-  switch (blame) {
-    case Blame::kCertain:
-      return "certain";
-    case Blame::kPossible:
-      return "possible";
-    default:
-      return "none";
-  }
-}
+}  // namespace
 
 absl::StatusOr<RunResult> Future::Wait() const {
   if (!job_) {
     return absl::InvalidArgumentError(
         "this npud::Future is empty; get one from Submit");
   }
-  if (!job_->finished.HasBeenNotified()) {
-    NPUD_RETURN_IF_ERROR(client::CheckNotForked());
-    job_->finished.WaitForNotification();
-  }
+  if (!job_->done) NPUD_RETURN_IF_ERROR(client::CheckNotForked());
+  Await(*job_, client::kNever);
   return job_->outcome;
 }
 
 bool Future::WaitFor(std::chrono::nanoseconds timeout) const {
-  // In the first two cases, Wait() has its error ready.
-  return !job_ || !client::CheckNotForked().ok() ||
-         job_->finished.WaitForNotificationWithTimeout(
-             absl::FromChrono(timeout));
+  // Wait() then has its error ready.
+  if (!job_ || !client::CheckNotForked().ok()) return true;
+  const auto now = client::Clock::now();
+  return Await(*job_, now + std::clamp(timeout, {}, client::kNever - now));
 }
 
 void Future::Cancel() const {
-  if (!job_ || job_->finished.HasBeenNotified()) return;
+  if (!job_ || job_->done || !client::CheckNotForked().ok()) return;
   if (const auto connection = job_->connection.lock()) {
-    connection->Cancel(job_->tag);
+    connection->dispatcher().Cancel(*job_);
   }
 }
 

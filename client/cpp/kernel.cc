@@ -1,5 +1,7 @@
 #include "npud/kernel.h"
 
+#include <utility>
+
 #include "client/cpp/connection.h"
 #include "common/base/sha256.h"
 
@@ -21,15 +23,15 @@ const KernelInfo& Kernel::info() const {
 absl::StatusOr<RunResult> Kernel::Run(absl::Span<const Argument> arguments,
                                       const RunOptions& options) const {
   if (!handle_) return NoKernelError();
-  const Step step = {*this, {arguments.begin(), arguments.end()}};
-  return handle_->connection->Run({&step, 1}, options);
+  return handle_->connection->Run({{this, arguments}}, options);
 }
 
 Future Kernel::Submit(absl::Span<const Argument> arguments,
                       const RunOptions& options) const {
-  if (!handle_) return client::Private::FailedFuture(NoKernelError());
-  const Step step = {*this, {arguments.begin(), arguments.end()}};
-  return handle_->connection->Submit({&step, 1}, options);
+  if (!handle_) return client::FailedFuture(NoKernelError());
+  std::vector<Step> steps;
+  steps.push_back({*this, {arguments.begin(), arguments.end()}});
+  return handle_->connection->Submit(std::move(steps), options);
 }
 
 Kernel Kernel::WithInstructions(std::string_view bytes) const {

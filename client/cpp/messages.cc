@@ -2,10 +2,7 @@
 
 #include <chrono>
 
-#include "absl/strings/str_cat.h"
-#include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/formats/artifact_limits.h"
 
 namespace npud::client {
 namespace {
@@ -20,57 +17,6 @@ static_assert(static_cast<int>(CountUnit::kBytes) == v1::COUNT_UNIT_BYTES);
 static_assert(static_cast<int>(RunState::kLost) == v1::RUN_STATE_LOST);
 static_assert(static_cast<int>(ContextUse::kReloaded) ==
               v1::CONTEXT_USE_RELOADED);
-
-absl::Status AddArgument(const Connection& owner, size_t index,
-                         const Argument& argument, v1::Step& step) {
-  const Memory* memory = Private::MemoryOf(argument.buffer);
-  if (memory == nullptr) return absl::OkStatus();
-  if (memory->connection.get() != &owner) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("buffer ", index,
-                     " belongs to another client; allocate it from the client "
-                     "that loaded the kernel"));
-  }
-  v1::Argument& message = *step.add_arguments();
-  message.set_index(index);
-  message.set_access(static_cast<v1::Access>(argument.access));
-  v1::Argument::Shared& shared = *message.mutable_shared();
-  shared.set_buffer(memory->id);
-  shared.set_offset(argument.buffer.data() - memory->mapping.bytes().data());
-  shared.set_size(argument.buffer.size());
-  if (!argument.dirty) return absl::OkStatus();
-  v1::Argument::Dirty& dirty = *message.mutable_dirty();
-  for (const Range& range : *argument.dirty) {
-    v1::Range& added = *dirty.add_ranges();
-    added.set_offset(range.offset);
-    added.set_size(range.size);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status AddStep(const Connection& owner, const Step& step,
-                     absl::FunctionRef<bool(const Artifact&)> is_stored,
-                     v1::Job& job) {
-  const Handle* handle = Private::HandleOf(step.kernel);
-  if (handle == nullptr || handle->connection.get() != &owner) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the kernel of step ", job.steps_size(),
-                     " was not loaded by this client"));
-  }
-  v1::Step& message = *job.add_steps();
-  message.set_kernel(handle->id);
-  for (size_t i = 0; i < step.arguments.size(); ++i) {
-    NPUD_RETURN_IF_ERROR(AddArgument(owner, i, step.arguments[i], message));
-  }
-  if (const Artifact* own = Private::InstructionsOf(step.kernel)) {
-    if (is_stored(*own)) {
-      message.mutable_instructions()->set_sha256(own->sha256);
-    } else {
-      message.mutable_instructions()->set_data(own->bytes);
-    }
-  }
-  return absl::OkStatus();
-}
 
 std::optional<ContextHealth> HealthFrom(const v1::JobResult& result) {
   if (!result.has_health()) return std::nullopt;
@@ -101,37 +47,6 @@ v1::KernelSpec ToProto(const KernelOptions& options) {
   spec.set_raw_instructions(options.dpu_sequence);
   spec.set_skip_preflight(!options.preflight);
   return spec;
-}
-
-absl::StatusOr<v1::Job> ToProto(
-    const Connection& owner, absl::Span<const Step> steps,
-    const RunOptions& options,
-    absl::FunctionRef<bool(const Artifact&)> is_stored) {
-  if (options.queue_timeout.count() < 0 || options.run_timeout.count() < 0) {
-    return absl::InvalidArgumentError(
-        "a timeout is negative; give a positive one, or zero for the default");
-  }
-  v1::Job job;
-  for (const Step& step : steps) {
-    NPUD_RETURN_IF_ERROR(AddStep(owner, step, is_stored, job));
-  }
-  // gRPC would end the whole stream, and every job on it, for one message that
-  // is too long.
-  if (const size_t size = job.ByteSizeLong();
-      size > formats::kMaxInstructionBytes) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the job and its own instructions take ", FormatBytes(size),
-        ", and the limit is ", FormatBytes(formats::kMaxInstructionBytes),
-        "; split the chain, or load the instructions with the kernel"));
-  }
-  job.set_priority(options.priority);
-  job.set_queue_timeout_ms(options.queue_timeout.count());
-  job.set_run_timeout_ms(options.run_timeout.count());
-  job.set_allow_failure(!options.fail_on_error);
-  job.set_only_if_loaded(options.only_if_loaded);
-  job.set_fresh_context(options.fresh_context);
-  job.set_skip_preflight(!options.preflight);
-  return job;
 }
 
 KernelInfo FromProto(const v1::LoadKernelResponse& response) {

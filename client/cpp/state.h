@@ -1,16 +1,18 @@
-// What the public types refer to.
+// What kernels and buffers refer to. It is all that a new npud needs to be told
+// after a restart. An epoch counts the npuds that a client has reached, from 1.
 
 #ifndef NPUD_CLIENT_CPP_STATE_H_
 #define NPUD_CLIENT_CPP_STATE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "absl/synchronization/notification.h"
 #include "common/os/shared_memory.h"
+#include "common/os/unique_fd.h"
 #include "npud/buffer.h"
 #include "npud/job.h"
 #include "npud/kernel.h"
@@ -19,38 +21,41 @@ namespace npud::client {
 
 class Connection;
 
-// An attached buffer. Connection releases `id` when the last reference goes.
-struct Memory {
-  std::shared_ptr<Connection> connection;
-  uint64_t id = 0;
-  Mapping mapping;
-};
-
-// A loaded kernel, released likewise.
-struct Handle {
-  std::shared_ptr<Connection> connection;
-  uint64_t id = 0;
-  bool pinned = false;
-  KernelInfo info;
-};
-
-// Instructions that travel with a job.
+// A design or an instruction file.
 struct Artifact {
   std::string bytes;
   std::string sha256;
 };
 
-struct PendingJob {
-  void Finish(absl::StatusOr<RunResult> result) {
-    outcome = std::move(result);
-    finished.Notify();
-  }
-
-  std::weak_ptr<Connection> connection;
-  uint64_t tag = 0;
-  absl::StatusOr<RunResult> outcome;  // Set once, before `finished`.
-  absl::Notification finished;
+// An allocation. Connection releases it when the last reference goes.
+struct Memory {
+  std::shared_ptr<Connection> connection;
+  uint64_t serial = 0;  // Unique among the connection's buffers and kernels.
+  Mapping mapping;
+  UniqueFd memfd;  // Invalid if there was no room to keep it.
 };
+
+// The epoch in which something last had a context, or 0.
+using ContextEpoch = std::atomic<uint64_t>;
+
+// A loaded kernel, released likewise.
+struct Handle {
+  std::shared_ptr<Connection> connection;
+  uint64_t serial = 0;
+  std::shared_ptr<const Artifact> design;
+  std::shared_ptr<const Artifact> instructions;  // May be null.
+  KernelOptions options;
+  KernelInfo info;
+  mutable ContextEpoch ran = 0;
+  // Shared by the pinned kernels of one design, and otherwise null.
+  std::shared_ptr<ContextEpoch> pin;
+};
+
+// Whether a context that `had` notes went with an earlier npud.
+inline bool WasLost(const ContextEpoch& had, uint64_t epoch) {
+  const uint64_t last = had;
+  return last != 0 && last != epoch;
+}
 
 inline absl::Status ClosedError() {
   return absl::UnavailableError(
@@ -86,11 +91,6 @@ struct Private {
     Future future;
     future.job_ = std::move(job);
     return future;
-  }
-  static Future FailedFuture(absl::Status error) {
-    auto job = std::make_shared<PendingJob>();
-    job->Finish(std::move(error));
-    return MakeFuture(std::move(job));
   }
 };
 

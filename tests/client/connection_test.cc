@@ -1,11 +1,8 @@
-// A connection's end, by either side, and fork().
+// A connection's start and end, and fork().
 
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <array>
-#include <csignal>
 #include <cstdlib>
 #include <optional>
 
@@ -58,43 +55,6 @@ TEST_F(ConnectionTest, ClosingFreesEverythingButTheMemory) {
   WaitUntil(
       [&] { return Status().budget.used == 0 && Status().connections == 1; });
   EXPECT_TRUE(Holds(out, 2));
-}
-
-TEST_F(ConnectionTest, ADeadDaemonFailsEveryCall) {
-  const std::string path = socket();
-  std::array<const char*, 8> words = {"npusim",    "--set", "watchdog_ms=0",
-                                      "--",        "npud",  "--socket",
-                                      path.c_str()};
-  pid_t launcher;
-  ASSERT_EQ(posix_spawnp(&launcher, words[0], nullptr, nullptr,
-                         const_cast<char**>(words.data()), environ),
-            0);
-  absl::StatusOr<Client> doomed;
-  WaitUntil([&] {
-    doomed = Client::Connect({.socket = path});
-    return doomed.ok() && doomed->device().state == "ready";
-  });
-  const Kernel hang = doomed->Load(Design("hang")).value();
-  const Buffer buffer = doomed->Allocate<int32_t>(kWords).value();
-  const Buffer kept = doomed->Allocate<int32_t>(kWords).value();
-  Fill(kept, 7);
-  const Future running = hang.Submit({buffer, buffer});
-  WaitUntil([&] { return doomed->GetStatus().value().budget.used == 1; });
-
-  const Client unused = Client::Connect({.socket = path}).value();
-  const Kernel unsent = unused.Load(Design("copy")).value();
-
-  kill(doomed->GetStatus().value().pid, SIGKILL);
-  EXPECT_TRUE(Fails(running.Wait(), StatusCode::kAborted, "may not have run"));
-  const StatusCode gone = StatusCode::kUnavailable;
-  EXPECT_TRUE(Fails(hang.Run({buffer, buffer}), gone, path));
-  EXPECT_TRUE(Fails(hang.Evict(), gone, path));
-  EXPECT_TRUE(Fails(doomed->Load(Design("copy")), gone, path));
-  EXPECT_TRUE(Fails(doomed->GetStatus(), gone, path));
-  ExitCodeOf(launcher);
-  EXPECT_TRUE(Fails(doomed->Allocate(4), gone, path));
-  EXPECT_TRUE(Fails(unsent.Run({}), gone, path));
-  EXPECT_TRUE(Holds(kept, 7));
 }
 
 TEST_F(ConnectionTest, AForkedChildGetsErrorsAndDisturbsNothing) {

@@ -155,8 +155,8 @@ TEST_F(JobTest, BringsItsOwnInstructions) {
 TEST_F(JobTest, ResendsInstructionsThatNpudDidNotKeep) {
   const Kernel kernel = Load("copy").WithInstructions(
       Contents(Design("transpose/npu1/insts.bin")));
-  // Refused in the client, so the library only believes that it sent them.
-  ASSERT_FALSE(client.RunChain({{kernel, {in, out}}, {Kernel(), {}}}).ok());
+  // Refused before npud looks at them, so they are only believed to be there.
+  ASSERT_FALSE(kernel.Run({in, out}, {.priority = 3}).ok());
   ASSERT_EQ(kernel.Run({in, out}).status(), absl::OkStatus());
   EXPECT_TRUE(Holds(out, 1));
 }
@@ -204,6 +204,7 @@ TEST_F(JobTest, AFailedRunIsAnErrorUnlessAllowed) {
   const RunResult result = hang.Run({in, out}, options).value();
   EXPECT_STREQ(ToString(result.state), "timeout");
   EXPECT_NE(result.detail, "");
+  EXPECT_EQ(result.blame, Blame::kCertain);
 }
 
 TEST_F(JobTest, ALostPinSaysSo) {

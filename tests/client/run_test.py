@@ -282,7 +282,9 @@ def test_a_failed_run_changes_no_file(run):
     assert (result["ok"], result["state"], result["outputs"]) == (False, "timeout", [])
     assert listing() == ["in", "old"] and Path("old").read_text() == "earlier"
     assert (words("in") == WORDS).all()
-    run(HANG, flags, "--allow-failure", expect=1)
+    assert result["blame"] == "certain" and result["job"] > 0
+    text = run(HANG, flags, "--allow-failure", expect=1).stdout
+    assert "certain: nothing else was running" in text
     assert listing() == ["in", "old", "out"]
 
 

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "npud/client.h"
@@ -87,6 +88,7 @@ class Runner {
     if (!report_.first) report_.first = result;
     Warn(result.warnings);
     if (result.state != RunState::kCompleted) {
+      report_.failed = result;
       return absl::AbortedError(absl::StrCat("the job failed with state ",
                                              ToString(result.state), ": ",
                                              result.detail));
@@ -113,6 +115,8 @@ class Runner {
 }  // namespace npuctl
 
 int RunCommand(const RunCommandOptions& options) {
+  // Distributions leave this debugging aid on, and gRPC takes many locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // A reader that leaves, or `ulimit -f`, is then an error to report.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

@@ -1,9 +1,11 @@
 #include "tools/npuctl/run_report.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "common/base/text.h"
 #include "tools/npuctl/terminal.h"
 
@@ -22,6 +24,28 @@ std::vector<std::string> SpreadRow(const char* name,
           FormatTime(spread.mean),
           FormatTime(spread.p99),
           FormatTime(spread.max)};
+}
+
+void AddFailure(const RunResult& failed, Table& rows) {
+  if (failed.job_id != 0) rows.push_back({"Job", StrCat(failed.job_id)});
+  if (failed.blame != Blame::kNone) {
+    rows.push_back({"Blame", failed.blame == Blame::kCertain
+                                 ? "certain: nothing else was running"
+                                 : "possible: it may have been a bystander"});
+  }
+  if (failed.driver_errno != 0) {
+    rows.push_back({"Driver", StrCat("errno ", failed.driver_errno, " (",
+                                     std::strerror(failed.driver_errno), ")")});
+  }
+  if (const auto& health = failed.health) {
+    rows.push_back(
+        {"Health",
+         absl::StrFormat("instruction %d, context PC %#x, fatal error %d, "
+                         "exception %d at PC %#x, module %d",
+                         health->instruction_index, health->context_pc,
+                         health->fatal_error_type, health->exception_type,
+                         health->exception_pc, health->module)});
+  }
 }
 
 }  // namespace
@@ -55,6 +79,7 @@ std::string Describe(const RunReport& report) {
        StrCat(FormatTime(report.total[0]), " (queue ", FormatTime(timing.queue),
               ", load ", FormatTime(timing.load), ", sync ",
               FormatTime(timing.sync), ", NPU ", FormatTime(timing.npu), ")")}};
+  if (report.failed) AddFailure(*report.failed, rows);
   for (const size_t index : report.matched) {
     rows.push_back({StrCat("Buffer ", index), "as expected"});
   }

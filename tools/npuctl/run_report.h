@@ -28,6 +28,7 @@ struct RunReport {
   std::string kernel;
   std::optional<RunResult> first;
   RunState state = RunState::kUnknown;  // Of the last run.
+  std::optional<RunResult> failed;      // The last run, unless it completed.
   // One entry for each run. `total` is the whole call, as the client saw it.
   std::vector<std::chrono::nanoseconds> total;
   std::vector<std::chrono::nanoseconds> npu;

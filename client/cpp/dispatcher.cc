@@ -1,0 +1,303 @@
+#include "client/cpp/dispatcher.h"
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "client/cpp/job_message.h"
+#include "client/cpp/job_stream.h"
+#include "client/cpp/memfd.h"
+#include "client/cpp/messages.h"
+#include "client/cpp/reconnector.h"
+#include "common/base/status_macros.h"
+
+namespace npud::client {
+namespace {
+
+constexpr Clock::time_point kAtOnce;
+// How often the keeper looks at a ring that has jobs waiting behind it. Were it
+// to sleep on the bell, the worker would have to wake it after every run.
+constexpr auto kRingTick = std::chrono::milliseconds(2);
+constexpr absl::Duration kWorkerExitTimeout = absl::Seconds(2);
+
+// A worker outlives npud by an instant, in which it may still write. The caller
+// must not get its buffers back before that is over.
+void AwaitWorkerExit(const std::vector<PendingJob*>& jobs) {
+  const absl::Time end = absl::Now() + kWorkerExitTimeout;
+  for (const PendingJob* job : jobs) {
+    for (const StepView& step : job->steps) {
+      for (const Argument& argument : step.arguments) {
+        const Memory* memory = Private::MemoryOf(argument.buffer);
+        while (memory != nullptr && MayBeLent(memory->memfd.get()) &&
+               absl::Now() < end) {
+          absl::SleepFor(absl::Milliseconds(1));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+absl::Status Dispatcher::Start() {
+  try {
+    reader_ = std::thread(&Dispatcher::Read, this);
+    keeper_ = std::thread(&Dispatcher::Keep, this);
+  } catch (const std::system_error& error) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("cannot start a thread: ", error.what()));
+  }
+  return absl::OkStatus();
+}
+
+void Dispatcher::Close() {
+  {
+    const Locked lock(mutex_);
+    closed_ = true;
+    wake_reader_.notify_one();
+    wake_keeper_.notify_one();
+  }
+  reconnector_.Close();
+  if (reader_.joinable()) reader_.join();
+  if (keeper_.joinable()) keeper_.join();
+  const Locked lock(mutex_);
+  Settle();
+  while (unfinished_ != 0) mutex_.Wait(wake_callers_);
+}
+
+void Dispatcher::Prepare() {
+  const Locked lock(mutex_);
+  prepare_ = stream_ == nullptr;
+  wake_reader_.notify_one();
+}
+
+void Dispatcher::SendReleases() {
+  const Locked lock(mutex_);
+  releases_ = true;
+  wake_keeper_.notify_one();
+}
+
+void Dispatcher::Submit(PendingJob& job) {
+  const Locked lock(mutex_);
+  ++unfinished_;
+  router_.Add(job);
+  if (!writing_ && router_.NextForStream() == &job) Send(job);
+  Settle();
+}
+
+void Dispatcher::Cancel(PendingJob& job) {
+  const Locked lock(mutex_);
+  router_.Cancel(job);
+  if (!writing_) SendCancels();
+  Settle();
+}
+
+void Dispatcher::Await(const PendingJob& job, Clock::time_point deadline) {
+  const Locked lock(mutex_);
+  WaitUntil(job.done, deadline);
+}
+
+void Dispatcher::Drain() {
+  const Locked lock(mutex_);
+  const auto barrier = barriers_.emplace(barriers_.end(), router_.last_tag(),
+                                         unfinished_, unfinished_ == 0);
+  WaitUntil(barrier->passed, kNever);
+  barriers_.erase(barrier);
+}
+
+void Dispatcher::Read() {
+  const Locked lock(mutex_);
+  while (!closed_) {
+    if (!prepare_ && !router_.holding()) {
+      mutex_.Wait(wake_reader_);
+      continue;
+    }
+    std::shared_ptr<JobStream> stream;
+    absl::Status status;
+    {
+      const Unlocked unlocked(mutex_);
+      status = reconnector_.Call([&](const std::shared_ptr<Link>& link) {
+        NPUD_ASSIGN_OR_RETURN(stream, JobStream::Open(link));
+        return absl::OkStatus();
+      });
+      if (status.ok()) Serve(stream);
+    }
+    prepare_ = false;
+    if (!status.ok() && !closed_) router_.FailHeld(status);
+    Settle();
+  }
+}
+
+void Dispatcher::Serve(const std::shared_ptr<JobStream>& stream) {
+  {
+    const Locked lock(mutex_);
+    stream_ = stream;
+    router_.OnConnected(stream->link().epoch());
+    Settle();
+  }
+  for (v1::Completion completion; stream->Read(completion);) {
+    const Locked lock(mutex_);
+    if (completion.has_ring_closed()) {
+      router_.OnRingClosed(FromProto(completion.ring_closed().failure()));
+    } else if (completion.has_result()) {
+      router_.OnOutcome(completion.tag(), FromProto(completion.result()),
+                        completion.result().route());
+    } else if (completion.has_error()) {
+      router_.OnOutcome(completion.tag(), ToStatus(completion.error()), 0);
+    }
+    Settle();
+  }
+  absl::Status cause = stream->Finish();
+  const Locked lock(mutex_);
+  stream_ = nullptr;
+  const std::vector<PendingJob*> started = router_.OnDisconnected();
+  if (closed_) {
+    cause = ClosedError();
+  } else {
+    const Unlocked unlocked(mutex_);
+    AwaitWorkerExit(started);
+  }
+  for (PendingJob* job : started)
+    router_.Lose(*job, std::string(cause.message()));
+}
+
+void Dispatcher::Keep() {
+  const Locked lock(mutex_);
+  while (!closed_) {
+    // Nobody need wake it while it is awake.
+    keeper_wakes_ = kAtOnce;
+    router_.Expire(Clock::now());
+    if (!writing_) SendCancels();
+    if (PendingJob* job = router_.NextForStream(); job != nullptr && !writing_)
+      Send(*job);
+    if (std::exchange(releases_, false)) {
+      const Unlocked unlocked(mutex_);
+      reconnector_.latest()->SendReleases();
+    }
+    Settle();
+    keeper_wakes_ = NextChore();
+    if (!closed_ && keeper_wakes_ != kAtOnce)
+      mutex_.Wait(wake_keeper_, keeper_wakes_);
+  }
+}
+
+void Dispatcher::WaitUntil(const std::atomic<bool>& flag,
+                           Clock::time_point deadline) {
+  for (Settle(); !flag; Settle()) {
+    const Clock::time_point start = Clock::now();
+    if (start >= deadline) return;
+    if (!router_.lane().open() || !router_.lane().busy()) {
+      mutex_.Wait(wake_callers_, deadline);
+      continue;
+    }
+    const RingLane::Watch watch = router_.lane().watch();
+    const auto spin = spin_.Next();
+    {
+      const Unlocked unlocked(mutex_);
+      watch.Wait([&] { return flag.load(); }, spin, deadline - start);
+    }
+    spin_.Record(Clock::now() - start);
+  }
+}
+
+void Dispatcher::Send(PendingJob& job) {
+  const std::shared_ptr<JobStream> stream = stream_;
+  Link& link = stream->link();
+  const bool ask = router_.Take(job);
+  writing_ = true;
+  v1::Submission submission;
+  v1::Job& message = *submission.mutable_job();
+  Link::AttachedRing ring;
+  absl::Status status;
+  bool restart = false;
+  {
+    const Unlocked unlocked(mutex_);
+    status = EncodeJob(job, link, message);
+    restart = reconnector_.IsRestart(link, status);
+    if (ask && status.ok()) ring = link.AttachRing().value_or(ring);
+  }
+  if (restart) {
+    router_.PutBack(job);
+  } else if (!status.ok()) {
+    router_.Refuse(job, status);
+  } else if (router_.Sent(job, link.epoch(), stream->marks(), ring.ring)) {
+    submission.set_tag(job.tag);
+    message.set_ring(ring.buffer);
+    if (!job.mark.empty()) {
+      message.mutable_start_mark()->set_buffer(job.mark.buffer());
+      message.mutable_start_mark()->set_offset(job.mark.offset());
+    }
+    // From here on, the job may end at any moment.
+    const Unlocked unlocked(mutex_);
+    stream->Write(submission);
+  }
+  writing_ = false;
+}
+
+void Dispatcher::SendCancels() {
+  if (router_.cancels().empty()) return;
+  const std::vector<uint64_t> tags = std::exchange(router_.cancels(), {});
+  const std::shared_ptr<JobStream> stream = stream_;
+  const Unlocked unlocked(mutex_);
+  v1::Submission submission;
+  submission.set_cancel(true);
+  for (const uint64_t tag : tags) {
+    submission.set_tag(tag);
+    stream->Write(submission);
+  }
+}
+
+void Dispatcher::Settle() {
+  router_.Advance();
+  if (closed_ && router_.holding()) {
+    router_.FailHeld(absl::AbortedError(ClosedError().message()));
+  }
+  if (!router_.ended().empty()) Publish();
+  if (stream_ == nullptr && router_.holding()) wake_reader_.notify_one();
+  if (const Clock::time_point due = NextChore(); due < keeper_wakes_) {
+    keeper_wakes_ = due;
+    wake_keeper_.notify_one();
+  }
+}
+
+void Dispatcher::Publish() {
+  std::vector<PendingJob*> owners;
+  for (PendingJob* job : router_.ended()) {
+    job->self ? owners.push_back(job) : MarkDone(*job);
+  }
+  router_.ended().clear();
+  if (!owners.empty()) {
+    {
+      // First, so that whoever has waited then holds the last references.
+      // Dropping one may call npud.
+      const Unlocked unlocked(mutex_);
+      for (PendingJob* job : owners) job->owned.clear();
+    }
+    for (PendingJob* job : owners) MarkDone(*job);
+  }
+  wake_callers_.notify_all();
+  router_.lane().Nudge();
+}
+
+void Dispatcher::MarkDone(PendingJob& job) {
+  --unfinished_;
+  for (Barrier& barrier : barriers_) {
+    if (job.tag <= barrier.last_tag) barrier.passed = --barrier.remaining == 0;
+  }
+  const std::shared_ptr<PendingJob> self = std::move(job.self);
+  job.done = true;
+}
+
+Clock::time_point Dispatcher::NextChore() {
+  const bool to_write =
+      !router_.cancels().empty() || router_.NextForStream() != nullptr;
+  if (releases_ || (to_write && !writing_)) return kAtOnce;
+  if (!router_.holding() || !router_.lane().busy())
+    return router_.next_expiry();
+  return std::min(router_.next_expiry(), Clock::now() + kRingTick);
+}
+
+}  // namespace npud::client

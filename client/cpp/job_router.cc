@@ -1,0 +1,283 @@
+#include "client/cpp/job_router.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+
+namespace npud::client {
+namespace {
+
+using Place = PendingJob::Place;
+
+constexpr std::chrono::milliseconds kLongestTimeout = std::chrono::years(1);
+// Each search for expired jobs visits them all.
+constexpr auto kExpiryStep = std::chrono::milliseconds(2);
+// A job that itself brings npud down must not do so for ever.
+constexpr int kMaxInterruptions = 100;
+constexpr char kBroken[] = "the connection to npud broke";
+
+std::pair<int64_t, uint64_t> Rank(const PendingJob& job) {
+  return {-int64_t{job.options.priority}, job.tag};
+}
+
+absl::Status CancelledError() {
+  return absl::CancelledError("cancelled while queued");
+}
+
+absl::Status ExpiredError(const PendingJob& job) {
+  return absl::DeadlineExceededError(absl::StrCat(
+      "the job did not start within its queue timeout of ",
+      absl::FormatDuration(absl::FromChrono(job.options.queue_timeout)),
+      "; see `npuctl status`, or raise the timeout"));
+}
+
+}  // namespace
+
+void JobRouter::Add(PendingJob& job) {
+  job.tag = ++last_tag_;
+  if (const auto timeout = job.options.queue_timeout; timeout.count() > 0) {
+    job.deadline = Clock::now() + std::min(timeout, kLongestTimeout);
+  }
+  if (options_.fast_path) job.shape = routes_.ShapeOf(job);
+  bool overtakes = false;
+  if (job.options.priority > ring_priority_) {
+    lane_.ForEachUnclaimed([&](PendingJob&) { overtakes = true; });
+  }
+  if (overtakes || lane_.ShouldClose()) CloseRing();
+  held_.empty() && RingTakes(job) ? Push(job) : Hold(job);
+}
+
+void JobRouter::Cancel(PendingJob& job) {
+  if (std::exchange(job.cancelled, true)) return;
+  if (job.place == Place::kHeld) Withdraw(Unhold(job), CancelledError());
+  if (job.place == Place::kStream) cancels_.push_back(job.tag);
+  // An entry cannot be taken back alone.
+  if (job.place == Place::kRing) CloseRing();
+}
+
+void JobRouter::Advance() {
+  Collect();
+  if (lane_.ShouldClose()) CloseRing();
+  while (!held_.empty() && RingTakes(*held_.begin()->second)) {
+    Push(Unhold(*held_.begin()->second));
+  }
+}
+
+void JobRouter::Expire(Clock::time_point now) {
+  if (now < next_expiry_) return;
+  Clock::time_point next = kNever;
+  lane_.ForEachUnclaimed(
+      [&](PendingJob& job) { next = std::min(next, job.deadline); });
+  if (next <= now) CloseRing();
+  for (auto it = held_.begin(); it != held_.end();) {
+    PendingJob& job = *(it++)->second;
+    next = std::min(next, job.deadline);
+    if (job.deadline <= now) Withdraw(Unhold(job), ExpiredError(job));
+  }
+  next_expiry_ = std::max(next, now + kExpiryStep);
+}
+
+PendingJob* JobRouter::NextForStream() const {
+  if (held_.empty() || !accepting_ || taken_ || lane_.busy() ||
+      lane_.closing()) {
+    return nullptr;
+  }
+  PendingJob* job = held_.begin()->second;
+  if (!on_stream_.empty() && job->options.priority > stream_priority_)
+    return job;
+  if (asking_ != 0) return nullptr;
+  if (routes_.RouteOf(*job) == 0) return job;
+  // Waiting for the stream to empty does not pay for a single job.
+  const auto next = std::next(held_.begin());
+  const bool alone = next != held_.end() && routes_.RouteOf(*next->second) == 0;
+  return alone && !on_stream_.empty() ? job : nullptr;
+}
+
+bool JobRouter::Take(PendingJob& job) {
+  Unhold(job);
+  taken_ = true;
+  return routes_.OnSend(job, Clock::now()) && asking_ == 0;
+}
+
+bool JobRouter::Sent(PendingJob& job, uint64_t epoch,
+                     std::shared_ptr<StartMarks> marks,
+                     std::shared_ptr<ring::Ring> ring) {
+  if (!accepting_ || epoch != epoch_ || job.cancelled || job.mark.IsSet()) {
+    PutBack(job);
+    return false;
+  }
+  taken_ = false;
+  job.place = Place::kStream;
+  job.mark.Take(std::move(marks));
+  if (on_stream_.empty() || job.options.priority < stream_priority_) {
+    stream_priority_ = job.options.priority;
+  }
+  on_stream_[job.tag] = &job;
+  if (ring != nullptr) {
+    asking_ = job.tag;
+    lane_.Offer(std::move(ring));
+  }
+  return true;
+}
+
+void JobRouter::PutBack(PendingJob& job) {
+  taken_ = false;
+  Hold(job);
+}
+
+void JobRouter::Refuse(PendingJob& job, absl::Status error) {
+  taken_ = false;
+  Withdraw(job, std::move(error));
+}
+
+void JobRouter::OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
+                          uint32_t route) {
+  const auto entry = on_stream_.extract(tag);
+  if (entry.empty()) return;
+  PendingJob& job = *entry.mapped();
+  job.mark.Return();
+  const bool asked = tag == asking_;
+  if (asked) asking_ = 0;
+  if (absl::IsUnavailable(outcome.status()) && options_.reconnect) {
+    accepting_ = false;
+    CloseRing();
+    return Hold(job);
+  }
+  if (absl::IsAborted(outcome.status())) NoteContext(job, epoch_);
+  if (outcome.ok()) {
+    const Clock::time_point now = Clock::now();
+    if (job.shape) job.shape->seen = now;
+    if (asked && routes_.OnAnswer(job, route, now)) lane_.Opened();
+    if (NoteContext(job, epoch_) && outcome->context == ContextUse::kCreated) {
+      outcome->context = ContextUse::kReloaded;
+    }
+    simulated_ = outcome->simulated;
+  }
+  End(job, std::move(outcome));
+}
+
+void JobRouter::OnRingClosed(const RunResult& failure) {
+  EndRing([&](PendingJob& job) {
+    if (failure.state == RunState::kUnknown ||
+        failure.state == RunState::kCompleted) {
+      return Lose(job, "its worker did not report it");
+    }
+    RunResult result = failure;
+    result.context = ContextUse::kReused;
+    result.simulated = simulated_;
+    result.fast_path = true;
+    End(job, FailureOf(job, std::move(result)));
+  });
+}
+
+void JobRouter::OnConnected(uint64_t epoch) {
+  epoch_ = epoch;
+  accepting_ = true;
+}
+
+std::vector<PendingJob*> JobRouter::OnDisconnected() {
+  accepting_ = false;
+  asking_ = 0;
+  cancels_.clear();
+  std::vector<PendingJob*> started;
+  const auto note_started = [&](PendingJob& job) {
+    job.place = Place::kElsewhere;
+    NoteContext(job, epoch_);
+    started.push_back(&job);
+  };
+  EndRing(note_started);
+  for (const auto& [tag, job] : std::exchange(on_stream_, {})) {
+    if (job->mark.empty() || job->mark.IsSet()) {
+      note_started(*job);
+    } else if (++job->interruptions < kMaxInterruptions) {
+      // It keeps its mark, in case that npud is still alive after all.
+      Hold(*job);
+    } else {
+      Withdraw(*job,
+               absl::UnavailableError(
+                   "npud keeps stopping before the job starts; see its log"));
+    }
+  }
+  return started;
+}
+
+void JobRouter::Lose(PendingJob& job, std::string_view cause) {
+  End(job,
+      FailureOf(job, {.state = RunState::kLost,
+                      .detail = absl::StrCat("it may or may not have run: ",
+                                             std::string(cause)),
+                      .simulated = simulated_}));
+}
+
+void JobRouter::FailHeld(const absl::Status& error) {
+  for (const auto& [rank, job] : std::exchange(held_, {}))
+    Withdraw(*job, error);
+}
+
+bool JobRouter::RingTakes(const PendingJob& job) const {
+  return lane_.open() && !lane_.full() && on_stream_.empty() && !taken_ &&
+         routes_.RouteOf(job) != 0;
+}
+
+void JobRouter::Push(PendingJob& job) {
+  if (job.mark.IsSet()) return Lose(job, kBroken);
+  job.place = Place::kRing;
+  ring_priority_ = job.options.priority;
+  next_expiry_ = std::min(next_expiry_, job.deadline);
+  lane_.Push(routes_.RouteOf(job), job);
+}
+
+void JobRouter::Collect() {
+  lane_.Collect([this](PendingJob& job, const Timing& timing) {
+    End(job, RunResult{.state = RunState::kCompleted,
+                       .context = ContextUse::kReused,
+                       .timing = timing,
+                       .simulated = simulated_,
+                       .fast_path = true});
+  });
+}
+
+void JobRouter::CloseRing() {
+  lane_.Close([this](PendingJob& job) {
+    // It is a repeat, however long ago its shape last went to npud.
+    job.shape->seen = Clock::now();
+    Hold(job);
+  });
+}
+
+void JobRouter::EndRing(RingLane::JobSink unfinished) {
+  CloseRing();
+  if (!lane_.closing()) return;
+  Collect();
+  routes_.OnRingEnd(lane_.collected(), Clock::now());
+  lane_.End(unfinished);
+}
+
+void JobRouter::Hold(PendingJob& job) {
+  if (job.cancelled || job.mark.IsSet()) return Withdraw(job, CancelledError());
+  job.place = Place::kHeld;
+  next_expiry_ = std::min(next_expiry_, job.deadline);
+  held_.emplace_hint(held_.end(), Rank(job), &job);
+}
+
+PendingJob& JobRouter::Unhold(PendingJob& job) {
+  held_.erase(Rank(job));
+  job.place = Place::kElsewhere;
+  return job;
+}
+
+void JobRouter::Withdraw(PendingJob& job, absl::Status error) {
+  if (job.mark.IsSet()) return Lose(job, kBroken);
+  End(job, std::move(error));
+}
+
+void JobRouter::End(PendingJob& job, absl::StatusOr<RunResult> outcome) {
+  job.place = Place::kElsewhere;
+  job.mark.Return();
+  job.outcome = std::move(outcome);
+  ended_.push_back(&job);
+}
+
+}  // namespace npud::client

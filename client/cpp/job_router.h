@@ -1,0 +1,112 @@
+// Decides how and when each of a client's jobs travels. It does no I/O, has no
+// thread and is not thread-safe; the Dispatcher drives it.
+//
+// A job is held here, on npud's stream or on the ring. Only one of the last two
+// is in use at a time, which keeps jobs in order. A job that certainly has not
+// started, when a ring closes or npud goes, is held again in its old place.
+
+#ifndef NPUD_CLIENT_CPP_JOB_ROUTER_H_
+#define NPUD_CLIENT_CPP_JOB_ROUTER_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "client/cpp/pending_job.h"
+#include "client/cpp/ring_lane.h"
+#include "client/cpp/routes.h"
+
+namespace npud::client {
+
+class JobRouter {
+ public:
+  struct Options {
+    bool fast_path = true;
+    bool reconnect = true;
+  };
+
+  explicit JobRouter(Options options) : options_(options) {}
+
+  // The job must stay valid until it has appeared in ended().
+  void Add(PendingJob& job);
+  void Cancel(PendingJob& job);
+  // Collects from the ring, and fills it.
+  void Advance();
+  // Ends the jobs here and on the ring that have waited too long.
+  void Expire(Clock::time_point now);
+
+  // The job that should now go to npud, if any. Take it and then, before the
+  // next, say what became of it: Sent, PutBack or Refuse.
+  PendingJob* NextForStream() const;
+  // Returns whether to ask for a route.
+  bool Take(PendingJob& job);
+  // Call before writing it. `ring` is null unless it asks for a route. Returns
+  // false, having put it back, if it is no longer to be written.
+  bool Sent(PendingJob& job, uint64_t epoch, std::shared_ptr<StartMarks> marks,
+            std::shared_ptr<ring::Ring> ring);
+  void PutBack(PendingJob& job);
+  void Refuse(PendingJob& job, absl::Status error);
+
+  // What npud said.
+  void OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
+                 uint32_t route);
+  void OnRingClosed(const RunResult& failure);
+
+  void OnConnected(uint64_t epoch);
+  // Returns the jobs that may have started, each of which is owed a Lose.
+  std::vector<PendingJob*> OnDisconnected();
+  void Lose(PendingJob& job, std::string_view cause);
+  // Ends every held job, since no npud will take it.
+  void FailHeld(const absl::Status& error);
+
+  // For the caller to empty: jobs with their outcome, and tags to cancel.
+  std::vector<PendingJob*>& ended() { return ended_; }
+  std::vector<uint64_t>& cancels() { return cancels_; }
+
+  bool holding() const { return !held_.empty(); }
+  const RingLane& lane() const { return lane_; }
+  uint64_t last_tag() const { return last_tag_; }
+  // No job expires before this.
+  Clock::time_point next_expiry() const { return next_expiry_; }
+
+ private:
+  bool RingTakes(const PendingJob& job) const;
+  void Push(PendingJob& job);
+  void Collect();
+  void CloseRing();
+  void EndRing(RingLane::JobSink unfinished);
+  void Hold(PendingJob& job);
+  PendingJob& Unhold(PendingJob& job);
+  // Ends a job that is thought not to have started.
+  void Withdraw(PendingJob& job, absl::Status error);
+  void End(PendingJob& job, absl::StatusOr<RunResult> outcome);
+
+  const Options options_;
+  uint64_t last_tag_ = 0;
+  uint64_t epoch_ = 0;
+  // There is a stream, and its npud is not stopping.
+  bool accepting_ = false;
+  bool simulated_ = false;
+  Clock::time_point next_expiry_ = kNever;
+
+  // By priority, and then by age.
+  std::map<std::pair<int64_t, uint64_t>, PendingJob*> held_;
+  bool taken_ = false;
+  absl::flat_hash_map<uint64_t, PendingJob*> on_stream_;
+  int stream_priority_ = 0;  // The lowest since the stream was last empty.
+  uint64_t asking_ = 0;      // The tag that awaits a route, if any.
+  Routes routes_;
+  RingLane lane_;
+  int ring_priority_ = 0;  // Of its newest entry.
+
+  std::vector<PendingJob*> ended_;
+  std::vector<uint64_t> cancels_;
+};
+
+}  // namespace npud::client
+
+#endif  // NPUD_CLIENT_CPP_JOB_ROUTER_H_

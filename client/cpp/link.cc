@@ -1,0 +1,197 @@
+#include "client/cpp/link.h"
+
+#include <cerrno>
+#include <cstdlib>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "client/cpp/memfd.h"
+#include "client/cpp/messages.h"
+#include "common/base/endpoints.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/version/exchange.h"
+
+namespace npud::client {
+namespace {
+
+constexpr size_t kMaxSentHashes = 1024;
+
+std::string_view Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+// Printable also makes text the valid UTF-8 that protobuf insists on.
+v1::HelloRequest Greeting(const ClientOptions& options) {
+  std::string_view label = options.label;
+  if (label.empty()) label = Variable(kLabelVariable);
+  if (label.empty()) label = program_invocation_short_name;
+  v1::HelloRequest request;
+  request.set_label(Printable(label));
+  request.set_share_group(Printable(options.share_group));
+  request.set_command(Printable(Variable(kCommandVariable)));
+  *request.mutable_version() = OwnVersion();
+  return request;
+}
+
+// Sends hashes first, and then the artifacts that npud says it lacks.
+absl::StatusOr<v1::LoadKernelResponse> LoadKernel(Channel& channel,
+                                                  const Handle& handle) {
+  v1::KernelSpec spec = ToProto(handle.options);
+  std::vector<std::pair<v1::Artifact*, const Artifact*>> artifacts = {
+      {spec.mutable_design(), handle.design.get()}};
+  if (handle.instructions) {
+    artifacts.emplace_back(spec.mutable_instructions(),
+                           handle.instructions.get());
+  }
+  for (const auto& [message, file] : artifacts)
+    message->set_sha256(file->sha256);
+  // One that was there may be dropped while the other is sent, so this loops.
+  while (true) {
+    NPUD_ASSIGN_OR_RETURN(v1::LoadKernelResponse response,
+                          channel.LoadKernel(spec));
+    if (response.missing().empty()) return response;
+    bool added = false;
+    for (const auto& [message, file] : artifacts) {
+      if (message->has_sha256() &&
+          absl::c_linear_search(response.missing(), file->sha256)) {
+        message->set_data(file->bytes);
+        added = true;
+      }
+    }
+    if (!added) {
+      return absl::UnknownError("npud asks for files that it was just sent");
+    }
+  }
+}
+
+// Memory for the library's own use, and its id.
+absl::StatusOr<std::pair<Mapping, uint64_t>> Share(BufferSocket& socket,
+                                                   size_t size) {
+  NPUD_ASSIGN_OR_RETURN(const UniqueFd memfd, CreateSharedMemory(size));
+  NPUD_ASSIGN_OR_RETURN(
+      Mapping mapping,
+      Mapping::Create(memfd.get(), size, Mapping::Access::kReadWrite));
+  NPUD_ASSIGN_OR_RETURN(const uint64_t id, socket.Attach(memfd.get()));
+  return std::pair(std::move(mapping), id);
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Link>> Link::Open(
+    std::shared_ptr<Channel> channel, const ClientOptions& options,
+    uint64_t epoch) {
+  NPUD_ASSIGN_OR_RETURN(const v1::HelloResponse hello,
+                        channel->Hello(Greeting(options)));
+  NPUD_RETURN_IF_ERROR(CheckVersions(OwnVersion(), hello.version()));
+  return std::make_shared<Link>(std::move(channel), hello, options, epoch);
+}
+
+Link::Link(std::shared_ptr<Channel> channel, const v1::HelloResponse& hello,
+           const ClientOptions& options, uint64_t epoch)
+    : channel_(std::move(channel)),
+      epoch_(epoch),
+      device_(FromProto(hello.device())),
+      buffers_(options.socket, hello.buffer_token(),
+               absl::FromChrono(options.answer_timeout)) {}
+
+void Link::Shutdown() {
+  channel_->Shutdown();
+  buffers_.Close();
+}
+
+absl::StatusOr<KernelInfo> Link::Load(const Handle& handle) {
+  NPUD_ASSIGN_OR_RETURN(const v1::LoadKernelResponse response,
+                        LoadKernel(*channel_, handle));
+  const Locked lock(mutex_);
+  // Another thread may have loaded it meanwhile.
+  if (!ids_.try_emplace(handle.serial, response.kernel()).second) {
+    forgotten_.add_kernels(response.kernel());
+  }
+  return FromProto(response);
+}
+
+absl::Status Link::Attach(uint64_t serial, int memfd) {
+  const UniqueFd lent = Lend(memfd);
+  NPUD_ASSIGN_OR_RETURN(const uint64_t id,
+                        buffers_.Attach(lent.valid() ? lent.get() : memfd));
+  const Locked lock(mutex_);
+  ids_[serial] = id;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> Link::IdOf(const Handle& handle) {
+  if (const uint64_t id = Find(handle.serial)) return id;
+  NPUD_RETURN_IF_ERROR(Load(handle).status());
+  return Find(handle.serial);
+}
+
+absl::StatusOr<uint64_t> Link::IdOf(const Buffer& buffer) {
+  const Memory& memory = *Private::MemoryOf(buffer);
+  if (const uint64_t id = Find(memory.serial)) return id;
+  if (memory.memfd.valid()) {
+    NPUD_RETURN_IF_ERROR(Attach(memory.serial, memory.memfd.get()));
+  } else if (buffer.size() == memory.mapping.bytes().size()) {
+    // Nobody writes to a buffer of an unfinished job.
+    NPUD_ASSIGN_OR_RETURN(const UniqueFd memfd,
+                          Rehouse(memory.mapping.bytes()));
+    NPUD_RETURN_IF_ERROR(Attach(memory.serial, memfd.get()));
+  } else {
+    return absl::ResourceExhaustedError(
+        "npud restarted, and this process had no descriptor left to keep the "
+        "memory of a sub-buffer; copy it to a new buffer, and raise the hard "
+        "limit with `ulimit -Hn`");
+  }
+  return Find(memory.serial);
+}
+
+bool Link::NoteSent(const Artifact& instructions) {
+  const Locked lock(mutex_);
+  if (sent_.size() >= kMaxSentHashes) sent_.clear();
+  return !sent_.insert(instructions.sha256).second;
+}
+
+void Link::Forget(const Handle& handle) {
+  const Locked lock(mutex_);
+  if (const auto id = ids_.extract(handle.serial))
+    forgotten_.add_kernels(id.mapped());
+}
+
+void Link::Forget(const Memory& memory) {
+  const Locked lock(mutex_);
+  if (const auto id = ids_.extract(memory.serial))
+    forgotten_.add_buffers(id.mapped());
+}
+
+void Link::SendReleases() {
+  const Locked release_lock(release_mutex_);
+  v1::ReleaseRequest request;
+  {
+    const Locked lock(mutex_);
+    request.Swap(&forgotten_);
+  }
+  if (request.ByteSizeLong() != 0) channel_->Release(request).IgnoreError();
+}
+
+absl::StatusOr<std::shared_ptr<StartMarks>> Link::AttachMarks() {
+  NPUD_ASSIGN_OR_RETURN(auto shared, Share(buffers_, StartMarks::kCount));
+  return std::make_shared<StartMarks>(std::move(shared.first), shared.second);
+}
+
+absl::StatusOr<Link::AttachedRing> Link::AttachRing() {
+  if (ring_.ring) return ring_;
+  NPUD_ASSIGN_OR_RETURN(auto shared, Share(buffers_, sizeof(ring::Ring)));
+  const auto mapping = std::make_shared<Mapping>(std::move(shared.first));
+  ring_ = {{mapping, ring::Ring::In(mapping->bytes())}, shared.second};
+  return ring_;
+}
+
+uint64_t Link::Find(uint64_t serial) {
+  const Locked lock(mutex_);
+  const auto id = ids_.find(serial);
+  return id == ids_.end() ? 0 : id->second;
+}
+
+}  // namespace npud::client

@@ -1,0 +1,87 @@
+// A client's connection to one npud process, and the ids that this npud has
+// given to its kernels and buffers. After a restart there is a new Link, to
+// which each of those is introduced again when a job first needs it.
+
+#ifndef NPUD_CLIENT_CPP_LINK_H_
+#define NPUD_CLIENT_CPP_LINK_H_
+
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "client/cpp/buffer_socket.h"
+#include "client/cpp/channel.h"
+#include "client/cpp/lock.h"
+#include "client/cpp/start_mark.h"
+#include "client/cpp/state.h"
+#include "common/ring/ring.h"
+#include "npud/client.h"
+
+namespace npud::client {
+
+// Thread-safe. Methods that return a status may wait for npud.
+class Link {
+ public:
+  struct AttachedRing {
+    std::shared_ptr<ring::Ring> ring;
+    uint64_t buffer = 0;
+  };
+
+  // Says Hello on `channel`, and checks that the versions go together.
+  static absl::StatusOr<std::shared_ptr<Link>> Open(
+      std::shared_ptr<Channel> channel, const ClientOptions& options,
+      uint64_t epoch);
+
+  Link(std::shared_ptr<Channel> channel, const v1::HelloResponse& hello,
+       const ClientOptions& options, uint64_t epoch);
+
+  uint64_t epoch() const { return epoch_; }
+  const DeviceInfo& device() const { return device_; }
+  Channel& channel() const { return *channel_; }
+  void Shutdown();
+
+  // Introduce something that is new.
+  absl::StatusOr<KernelInfo> Load(const Handle& handle);
+  absl::Status Attach(uint64_t serial, int memfd);
+
+  // Introduce it unless this npud knows it. One thread at a time may ask for
+  // buffers, which must belong to an unfinished job.
+  absl::StatusOr<uint64_t> IdOf(const Handle& handle);
+  absl::StatusOr<uint64_t> IdOf(const Buffer& buffer);
+
+  // Notes that npud is being sent these instructions, and returns whether it
+  // was lately, and so is likely to have them.
+  bool NoteSent(const Artifact& instructions);
+
+  // SendReleases tells npud of all that was forgotten before it.
+  void Forget(const Handle& handle);
+  void Forget(const Memory& memory);
+  void SendReleases();
+
+  absl::StatusOr<std::shared_ptr<StartMarks>> AttachMarks();
+  // Always the same ring. One thread at a time may ask.
+  absl::StatusOr<AttachedRing> AttachRing();
+
+ private:
+  // 0 if this npud has none.
+  uint64_t Find(uint64_t serial);
+
+  const std::shared_ptr<Channel> channel_;
+  const uint64_t epoch_;
+  const DeviceInfo device_;
+  BufferSocket buffers_;
+  AttachedRing ring_;
+
+  Mutex release_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
+  Mutex mutex_;
+  absl::flat_hash_map<uint64_t, uint64_t> ids_ ABSL_GUARDED_BY(mutex_);
+  v1::ReleaseRequest forgotten_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::string> sent_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace npud::client
+
+#endif  // NPUD_CLIENT_CPP_LINK_H_

@@ -1,0 +1,85 @@
+#include "client/cpp/pending_job.h"
+
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+
+namespace npud::client {
+
+StepViews ViewsOf(absl::Span<const Step> steps) {
+  StepViews views;
+  for (const Step& step : steps)
+    views.push_back({&step.kernel, step.arguments});
+  return views;
+}
+
+Future FailedFuture(absl::Status error) {
+  auto job = std::make_shared<PendingJob>();
+  job->outcome = std::move(error);
+  job->done = true;
+  return Private::MakeFuture(std::move(job));
+}
+
+absl::Status CheckJob(const PendingJob& job, const Connection& owner) {
+  if (job.options.queue_timeout.count() < 0 ||
+      job.options.run_timeout.count() < 0) {
+    return absl::InvalidArgumentError(
+        "a timeout is negative; give a positive one, or zero for the default");
+  }
+  for (const StepView& step : job.steps) {
+    const Handle* handle = Private::HandleOf(*step.kernel);
+    if (handle == nullptr || handle->connection.get() != &owner) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the kernel of step ", &step - job.steps.data(),
+                       " was not loaded by this client"));
+    }
+    for (const Argument& argument : step.arguments) {
+      const Memory* memory = Private::MemoryOf(argument.buffer);
+      if (memory == nullptr || memory->connection.get() == &owner) continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          "buffer ", &argument - step.arguments.data(),
+          " belongs to another client; allocate it from the client that loaded "
+          "the kernel"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckContext(const PendingJob& job, uint64_t epoch) {
+  for (const StepView& step : job.steps) {
+    const Handle& handle = *Private::HandleOf(*step.kernel);
+    if (handle.pin && WasLost(*handle.pin, epoch)) {
+      return absl::DataLossError(
+          "state lost: the pinned context was destroyed when npud restarted; "
+          "evict the kernel or load it again to start afresh");
+    }
+    if (job.options.only_if_loaded && WasLost(handle.ran, epoch)) {
+      return absl::FailedPreconditionError(
+          "the kernel's context was evicted when npud restarted; run without "
+          "only_if_loaded to reload it");
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool NoteContext(const PendingJob& job, uint64_t epoch) {
+  if (job.options.fresh_context) return false;
+  bool lost = false;
+  for (const StepView& step : job.steps) {
+    const Handle& handle = *Private::HandleOf(*step.kernel);
+    lost |= WasLost(handle.ran, epoch);
+    handle.ran = epoch;
+    if (handle.pin) *handle.pin = epoch;
+  }
+  return lost;
+}
+
+absl::StatusOr<RunResult> FailureOf(const PendingJob& job, RunResult result) {
+  if (!job.options.fail_on_error) return result;
+  return absl::AbortedError(absl::StrCat(
+      "the job ended in state ", absl::AsciiStrToUpper(ToString(result.state)),
+      ": ", result.detail));
+}
+
+}  // namespace npud::client

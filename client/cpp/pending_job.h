@@ -1,0 +1,78 @@
+// A job, from Run or Submit until it has its outcome.
+
+#ifndef NPUD_CLIENT_CPP_PENDING_JOB_H_
+#define NPUD_CLIENT_CPP_PENDING_JOB_H_
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "client/cpp/start_mark.h"
+#include "client/cpp/state.h"
+
+namespace npud::client {
+
+using Clock = std::chrono::steady_clock;
+inline constexpr Clock::time_point kNever = Clock::time_point::max();
+
+struct Shape;
+
+struct StepView {
+  const Kernel* kernel;
+  absl::Span<const Argument> arguments;
+};
+using StepViews = absl::InlinedVector<StepView, 4>;
+
+StepViews ViewsOf(absl::Span<const Step> steps);
+
+// Run keeps its job on the stack and borrows the caller's steps, so it need not
+// allocate. Submit's job owns its steps, and itself, until it is done.
+struct PendingJob {
+  enum class Place { kElsewhere, kHeld, kStream, kRing };
+
+  StepViews steps;
+  RunOptions options;
+  // The steps' own instructions may go by hash, at the risk of kNotFound.
+  bool by_hash = false;
+  std::vector<Step> owned;
+  std::shared_ptr<PendingJob> self;
+  std::weak_ptr<Connection> connection;
+
+  // These are the JobRouter's.
+  uint64_t tag = 0;
+  Place place = Place::kElsewhere;
+  Clock::time_point deadline = kNever;
+  bool cancelled = false;
+  int interruptions = 0;
+  std::shared_ptr<Shape> shape;  // Null if it cannot take the fast path.
+  StartMark mark;
+
+  // Set once, before `done`.
+  absl::StatusOr<RunResult> outcome = absl::UnknownError("");
+  std::atomic<bool> done = false;
+};
+
+Future FailedFuture(absl::Status error);
+
+// Refuses negative timeouts, and kernels and buffers that are not `owner`'s.
+absl::Status CheckJob(const PendingJob& job, const Connection& owner);
+
+// Refuses a job that needs a context which went with an earlier npud. The
+// present one cannot know of that.
+absl::Status CheckContext(const PendingJob& job, uint64_t epoch);
+
+// Notes that the job's kernels have had a context in `epoch`. Returns whether
+// one of them had lost another to a restart.
+bool NoteContext(const PendingJob& job, uint64_t epoch);
+
+// What the caller gets for a run that did not complete.
+absl::StatusOr<RunResult> FailureOf(const PendingJob& job, RunResult result);
+
+}  // namespace npud::client
+
+#endif  // NPUD_CLIENT_CPP_PENDING_JOB_H_

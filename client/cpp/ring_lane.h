@@ -1,0 +1,82 @@
+// The client's end of the ring in common/ring/ring.h.
+
+#ifndef NPUD_CLIENT_CPP_RING_LANE_H_
+#define NPUD_CLIENT_CPP_RING_LANE_H_
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "common/ring/ring.h"
+#include "npud/job.h"
+
+namespace npud::client {
+
+// Whatever the worker writes, each job that is pushed comes back exactly once:
+// from Collect, Close or End. Not thread-safe.
+//
+//   unused -Opened-> open -Close-> closing -End-> unused
+class RingLane {
+ public:
+  using JobSink = absl::FunctionRef<void(PendingJob&)>;
+
+  // Waits for the worker without the lock that guards the lane.
+  struct Watch {
+    // Returns after a completion, a closing or `timeout`, or once `stop` holds
+    // and the lane has been nudged.
+    void Wait(absl::FunctionRef<bool()> stop, std::chrono::nanoseconds spin,
+              std::chrono::nanoseconds timeout) const;
+
+    std::shared_ptr<ring::Ring> untrusted;
+    uint64_t collected;
+  };
+
+  // Call before each request for a route, when no other is unanswered. Only
+  // then is it certain that no worker is about to open a ring that has ended.
+  void Offer(std::shared_ptr<ring::Ring> ring);
+  // npud has granted a route on the ring that was offered.
+  void Opened();
+
+  bool open() const { return state_ == State::kOpen; }
+  bool closing() const { return state_ == State::kClosing; }
+  bool busy() const { return collected_ < pushed_; }
+  bool full() const { return pushed_ - collected_ == ring::kCapacity; }
+  // How many jobs this opening has completed.
+  uint64_t collected() const { return collected_; }
+
+  // The lane must be open and not full.
+  void Push(uint32_t route, PendingJob& job);
+  // Hands back the jobs that have completed, in order.
+  void Collect(absl::FunctionRef<void(PendingJob&, const Timing&)> completed);
+  // Whether an open ring was closed by the other side, or makes no sense.
+  bool ShouldClose() const;
+  // Shows the jobs that the worker has not claimed so far.
+  void ForEachUnclaimed(JobSink visit) const;
+  // Hands back the jobs that certainly will not run.
+  void Close(JobSink unclaimed);
+  // After Close, once the worker has let go. Hands back those that may have.
+  void End(JobSink unfinished);
+
+  // The lane must be open.
+  Watch watch() const { return {untrusted_, collected_}; }
+  void Nudge() const;
+
+ private:
+  enum class State { kUnused, kOpen, kClosing };
+
+  PendingJob& JobAt(uint64_t entry) const {
+    return *jobs_[entry % ring::kCapacity];
+  }
+
+  State state_ = State::kUnused;
+  std::shared_ptr<ring::Ring> untrusted_;
+  std::vector<PendingJob*> jobs_;
+  uint64_t pushed_ = 0;
+  uint64_t collected_ = 0;
+};
+
+}  // namespace npud::client
+
+#endif  // NPUD_CLIENT_CPP_RING_LANE_H_

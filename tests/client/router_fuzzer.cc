@@ -1,0 +1,215 @@
+// Drives the client's JobRouter with a scripted npud and worker. If the first
+// byte is odd, the worker also scribbles on the ring.
+//
+// Every job must end exactly once. With an honest worker, jobs also start at
+// most once and in order, and each outcome is true.
+
+#include <array>
+#include <deque>
+#include <memory>
+#include <span>
+
+#include "client/cpp/job_router.h"
+#include "tests/fuzz/fuzz_target.h"
+
+namespace npud::client {
+namespace {
+
+constexpr uint32_t kShapes = 3;
+
+class Rig {
+ public:
+  explicit Rig(std::span<const uint8_t> script) : script_(script) {
+    hostile_ = Next() % 2 == 1;
+    for (uint64_t serial = 0; Kernel& kernel : kernels_) {
+      auto handle = std::make_shared<Handle>();
+      handle->serial = ++serial;
+      kernel = Private::MakeKernel(std::move(handle));
+    }
+    router_.OnConnected(epoch_);
+  }
+
+  void Run() {
+    while (!script_.empty()) {
+      Step();
+      Settle();
+    }
+    Restart();
+    router_.FailHeld(absl::UnavailableError("no npud"));
+    Settle();
+    for (const Job& job : jobs_) Require(job.pending.done, "every job ends");
+  }
+
+ private:
+  struct Job {
+    PendingJob pending;
+    bool started = false;
+    bool completed = false;
+  };
+  struct Sent {
+    uint64_t tag;
+    bool asks;
+  };
+
+  uint8_t Next() {
+    if (script_.empty()) return 0;
+    const uint8_t byte = script_.front();
+    script_ = script_.subspan(1);
+    return byte;
+  }
+
+  void Step() {
+    switch (const uint8_t choice = Next() % 32; choice) {
+      case 4:
+        if (!jobs_.empty()) {
+          router_.Cancel(
+              jobs_[jobs_.size() - 1 - Next() % jobs_.size()].pending);
+        }
+        return;
+      case 5:
+        return Restart();
+      case 6:
+        return CloseRing();
+      case 7:
+        ring_->Close();
+        return;
+      case 8:
+      case 9:
+        return Scribble();
+      default:
+        if (choice % 4 == 0) return Add();
+        if (choice % 4 == 1) return Send();
+        return choice % 4 == 2 ? Answer() : Work();
+    }
+  }
+
+  void Add() {
+    const uint8_t byte = Next();
+    // Now and then, more than the ring holds.
+    const size_t count = byte == 255 && jobs_.size() < 2000 ? 1100 : 1;
+    for (size_t i = 0; i < count; ++i) {
+      PendingJob& job = jobs_.emplace_back().pending;
+      job.steps = {{&kernels_[byte % kShapes], {}}};
+      job.options.priority = byte % 16 == 8 ? 1 : 0;
+      router_.Add(job);
+    }
+  }
+
+  void Send() {
+    while (PendingJob* job = router_.NextForStream()) {
+      const bool asks = router_.Take(*job);
+      if (router_.Sent(*job, epoch_, nullptr, asks ? ring_ : nullptr)) {
+        stream_.push_back({job->tag, asks});
+      }
+    }
+  }
+
+  void Answer() {
+    if (stream_.empty()) return;
+    const Sent sent = stream_.front();
+    stream_.pop_front();
+    Start(jobs_[sent.tag - 1]).completed = true;
+    uint32_t route = 0;
+    if (sent.asks && Next() % 8 != 7 && routes_ < ring::kMaxRoutes) {
+      if (routes_ == 0) claimed_ = completed_ = 0;
+      route = ++routes_;
+    }
+    router_.OnOutcome(sent.tag, RunResult{.state = RunState::kCompleted},
+                      hostile_ && Next() % 8 == 7 ? Next() : route);
+  }
+
+  // Completes the entry that it has claimed, or claims the next.
+  void Work() {
+    if (routes_ == 0) return;
+    if (completed_ < claimed_) {
+      running_->completed = true;
+      ring_->completed = ++completed_;
+      return;
+    }
+    Job* first = nullptr;
+    router_.lane().ForEachUnclaimed([&](PendingJob& job) {
+      if (first == nullptr) first = &jobs_[job.tag - 1];
+    });
+    uint64_t expected = claimed_;
+    if (first == nullptr || ring_->submitted <= claimed_ ||
+        !ring_->cursor.compare_exchange_strong(expected, claimed_ + 1)) {
+      return;
+    }
+    ++claimed_;
+    running_ = &Start(*first);
+  }
+
+  void Scribble() {
+    if (!hostile_) return;
+    const std::array fields = {&ring_->submitted, &ring_->cursor,
+                               &ring_->completed, &ring_->timings[0].npu_ns};
+    std::atomic<uint64_t>& field = *fields[Next() % fields.size()];
+    const uint64_t value = static_cast<int8_t>(Next());
+    field = Next() % 2 == 0 ? field + value : value << Next() % 64;
+  }
+
+  void CloseRing() {
+    if (routes_ == 0 && !hostile_) return;
+    ring_->Close();
+    routes_ = 0;
+    router_.OnRingClosed({.state = RunState::kError});
+  }
+
+  void Restart() {
+    for (PendingJob* job : router_.OnDisconnected()) router_.Lose(*job, "");
+    stream_.clear();
+    routes_ = 0;
+    ring_ = std::make_shared<ring::Ring>();
+    router_.OnConnected(++epoch_);
+  }
+
+  Job& Start(Job& job) {
+    if (hostile_) return job;
+    Require(!job.started, "a job starts at most once");
+    Require(!job.pending.done, "a job does not start after it has ended");
+    uint64_t& last = last_started_.at(job.pending.options.priority);
+    Require(job.pending.tag > last, "jobs of one priority start in order");
+    last = job.pending.tag;
+    job.started = true;
+    return job;
+  }
+
+  void Settle() {
+    router_.Advance();
+    for (PendingJob* job : std::exchange(router_.ended(), {})) {
+      Require(!job->done.exchange(true), "a job ends once");
+      const auto& outcome = job->outcome;
+      Require(!outcome.ok() || outcome->timing.npu.count() >= 0,
+              "times are sane");
+      if (hostile_) continue;
+      const Job& truth = jobs_[job->tag - 1];
+      Require(outcome.ok() == truth.completed, "success means completion");
+      Require(
+          outcome.ok() || absl::IsAborted(outcome.status()) || !truth.started,
+          "only kAborted follows a start");
+    }
+  }
+
+  std::span<const uint8_t> script_;
+  bool hostile_ = false;
+  std::array<Kernel, kShapes> kernels_;
+  std::deque<Job> jobs_;
+  JobRouter router_{{}};
+
+  uint64_t epoch_ = 1;
+  std::deque<Sent> stream_;
+  std::shared_ptr<ring::Ring> ring_ = std::make_shared<ring::Ring>();
+  uint32_t routes_ = 0;
+  uint64_t claimed_ = 0;
+  uint64_t completed_ = 0;
+  Job* running_ = nullptr;
+  std::array<uint64_t, 2> last_started_ = {};
+};
+
+}  // namespace
+}  // namespace npud::client
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  npud::client::Rig({data, size}).Run();
+  return 0;
+}
