@@ -3,10 +3,14 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <charconv>
 #include <cstdio>
 #include <optional>
+#include <string_view>
+#include <utility>
 
 #include "client/gate/holds.h"
+#include "client/gate/mark.h"
 #include "client/gate/settings.h"
 #include "client/gate/system.h"
 #include "client/gate/waiter.h"
@@ -14,53 +18,111 @@
 namespace npud::gate {
 namespace {
 
-// Decides how long a refusal counts as a lack of room. Sick firmware and a bad
-// request give the same errno, and must not be waited for.
-class Patience {
- public:
-  bool Allows(const Diagnosis& diagnosis) {
-    if (diagnosis.cause == Diagnosis::Cause::kOther) return false;
-    switch (diagnosis.evidence) {
-      case Diagnosis::Evidence::kConfirmed:
-        contradictions_ = 0;
-        return true;
-      case Diagnosis::Evidence::kContradicted:
-        return ++contradictions_ < kMaxContradictions;
-      case Diagnosis::Evidence::kNone:
-        if (!blind_since_ms_) blind_since_ms_ = MonotonicMs();
-        return MonotonicMs() - *blind_since_ms_ < kBlindMs;
-    }
-    return false;
-  }
-
- private:
-  static constexpr int kMaxContradictions = 4;
-  static constexpr int64_t kBlindMs = 10'000;
-
-  int contradictions_ = 0;
-  std::optional<int64_t> blind_since_ms_;
-};
-
 // Not exit(), whose handlers would destroy what the caller is in the middle of.
 [[noreturn]] void Quit(int exit_code) {
   if (ftrylockfile(stdout) == 0) fflush_unlocked(stdout);
   _exit(exit_code);
 }
 
-int ErrorOf(Waiter::Outcome outcome, const Settings& settings) {
-  switch (outcome) {
-    case Waiter::Outcome::kStalled:
-      return settings.full_is_enoent ? ENOENT : Driver::FullError();
-    case Waiter::Outcome::kNoDescriptor:
-      return EMFILE;
-    default:
-      return EINTR;
-  }
+void SayNeverFits(const Driver::Fit& fit) {
+  char wanted[16] = {};
+  char present[16] = {};
+  std::to_chars(wanted, std::end(wanted), fit.columns);
+  std::to_chars(present, std::end(present), fit.array_columns);
+  Say({"a context of ", wanted, " columns never fits this NPU, which has ",
+       present, "; build the design for this device"});
 }
 
-void GiveBack(Link& link, uint64_t id) {
-  if (!link.Tell(Request::Type::kFreed, id)) AddUnreported(id);
-}
+// One CREATE_HWCTX call of the program, over as many claims as it takes.
+class Creation {
+ public:
+  Creation(const Driver& driver, unsigned long request,
+           amdxdna::CreateHwctx* arguments, uint32_t columns)
+      : driver_(driver),
+        request_(request),
+        arguments_(arguments),
+        columns_(columns) {}
+
+  int Run() {
+    EndVanishedHolds();
+    ReportEndedHolds(waiter_.link());
+    while (true) {
+      if (const std::optional<int> error = Claim(NewId())) return *error;
+    }
+  }
+
+ private:
+  // Returns 0 or the errno, or nothing if it takes another claim.
+  std::optional<int> Claim(uint64_t id) {
+    Link& link = waiter_.link();
+    Mark claim(id, Marked::kClaim);
+    Mark asking(id, Marked::kAsking);
+    const auto give_back = [&](Request::Type type, int count = 0) {
+      claim.Clear();
+      if (!link.Tell(type, id, count)) AddUnreported(id);
+    };
+    while (true) {
+      const Waiter::Outcome outcome =
+          waiter_.Ask(Request::Type::kAcquire, id, columns_);
+      if (outcome == Waiter::Outcome::kFailed) Quit(waiter_.reply().exit_code);
+      if (outcome != Waiter::Outcome::kGranted) {
+        give_back(Request::Type::kFreed);
+        return ErrorOf(outcome);
+      }
+      const Attempt attempt = driver_.Create(
+          request_, arguments_, waiter_.reply().device_limit, ListHolds({}));
+      switch (attempt.result) {
+        case Attempt::Result::kCreated:
+          AddHold({.id = id, .fd = driver_.fd(), .handle = arguments_->handle},
+                  claim);
+          asking.Clear();
+          ReportEndedHolds(link);
+          link.Tell(Request::Type::kCreated, id);
+          return 0;
+        case Attempt::Result::kFull:
+          link.Tell(Request::Type::kRefusedFull, id, attempt.lost_slots);
+          continue;
+        case Attempt::Result::kColumns:
+          link.Tell(Request::Type::kRefusedColumns, id);
+          continue;
+        case Attempt::Result::kUnexplained:
+          if (std::exchange(suspected_, true)) break;
+          // The next claim waits for npud's probe, and fails if that does.
+          give_back(Request::Type::kUnexplained, attempt.error);
+          return std::nullopt;
+        case Attempt::Result::kOwnColumns:
+          Say(
+              {"this program's own contexts take the columns that its next one "
+               "needs; destroy those of another width first"});
+          break;
+        case Attempt::Result::kOwnFault:
+          break;
+      }
+      give_back(Request::Type::kFreed);
+      return attempt.error;
+    }
+  }
+
+  static std::optional<int> ErrorOf(Waiter::Outcome outcome) {
+    switch (outcome) {
+      case Waiter::Outcome::kTurnExpired:
+        return std::nullopt;
+      case Waiter::Outcome::kStalled:
+        return StartupSettings().full_is_enoent ? ENOENT : Driver::FullError();
+      case Waiter::Outcome::kNoDescriptor:
+        return EMFILE;
+      default:
+        return EINTR;
+    }
+  }
+
+  const Driver& driver_;
+  const unsigned long request_;
+  amdxdna::CreateHwctx* const arguments_;
+  const uint32_t columns_;
+  Waiter waiter_{StartupSettings()};
+  bool suspected_ = false;
+};
 
 }  // namespace
 
@@ -68,46 +130,11 @@ int CreateContext(const Driver& driver, unsigned long request,
                   amdxdna::CreateHwctx* arguments) {
   // Even a hopeless call must not reach the driver during another's turn.
   const Driver::Fit fit = driver.Measure(*arguments);
-  if (fit.error != 0) return fit.error;
-
-  const Settings& settings = StartupSettings();
-  Waiter waiter(settings);
-  Link& link = waiter.link();
-  EndVanishedHolds();
-  ReportEndedHolds(link);
-
-  Patience patience;
-  uint64_t id = NewId();
-  while (true) {
-    const Waiter::Outcome outcome =
-        waiter.Ask(Request::Type::kAcquire, id, fit.columns);
-    if (outcome == Waiter::Outcome::kFailed) Quit(waiter.reply().exit_code);
-    if (outcome != Waiter::Outcome::kGranted) {
-      GiveBack(link, id);
-      if (outcome != Waiter::Outcome::kTurnExpired) {
-        return ErrorOf(outcome, settings);
-      }
-      id = NewId();
-      continue;
-    }
-
-    const int error = driver.Create(request, arguments);
-    if (error == 0) {
-      AddHold({.id = id, .fd = driver.fd(), .handle = arguments->handle});
-      ReportEndedHolds(link);
-      link.Tell(Request::Type::kCreated, id);
-      return 0;
-    }
-    const Diagnosis diagnosis = driver.Diagnose(error, ListHolds({}));
-    if (!patience.Allows(diagnosis)) {
-      GiveBack(link, id);
-      return error;
-    }
-    link.Tell(diagnosis.cause == Diagnosis::Cause::kFull
-                  ? Request::Type::kRefusedFull
-                  : Request::Type::kRefusedColumns,
-              id);
+  if (fit.error == 0) {
+    return Creation(driver, request, arguments, fit.columns).Run();
   }
+  if (fit.array_columns > 0) SayNeverFits(fit);
+  return fit.error;
 }
 
 }  // namespace npud::gate

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "common/amdxdna/query.h"
+#include "common/amdxdna/refusal.h"
 
 namespace npud::gate {
 namespace {
@@ -25,6 +26,18 @@ bool IsOutOfTree() {
   return access("/sys/module/amdxdna/parameters/context_limit", F_OK) == 0;
 }
 
+// Rides out an outsider who leaves at that moment, and the first call after a
+// power resume, which can fail.
+constexpr int kTries = 3;
+
+// Bad arguments, a signal, or no room in the caller's own memory or heap. Only
+// the out-of-tree driver uses two of these for want of slots or columns.
+bool IsOwnFault(int error, bool out_of_tree) {
+  return error == EFAULT || error == EINTR || error == ENOMEM ||
+         error == EPERM || error == EACCES ||
+         (!out_of_tree && (error == ENOSPC || error == ENOENT));
+}
+
 }  // namespace
 
 bool Driver::IsAmdxdna() const {
@@ -40,35 +53,42 @@ Driver::Fit Driver::Measure(const amdxdna::CreateHwctx& request) const {
   if (request.ext != 0 || request.ext_flags != 0) return {.error = EINVAL};
   const auto shape = amdxdna::QueryArrayShape(ioctl_, fd_);
   if (!shape.ok() || shape.value.core_rows == 0) return {};
-  const uint32_t columns = request.num_tiles / shape.value.core_rows;
-  if (columns == 0) return {.error = EINVAL};
-  if (columns > shape.value.columns) {
-    return {.error = IsOutOfTree() ? ENOSPC : EINVAL};
+  Fit fit = {.columns = request.num_tiles / shape.value.core_rows,
+             .array_columns = shape.value.columns};
+  if (fit.columns == 0) fit.error = EINVAL;
+  if (fit.columns > fit.array_columns) {
+    fit.error = IsOutOfTree() ? ENOSPC : EINVAL;
   }
-  return {.columns = static_cast<int>(columns)};
+  return fit;
 }
 
-int Driver::Create(unsigned long request,
-                   amdxdna::CreateHwctx* arguments) const {
-  return ioctl_(fd_, request, arguments) == 0 ? 0 : errno;
+Attempt Driver::Create(unsigned long request, amdxdna::CreateHwctx* arguments,
+                       uint32_t limit, size_t own) const {
+  for (int i = 1;; ++i) {
+    if (ioctl_(fd_, request, arguments) == 0) return {};
+    const Attempt attempt = Explain(errno, limit, own);
+    const bool doubtful = attempt.result == Attempt::Result::kUnexplained ||
+                          attempt.result == Attempt::Result::kOwnColumns ||
+                          attempt.lost_slots > 0;
+    if (!doubtful || i == kTries) return attempt;
+  }
 }
 
-Diagnosis Driver::Diagnose(int error, size_t own) const {
-  using enum Diagnosis::Cause;
-  using enum Diagnosis::Evidence;
-  if (error != EINVAL && error != ENOENT && error != ENODEV) return {};
-  // Its count leaves out idle contexts, but its errno is unambiguous.
-  if (error == ENOENT && IsOutOfTree()) return {kFull, kConfirmed};
-
-  const Diagnosis::Cause cause = error == ENODEV ? kColumns : kFull;
-  const auto usage = amdxdna::QueryContextUsage(ioctl_, fd_);
-  if (usage.unsupported()) return {cause, kNone};
-  // The device is sick or gone.
-  if (!usage.ok()) return {};
-  // Columns that only this process takes are not worth waiting for.
-  const bool confirmed = cause == kFull ? usage.value.used >= usage.value.limit
-                                        : usage.value.used > own;
-  return {cause, confirmed ? kConfirmed : kContradicted};
+Attempt Driver::Explain(int error, uint32_t limit, size_t own) const {
+  using enum Attempt::Result;
+  const bool out_of_tree = IsOutOfTree();
+  if (IsOwnFault(error, out_of_tree)) return {kOwnFault, error};
+  const auto count = amdxdna::CountContexts(ioctl_, fd_, out_of_tree);
+  switch (amdxdna::ClassifyRefusal(error, count, limit, out_of_tree)) {
+    case amdxdna::Refusal::kFull:
+      return {kFull, error};
+    case amdxdna::Refusal::kLostSlots:
+      return {kFull, error, static_cast<int>(limit - count.value)};
+    case amdxdna::Refusal::kColumns:
+      return {count.value > own ? kColumns : kOwnColumns, error};
+    default:
+      return {kUnexplained, error};
+  }
 }
 
 int Driver::FullError() { return IsOutOfTree() ? ENOENT : EINVAL; }

@@ -4,6 +4,7 @@
 #define NPUD_CLIENT_GATE_DRIVER_H_
 
 #include <cstddef>
+#include <cstdint>
 
 #include "common/amdxdna/abi.h"
 
@@ -11,19 +12,22 @@ namespace npud::gate {
 
 using IoctlFunction = int (*)(int, unsigned long, ...);
 
-// Why a creation failed. One errno has several meanings.
-struct Diagnosis {
-  enum class Cause { kFull, kColumns, kOther };
-  enum class Evidence {
-    kConfirmed,
-    // There is room, unless it was made just after the call.
-    kContradicted,
-    // The driver has no count of contexts.
-    kNone,
+// How a creation went. One errno has several meanings.
+struct Attempt {
+  enum class Result {
+    kCreated,
+    // These two are worth waiting for.
+    kFull,
+    kColumns,
+    kOwnColumns,   // Only this process's contexts are in the way.
+    kOwnFault,     // The errno says nothing about the device.
+    kUnexplained,  // A sick device or a bad request; only a probe can tell.
   };
 
-  Cause cause = Cause::kOther;
-  Evidence evidence = Evidence::kConfirmed;
+  Result result = Result::kCreated;
+  int error = 0;
+  // With kFull: how many slots the driver counts as free but does not grant.
+  int lost_slots = 0;
 };
 
 // An open DRM device, reached through the `ioctl` behind the gate's own.
@@ -35,16 +39,17 @@ class Driver {
   bool IsAmdxdna() const;
 
   struct Fit {
-    int columns = 1;
+    uint32_t columns = 1;
+    uint32_t array_columns = 0;
     // What the driver answers even when it is empty, or 0.
     int error = 0;
   };
   Fit Measure(const amdxdna::CreateHwctx& request) const;
 
-  // Returns 0 or the errno.
-  int Create(unsigned long request, amdxdna::CreateHwctx* arguments) const;
-  // `own` is how many contexts this process holds.
-  Diagnosis Diagnose(int error, size_t own) const;
+  // Makes the call, and repeats it if the driver's count contradicts its
+  // refusal. Of the device's `limit` of contexts, this process has `own`.
+  Attempt Create(unsigned long request, amdxdna::CreateHwctx* arguments,
+                 uint32_t limit, size_t own) const;
 
   // The errno with which this driver refuses a context too many.
   static int FullError();
@@ -52,6 +57,8 @@ class Driver {
   int fd() const { return fd_; }
 
  private:
+  Attempt Explain(int error, uint32_t limit, size_t own) const;
+
   const IoctlFunction ioctl_;
   const int fd_;
 };

@@ -11,6 +11,7 @@
 
 #include "client/gate/holds.h"
 #include "client/gate/link.h"
+#include "client/gate/mark.h"
 #include "client/gate/open_files.h"
 #include "client/gate/settings.h"
 #include "client/gate/system.h"
@@ -104,7 +105,8 @@ void AdoptHolds() {
     Hold hold;
     while (Take(text, hold.id) && Take(text, hold.fd) &&
            Take(text, hold.handle)) {
-      AddHold(hold);
+      Mark claim(hold.id, Marked::kClaim);
+      AddHold(hold, claim);
     }
   }
   unsetenv(kHoldsVariable);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <optional>
+#include <utility>
 
 #include "client/gate/open_files.h"
 #include "client/gate/settings.h"
@@ -20,6 +21,7 @@ struct Entry {
   int fd;
   uint32_t handle;
   Inode inode;
+  void* mark;
   const Ending* set_aside_by;
   bool ended;
 
@@ -51,7 +53,10 @@ class Table {
   Table& operator=(const Table&) = delete;
   ~Table() {
     uint64_t bits = 0;
-    for (const Entry& entry : *this) bits |= entry.ended ? 0 : BitOf(entry.fd);
+    for (Entry& entry : *this) {
+      if (entry.ended) Mark::Clear(std::exchange(entry.mark, nullptr));
+      bits |= entry.ended ? 0 : BitOf(entry.fd);
+    }
     descriptor_bits = bits;
     locked_by = 0;
   }
@@ -92,14 +97,15 @@ bool MayHold(unsigned first, unsigned last) {
   return (first == last ? bits & BitOf(first) : bits) != 0 && owner == getpid();
 }
 
-void AddHold(const Hold& hold) {
+void AddHold(const Hold& hold, Mark& claim) {
   Table table;
   // The driver gives a handle out again only once its context is gone.
   for (Entry& entry : table) entry.ended |= IsAt(entry, hold.fd, hold.handle);
   table.Add({.id = hold.id,
              .fd = hold.fd,
              .handle = hold.handle,
-             .inode = Inode::Of(hold.fd)});
+             .inode = Inode::Of(hold.fd),
+             .mark = claim.Release()});
 }
 
 void AddUnreported(uint64_t id) { Table().Add({.id = id, .ended = true}); }

@@ -11,6 +11,7 @@
 #include <span>
 
 #include "client/gate/link.h"
+#include "client/gate/mark.h"
 
 namespace npud::gate {
 
@@ -28,7 +29,8 @@ struct Hold {
 // has none, this is one load from memory.
 bool MayHold(unsigned first = 0, unsigned last = ~0U);
 
-void AddHold(const Hold& hold);
+// Takes over the claim's mark, and clears it when the hold ends.
+void AddHold(const Hold& hold, Mark& claim);
 // Remembers a claim that npud could not be told is over.
 void AddUnreported(uint64_t id);
 

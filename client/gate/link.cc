@@ -63,10 +63,12 @@ bool Link::Send(const Request& request) {
          send(fd_, &request, sizeof(request), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
 }
 
-bool Link::Tell(Request::Type type, uint64_t id) {
+bool Link::Tell(Request::Type type, uint64_t id, int64_t count) {
   constexpr int kAttempts = 4;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    if (Open() == 0 && Send({.type = type, .id = id})) return true;
+    if (Open() == 0 && Send({.type = type, .id = id, .count = count})) {
+      return true;
+    }
     Close();
   }
   return false;

@@ -26,9 +26,10 @@ class Link {
 
   bool Send(const Request& request);
   // Delivers a request that has no reply, connecting anew if need be.
-  bool Tell(Request::Type type, uint64_t id);
+  bool Tell(Request::Type type, uint64_t id, int64_t count = 0);
 
   enum class Received { kReply, kNothing, kClosed, kOtherVersion };
+  // With kOtherVersion, only the reply's version means anything.
   Received Receive(Reply& reply);
 
   // For poll. Negative if not connected.

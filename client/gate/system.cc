@@ -22,11 +22,13 @@ int64_t MonotonicNs() {
 int64_t MonotonicMs() { return MonotonicNs() / 1'000'000; }
 
 uint64_t NewId() {
-  static constinit std::atomic<uint64_t> next;
+  static constinit std::atomic<uint64_t> last;
   // No program uses up ids as fast as nanoseconds pass.
-  uint64_t unset = 0;
-  next.compare_exchange_strong(unset, MonotonicNs());
-  return next++;
+  const uint64_t now = MonotonicNs();
+  uint64_t seen = last;
+  while (!last.compare_exchange_weak(seen, std::max(seen + 1, now))) {
+  }
+  return std::max(seen + 1, now);
 }
 
 void CloseOwn(int fd) { syscall(SYS_close, fd); }

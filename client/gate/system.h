@@ -18,7 +18,8 @@ namespace npud::gate {
 
 int64_t MonotonicMs();
 
-// Differs from every other that this process has used, across execs too.
+// Differs from every other that this process has used, across execs too, and
+// as a rule from those of other processes.
 uint64_t NewId();
 
 void CloseOwn(int fd);

@@ -1,6 +1,7 @@
 #include "client/gate/waiter.h"
 
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -14,8 +15,8 @@ namespace {
 
 // How often to look for a missing npud, or for a descriptor that was closed.
 constexpr timespec kSlice = {.tv_nsec = 100'000'000};
-// Enough for a service manager to restart npud.
-constexpr int64_t kRestartMs = 30'000;
+// An npud whose folder has gone too was a private one, or has been removed.
+constexpr int64_t kWithoutFolderMs = 30'000;
 // npud sends the notice and ends the wait. These serve when it is silent.
 constexpr int64_t kOwnNoticeMs = 4'000;
 constexpr int64_t kOwnDeadlineSlackMs = 5'000;
@@ -35,6 +36,21 @@ sigset_t InterruptingSignals() {
     }
   }
   return signals;
+}
+
+bool HasFolder(const Settings& settings) {
+  const std::string_view path = GetText(settings.socket);
+  char folder[sizeof(settings.socket) + 1];
+  SetText(folder, path.substr(0, path.rfind('/') + 1));
+  return access(folder, F_OK) == 0;
+}
+
+std::string_view ExplainMismatch(uint32_t daemon_version) {
+  return daemon_version > kVersion
+             ? "npud is newer than this command's gate; upgrade npuctl and "
+               "libnpud_gate.so, in containers too, and start the command again"
+             : "npud is older than this command's gate; upgrade npud, or "
+               "restart it if it has been upgraded";
 }
 
 class Sleeper {
@@ -107,8 +123,8 @@ std::optional<Waiter::Outcome> Waiter::Send(Request request) {
   // npud is there, and its backlog is full.
   if (error == EAGAIN) return std::nullopt;
   if (!absent_since_ms_) absent_since_ms_ = now;
-  if (left > 0 && now - *absent_since_ms_ < kRestartMs &&
-      error != ENAMETOOLONG) {
+  if (left > 0 && error != ENAMETOOLONG &&
+      (now - *absent_since_ms_ < kWithoutFolderMs || HasFolder(settings_))) {
     return std::nullopt;
   }
   return Fail(kExitNoDaemon,
@@ -124,11 +140,16 @@ std::optional<Waiter::Outcome> Waiter::Receive(uint64_t id) {
     const Link::Received received = link_.Receive(reply);
     if (received == Link::Received::kNothing) return outcome;
     if (received == Link::Received::kOtherVersion) {
-      return Fail(kExitNoDaemon, {"npud and its gate are of different "
-                                  "versions; restart npud after an upgrade"});
+      return Fail(kExitNoDaemon, {ExplainMismatch(reply.version)});
     }
     if (received == Link::Received::kClosed ||
         reply.type == Reply::Type::kBusy) {
+      if (reply.text[0] != '\0') {
+        if (MonotonicMs() - start_ms_ >= settings_.timeout_ms) {
+          return Fail(kExitQueueDeadline, {"gave up: ", GetText(reply.text)});
+        }
+        Notify({"waiting: ", GetText(reply.text)});
+      }
       link_.Close();
       asked_ = false;
       return std::nullopt;

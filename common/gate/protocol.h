@@ -9,7 +9,7 @@
 //
 //   kAcquire -> kGranted -> kCreated ... kFreed
 //                        -> kRefusedFull or kRefusedColumns, kAcquire -> ...
-//                        -> kFreed
+//                        -> kFreed or kUnexplained
 //
 // A hang-up withdraws only what still waits for a reply on that connection.
 
@@ -42,11 +42,14 @@ struct Request {
     kReserve,  // `count` slots for the command, while this process lives.
     kExclude,  // The whole NPU for the command, while this process lives.
     // The rest have no reply, and are ignored for a context that has ended.
-    kCreated,  // Also takes back kEndsAtHangUp.
-    kRefusedFull,
+    kCreated,      // Also takes back kEndsAtHangUp.
+    kRefusedFull,  // `count` is how many slots the driver seems to have lost.
     kRefusedColumns,
     kFreed,         // Destroyed, or not wanted after all.
     kEndsAtHangUp,  // An exec will close the device and this connection.
+    // As kFreed, after the driver failed with the errno `count` though it had
+    // room. Later requests wait while npud probes the device.
+    kUnexplained,
   };
 
   uint32_t version = kVersion;
@@ -63,7 +66,7 @@ struct Reply {
   enum class Type : uint32_t {
     kGranted = 1,
     kTurnExpired,  // Others create again, so free the claim and make another.
-    kBusy,         // This process waits for too much at once; ask again later.
+    kBusy,         // Too much is asked at once; show any `text`, and ask again.
     kNotice,       // Show `text`, and go on waiting.
     kStalled,      // Show `text`, and fail the creation as a full NPU would.
     kFailed,       // Show `text`, and exit with `exit_code`.
@@ -76,7 +79,9 @@ struct Reply {
   // For kHello: a Generation, and how many slots there are.
   int32_t generation = 0;
   int32_t budget = 0;
-  char text[740] = {};
+  char text[736] = {};
+  // With kGranted: the driver's limit on contexts, which not all drivers tell.
+  int32_t device_limit = 0;
 };
 
 static_assert(sizeof(Request) == 256 && sizeof(Reply) == 768);

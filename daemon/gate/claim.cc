@@ -126,15 +126,24 @@ std::shared_ptr<const core::TenantId> TenantOf(Arbiter& arbiter,
              : arbiter.JoinCommand(peer.uid, token);
 }
 
-Claim::Claim(EventLoop& loop, const Arbiter& arbiter, Connection& connection,
+Claim::Claim(const Environment& environment, Connection* connection,
              const Request& untrusted)
-    : arbiter_(arbiter),
-      id_(untrusted.id),
+    : environment_(environment),
+      asked_(untrusted),
       deadline_(EventLoop::Now() +
                 absl::Milliseconds(std::clamp<int64_t>(untrusted.timeout_ms, 0,
-                                                       kLongestTimeoutMs))),
-      connection_(connection.weak_from_this()),
-      notice_(loop.After(kNoticeAfter, [this] { SendNotice(); })) {}
+                                                       kLongestTimeoutMs))) {
+  if (connection == nullptr) return;
+  Redirect(*connection);
+  notice_ = environment.loop.After(kNoticeAfter, [this] { SendNotice(); });
+}
+
+core::SlotId Claim::Restore(Holder& holder, core::Request request,
+                            bool creating) {
+  const auto [ticket, slot] = holder.Restore(std::move(request), creating);
+  ticket_ = ticket;
+  return slot;
+}
 
 void Claim::Submit(Holder& holder, core::Request request) {
   request.deadline = deadline_;
@@ -150,29 +159,48 @@ bool Claim::RepliesTo(const Connection& connection) const {
 }
 
 bool Claim::Send(Reply::Type type, std::string_view text, int exit_code) {
-  Reply reply = {.type = type, .id = id_, .exit_code = exit_code};
+  const int limit = environment_.device_limit;
+  Reply reply = {
+      .type = type,
+      .id = id(),
+      .exit_code = exit_code,
+      .device_limit =
+          limit > 0 ? limit : environment_.arbiter.scheduler().budget()};
   SetText(reply.text, text);
   const auto connection = connection_.lock();
   return connection != nullptr && connection->Send(reply);
 }
 
-void Claim::SendTimedOut() {
+void Claim::SendDenial(core::Denial denial) {
+  const Arbiter& arbiter = environment_.arbiter;
+  if (denial == core::Denial::kCancelled) {
+    Send(Reply::Type::kFailed,
+         "cancelled by `npuctl cancel` while it waited for the NPU",
+         kExitJobFailed);
+    return;
+  }
+  if (denial == core::Denial::kSick) {
+    Send(Reply::Type::kFailed,
+         absl::StrCat("the NPU is sick: ", arbiter.watcher().Diagnosis()),
+         kExitSickDevice);
+    return;
+  }
   Send(Reply::Type::kFailed,
-       absl::StrCat("gave up waiting for the NPU; ", DescribeHolders(arbiter_),
+       absl::StrCat("gave up waiting for the NPU; ", DescribeHolders(arbiter),
                     "; `npuctl exec --timeout` allows a longer wait"),
        kExitQueueDeadline);
 }
 
 void Claim::SendNotice() {
-  const auto& queue = arbiter_.scheduler().queue();
+  const Arbiter& arbiter = environment_.arbiter;
+  const auto& queue = arbiter.scheduler().queue();
   const auto waiter = std::ranges::find(
       queue, ticket_, [](const core::Waiter& w) { return w.request.ticket; });
   if (waiter == queue.end()) return;
-  Send(
-      Reply::Type::kNotice,
-      absl::StrCat("waiting for ", Describe(*waiter), ", at position ",
-                   std::distance(queue.begin(), waiter) + 1, " of ",
-                   queue.size(), " in the queue; ", DescribeHolders(arbiter_)));
+  Send(Reply::Type::kNotice,
+       absl::StrCat("waiting for ", Describe(*waiter), ", at position ",
+                    std::distance(queue.begin(), waiter) + 1, " of ",
+                    queue.size(), " in the queue; ", DescribeHolders(arbiter)));
 }
 
 }  // namespace npud::gate

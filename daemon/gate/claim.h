@@ -13,6 +13,7 @@
 #include "common/os/unix_socket.h"
 #include "daemon/arbiter/arbiter.h"
 #include "daemon/gate/connection.h"
+#include "daemon/gate/environment.h"
 #include "daemon/loop/event_loop.h"
 
 namespace npud::gate {
@@ -27,14 +28,17 @@ std::shared_ptr<const core::TenantId> TenantOf(Arbiter& arbiter,
 
 class Claim {
  public:
-  // Replies go to `connection`, which is told why if the wait is long.
-  Claim(EventLoop& loop, const Arbiter& arbiter, Connection& connection,
+  // Replies go to `connection`, which is told why if the wait is long. A
+  // claim from the last npud has none.
+  Claim(const Environment& environment, Connection* connection,
         const Request& untrusted);
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
 
   // Queues `request` with this claim's deadline.
   void Submit(Holder& holder, core::Request request);
+  // Takes over the last npud's grant of `request`. Returns any slot.
+  core::SlotId Restore(Holder& holder, core::Request request, bool creating);
   // For a claim that has to queue again after its peer was answered.
   void RemoveDeadline() { deadline_ = absl::InfiniteFuture(); }
 
@@ -43,16 +47,18 @@ class Claim {
 
   // Returns false if the peer will never see it.
   bool Send(Reply::Type type, std::string_view text = {}, int exit_code = 0);
-  void SendTimedOut();
+  // Tells of a denial that contexts and reservations have in common.
+  void SendDenial(core::Denial denial);
 
-  uint64_t id() const { return id_; }
+  uint64_t id() const { return asked_.id; }
+  const Request& asked() const { return asked_; }
   core::TicketId ticket() const { return ticket_; }
 
  private:
   void SendNotice();
 
-  const Arbiter& arbiter_;
-  const uint64_t id_;
+  const Environment& environment_;
+  const Request asked_;
   absl::Time deadline_;
   core::TicketId ticket_{};
   std::weak_ptr<Connection> connection_;

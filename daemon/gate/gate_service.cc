@@ -1,11 +1,14 @@
 #include "daemon/gate/gate_service.h"
 
+#include <spdlog/spdlog.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 
@@ -19,15 +22,71 @@ using gate::Request;
 // Leaves a process room to report, however much it waits for.
 constexpr size_t kMaxConnections =
     gate::GatedContexts::kMaxWaiting + gate::Reservations::kMaxPerProcess + 32;
+// For a process whose user is at the limit.
+constexpr size_t kFewConnections = 2;
+
+// A connection and its process take two descriptors, and others need the rest.
+uint64_t ShareOfDescriptors() {
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return std::max<uint64_t>(limit.rlim_cur / 32, 1);
+}
 
 }  // namespace
 
 GateService::GateService(EventLoop& loop, Arbiter& arbiter,
-                         Generation generation)
-    : loop_(loop),
-      arbiter_(arbiter),
-      generation_(generation),
-      reservations_(loop, arbiter) {}
+                         Generation generation, const GateOptions& options)
+    : generation_(generation),
+      user_connections_(
+          std::min(options.user_connections, ShareOfDescriptors())),
+      environment_{
+          .loop = loop,
+          .arbiter = arbiter,
+          .journal = {loop, options.socket, [this] { return ListGrants(); }}},
+      reservations_(environment_) {
+  Restore();
+}
+
+void GateService::Restore() {
+  int restored = 0;
+  for (gate::Grant& grant : environment_.journal.Load()) {
+    const Peer peer = {.uid = grant.uid, .pid = grant.process.pid};
+    auto identity = gate::ReopenProcess(grant.process, grant.start_time);
+    const absl::StatusOr<Process*> process =
+        identity.ok() ? Follow(*std::move(identity), peer) : identity.status();
+    restored += process.ok() ? 1 : 0;
+    if (grant.is_reservation()) {
+      if (!process.ok()) grant.process = {};
+      reservations_.Restore(grant);
+    } else if (process.ok()) {
+      auto& contexts = (*process)->contexts;
+      if (!contexts) contexts.emplace(environment_, grant.request, peer);
+      contexts->Restore(grant);
+    }
+  }
+  reservations_.OnExit({});
+  if (restored > 0) {
+    spdlog::info("took over {} contexts and reservations from the last npud",
+                 restored);
+  }
+}
+
+std::vector<gate::Grant> GateService::ListGrants() const {
+  std::vector<gate::Grant> grants;
+  for (const auto& [key, process] : processes_) {
+    const size_t first = grants.size();
+    if (process.contexts) process.contexts->ListGrants(grants);
+    for (size_t i = first; i < grants.size(); ++i) grants[i].process = key;
+  }
+  reservations_.ListGrants(grants);
+  for (gate::Grant& grant : grants) {
+    if (const auto it = processes_.find(grant.process);
+        it != processes_.end()) {
+      grant.start_time = it->second.identity.start_time;
+    }
+  }
+  return grants;
+}
 
 // Where this closes the connection without a word, a live gate asks again.
 void GateService::Serve(UniqueFd connection, Peer peer) {
@@ -39,15 +98,29 @@ void GateService::Serve(UniqueFd connection, Peer peer) {
   }
   if (!found.ok()) return;
   Process& process = **found;
+  const bool has_room = MakeRoomFor(process);
+  // A holder must be able to report, and the budget bounds how many there are.
+  if (!has_room && process.connections.empty() &&
+      !(process.contexts && process.contexts->HoldsSlot())) {
+    Reply reply = {.type = Reply::Type::kBusy};
+    gate::SetText(
+        reply.text,
+        absl::StrCat("this user has npud's limit of ", user_connections_,
+                     " gate connections; run fewer programs at once, "
+                     "or raise npud's --user-connections and `ulimit -n`"));
+    gate::SendReply(connection.get(), reply);
+    return ForgetIfUnused(process);
+  }
   auto created = Connection::Create(
-      loop_, std::move(connection),
+      environment_.loop, std::move(connection),
       [this, &process](Connection& from, const Request& untrusted) {
         OnRequest(process, from, untrusted);
       },
       [this, &process](Connection& closed) { OnHangUp(process, closed); });
   if (!created.ok()) return ForgetIfUnused(process);
   process.connections.push_back(*std::move(created));
-  if (process.connections.size() > kMaxConnections) {
+  if (process.connections.size() >
+      (has_room ? kMaxConnections : kFewConnections)) {
     CloseSpareConnection(process);
   }
 }
@@ -65,18 +138,44 @@ absl::StatusOr<GateService::Process*> GateService::FindProcess(
   }
   NPUD_ASSIGN_OR_RETURN(gate::PeerProcess identity,
                         gate::OpenPeerProcess(socket, peer));
+  return Follow(std::move(identity), peer);
+}
+
+absl::StatusOr<GateService::Process*> GateService::Follow(
+    gate::PeerProcess identity, const Peer& peer) {
   const gate::ProcessKey key = identity.key;
   if (const auto it = processes_.find(key); it != processes_.end()) {
     return &it->second;
   }
-  NPUD_ASSIGN_OR_RETURN(
-      EventLoop::Handle watch,
-      loop_.Watch(identity.pidfd.get(), EPOLLIN, [this, key] { OnExit(key); }));
+  NPUD_ASSIGN_OR_RETURN(EventLoop::Handle watch,
+                        environment_.loop.Watch(identity.pidfd.get(), EPOLLIN,
+                                                [this, key] { OnExit(key); }));
   Process& process = processes_[key];
   process.identity = std::move(identity);
   process.peer = peer;
   process.exit_watch = std::move(watch);
   return &process;
+}
+
+// Whether its user is under the limit, if need be by forgetting processes that
+// have had contexts and want none now.
+bool GateService::MakeRoomFor(const Process& process) {
+  uint64_t count = process.connections.size();
+  std::vector<gate::ProcessKey> idle;
+  for (const auto& [key, other] : processes_) {
+    if (other.peer.uid != process.peer.uid || &other == &process) continue;
+    // One without a connection still takes a descriptor.
+    count += std::max<size_t>(other.connections.size(), 1);
+    if (other.connections.empty() && other.contexts &&
+        other.contexts->empty()) {
+      idle.push_back(key);
+    }
+  }
+  for (const gate::ProcessKey key : idle) {
+    if (count < user_connections_) break;
+    if (reservations_.CountOf(key) == 0) count -= processes_.erase(key);
+  }
+  return count < user_connections_;
 }
 
 // Turning the newest away instead could lose the report of a freed slot.
@@ -97,11 +196,11 @@ void GateService::OnRequest(Process& process, Connection& connection,
       connection.Send({.type = Reply::Type::kGranted,
                        .id = untrusted.id,
                        .generation = static_cast<int32_t>(generation_),
-                       .budget = arbiter_.scheduler().budget()});
+                       .budget = environment_.arbiter.scheduler().budget()});
       return;
     case Request::Type::kAcquire:
       if (!process.contexts) {
-        process.contexts.emplace(loop_, arbiter_, untrusted, process.peer);
+        process.contexts.emplace(environment_, untrusted, process.peer);
       }
       return process.contexts->Acquire(connection, untrusted);
     case Request::Type::kReserve:

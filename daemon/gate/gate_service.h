@@ -4,9 +4,11 @@
 #ifndef NPUD_DAEMON_GATE_GATE_SERVICE_H_
 #define NPUD_DAEMON_GATE_GATE_SERVICE_H_
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -16,6 +18,7 @@
 #include "common/os/unix_socket.h"
 #include "daemon/arbiter/arbiter.h"
 #include "daemon/gate/connection.h"
+#include "daemon/gate/environment.h"
 #include "daemon/gate/gated_contexts.h"
 #include "daemon/gate/peer_process.h"
 #include "daemon/gate/reservations.h"
@@ -23,19 +26,32 @@
 
 namespace npud {
 
+struct GateOptions {
+  // npud's socket, beside which grants are recorded. Empty records nothing.
+  std::string socket;
+  // For one user, over all its processes. Those that hold a slot may pass it.
+  uint64_t user_connections = 1024;
+};
+
 // Needs the loop's lock throughout, and must not outlive `loop` or `arbiter`.
 class GateService {
  public:
-  GateService(EventLoop& loop, Arbiter& arbiter, Generation generation);
+  // Takes over the last npud's grants. The arbiter must have its watcher and
+  // not yet be serving, and the gate's socket must be listening.
+  GateService(EventLoop& loop, Arbiter& arbiter, Generation generation,
+              const GateOptions& options = {});
   GateService(const GateService&) = delete;
   GateService& operator=(const GateService&) = delete;
+
+  // The driver's limit on contexts, which may be above the budget.
+  void set_device_limit(int limit) { environment_.device_limit = limit; }
 
   // Takes a non-blocking connection to the gate's socket.
   void Serve(UniqueFd connection, Peer peer);
 
  private:
-  // Known while it has a connection or a reservation, and from its first
-  // context until it exits.
+  // Known while it has a connection or a reservation, and as a rule from its
+  // first context until it exits.
   struct Process {
     gate::PeerProcess identity;
     Peer peer;
@@ -45,7 +61,12 @@ class GateService {
     std::optional<gate::GatedContexts> contexts;
   };
 
+  void Restore();
+  std::vector<gate::Grant> ListGrants() const;
+
   absl::StatusOr<Process*> FindProcess(int socket, const Peer& peer);
+  absl::StatusOr<Process*> Follow(gate::PeerProcess identity, const Peer& peer);
+  bool MakeRoomFor(const Process& process);
   void CloseSpareConnection(Process& process);
   void OnRequest(Process& process, gate::Connection& connection,
                  const gate::Request& untrusted);
@@ -53,9 +74,9 @@ class GateService {
   void ForgetIfUnused(const Process& process);
   void OnExit(gate::ProcessKey key);
 
-  EventLoop& loop_;
-  Arbiter& arbiter_;
   const Generation generation_;
+  const uint64_t user_connections_;
+  gate::Environment environment_;
   gate::Reservations reservations_;
   std::map<gate::ProcessKey, Process> processes_;
 };

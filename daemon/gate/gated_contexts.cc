@@ -11,12 +11,12 @@ bool GatedContexts::Context::EndsWith(const Connection& connection) const {
          RepliesTo(connection);
 }
 
-GatedContexts::GatedContexts(EventLoop& loop, Arbiter& arbiter,
-                             const Request& untrusted, const Peer& peer)
-    : loop_(loop),
-      arbiter_(arbiter),
-      tenant_(TenantOf(arbiter, untrusted, peer)),
-      holder_(arbiter, OwnerOf(untrusted, peer),
+GatedContexts::GatedContexts(Environment& environment, const Request& untrusted,
+                             const Peer& peer)
+    : environment_(environment),
+      first_(untrusted),
+      tenant_(TenantOf(environment.arbiter, untrusted, peer)),
+      holder_(environment.arbiter, OwnerOf(untrusted, peer),
               [this](const core::Command& command) { OnCommand(command); }) {}
 
 void GatedContexts::Acquire(Connection& connection, const Request& untrusted) {
@@ -33,10 +33,43 @@ void GatedContexts::Acquire(Connection& connection, const Request& untrusted) {
     connection.Send({.type = Reply::Type::kBusy, .id = untrusted.id});
     return;
   }
-  contexts_.try_emplace(untrusted.id, loop_, arbiter_, connection, untrusted)
-      .first->second.Submit(holder_, {.tenant = *tenant_,
-                                      .kind = core::Kind::kGated,
-                                      .columns = CountOf(untrusted)});
+  contexts_.try_emplace(untrusted.id, environment_, &connection, untrusted)
+      .first->second.Submit(holder_, RequestFor(untrusted));
+}
+
+core::Request GatedContexts::RequestFor(const Request& untrusted) const {
+  return {.tenant = *tenant_,
+          .kind = core::Kind::kGated,
+          .columns = CountOf(untrusted)};
+}
+
+void GatedContexts::Restore(const Grant& grant) {
+  const auto [it, is_new] = contexts_.try_emplace(
+      grant.request.id, environment_, nullptr, grant.request);
+  if (!is_new) return;
+  Context& context = it->second;
+  context.state = grant.kind == Grant::Kind::kTurn       ? State::kCreating
+                  : grant.kind == Grant::Kind::kLateTurn ? State::kLate
+                                                         : State::kLive;
+  context.marked = grant.marked;
+  context.restored = true;
+  context.slot = context.Restore(holder_, RequestFor(grant.request),
+                                 context.state == State::kCreating);
+}
+
+void GatedContexts::ListGrants(std::vector<Grant>& grants) const {
+  for (const auto& [id, context] : contexts_) {
+    if (context.state == State::kQueued) continue;
+    Grant& grant = grants.emplace_back(
+        Grant{.kind = context.state == State::kCreating ? Grant::Kind::kTurn
+                      : context.state == State::kLate   ? Grant::Kind::kLateTurn
+                                                        : Grant::Kind::kContext,
+              .uid = holder_.owner().uid,
+              .marked = context.marked,
+              .request = first_});
+    grant.request.id = id;
+    grant.request.count = CountOf(context.asked());
+  }
 }
 
 void GatedContexts::Report(Connection& connection, const Request& untrusted) {
@@ -49,20 +82,34 @@ void GatedContexts::Report(Connection& connection, const Request& untrusted) {
     case Request::Type::kCreated:
       if (creating) holder_.Created(*context.slot);
       if (context.state != State::kQueued) context.state = State::kLive;
-      return;
+      // After the core's event, so that the next grant's save serves for both.
+      return environment_.journal.SaveSoon();
     case Request::Type::kRefusedFull:
     case Request::Type::kRefusedColumns:
       if (!creating) return;
-      holder_.Refused(*context.slot,
-                      untrusted.type == Request::Type::kRefusedFull
-                          ? core::Refusal::kFull
-                          : core::Refusal::kColumns);
+      if (untrusted.type == Request::Type::kRefusedFull) {
+        holder_.Refused(
+            *context.slot, core::Refusal::kFull,
+            environment_.complaints.BelievableLoss(untrusted.count));
+      } else {
+        holder_.Refused(*context.slot, core::Refusal::kColumns);
+      }
+      if (context.restored) {
+        End(it);  // The gate's next kAcquire makes it anew.
+        return;
+      }
       context.state = State::kQueued;
+      environment_.journal.SaveSoon();
       return context.Redirect(connection);
     case Request::Type::kEndsAtHangUp:
       if (context.state != State::kLive) return;
       context.state = State::kLeaving;
       return context.Redirect(connection);
+    case Request::Type::kUnexplained:
+      End(it);
+      if (creating)
+        environment_.complaints.Suspect(holder_.owner(), untrusted.count);
+      return;
     case Request::Type::kFreed:
       End(it);
       return;
@@ -95,15 +142,21 @@ void GatedContexts::OnCommand(const core::Command& command) {
   if (command.type == Type::kCreate) {
     context.slot = command.slot;
     context.state = State::kCreating;
+    Journal& journal = environment_.journal;
+    context.marked = journal.HasMark(context.id(), Marked::kClaim) &&
+                     journal.HasMark(context.id(), Marked::kAsking);
+    // Failing that, the next npud finds the context in the driver's count.
+    journal.Save().IgnoreError();
     if (!context.Send(Reply::Type::kGranted)) End(it);
   } else if (command.type == Type::kTurnExpired) {
     context.state = State::kLate;
+    environment_.journal.SaveSoon();
     context.Send(Reply::Type::kTurnExpired);
   } else if (command.type == Type::kDeny) {
     if (command.denial == core::Denial::kStalled) {
       context.Send(Reply::Type::kStalled, ExplainStall());
     } else {
-      context.SendTimedOut();
+      context.SendDenial(command.denial);
     }
     End(it);
   }
@@ -113,6 +166,7 @@ GatedContexts::Contexts::iterator GatedContexts::End(
     Contexts::iterator context) {
   holder_.Release(context->second.ticket());
   if (context->second.slot) holder_.Freed(*context->second.slot);
+  environment_.journal.SaveSoon();
   return contexts_.erase(context);
 }
 
@@ -124,7 +178,7 @@ int GatedContexts::Count(State state) const {
 
 std::string GatedContexts::ExplainStall() const {
   const int held = Count(State::kLive);
-  const int budget = arbiter_.scheduler().budget();
+  const int budget = environment_.arbiter.scheduler().budget();
   return absl::StrCat(
       "this program holds ", held, " of the NPU's ", budget,
       " contexts and nobody is releasing any, so its next one fails as on a "

@@ -6,11 +6,14 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/gate/protocol.h"
 #include "daemon/arbiter/arbiter.h"
 #include "daemon/gate/claim.h"
 #include "daemon/gate/connection.h"
+#include "daemon/gate/environment.h"
+#include "daemon/gate/record.h"
 
 namespace npud::gate {
 
@@ -21,7 +24,7 @@ class GatedContexts {
   static constexpr int kMaxWaiting = 64;
 
   // The process's first request names its label and its command for good.
-  GatedContexts(EventLoop& loop, Arbiter& arbiter, const Request& untrusted,
+  GatedContexts(Environment& environment, const Request& untrusted,
                 const Peer& peer);
 
   void Acquire(Connection& connection, const Request& untrusted);
@@ -29,6 +32,15 @@ class GatedContexts {
   void Report(Connection& connection, const Request& untrusted);
   void OnHangUp(const Connection& connection);
 
+  // Takes over a grant of the last npud.
+  void Restore(const Grant& grant);
+  // Appends what has been granted, leaving out which process has it.
+  void ListGrants(std::vector<Grant>& grants) const;
+
+  bool empty() const { return contexts_.empty(); }
+  bool HoldsSlot() const {
+    return Count(State::kQueued) < std::ssize(contexts_);
+  }
   // Whether closing the connection would end a claim.
   bool DependsOn(const Connection& connection) const;
 
@@ -45,16 +57,21 @@ class GatedContexts {
 
     State state = State::kQueued;
     std::optional<core::SlotId> slot;
+    // Whether its gate was seen to keep marks.
+    bool marked = false;
+    // The core has no waiter for a creation that the last npud granted.
+    bool restored = false;
   };
   using Contexts = std::map<uint64_t, Context>;
 
+  core::Request RequestFor(const Request& untrusted) const;
   void OnCommand(const core::Command& command);
   Contexts::iterator End(Contexts::iterator context);
   int Count(State state) const;
   std::string ExplainStall() const;
 
-  EventLoop& loop_;
-  Arbiter& arbiter_;
+  Environment& environment_;
+  const Request first_;
   const std::shared_ptr<const core::TenantId> tenant_;
   Holder holder_;
   Contexts contexts_;

@@ -7,7 +7,14 @@
 #include <sys/vfs.h>
 
 #include <cerrno>
+#include <string>
 #include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "common/os/file.h"
 
 namespace npud::gate {
 namespace {
@@ -29,6 +36,16 @@ UniqueFd OpenPidfd(int socket, pid_t pid) {
 bool HasOwnInode(const UniqueFd& pidfd) {
   struct statfs info;
   return fstatfs(pidfd.get(), &info) == 0 && info.f_type == kPidfsMagic;
+}
+
+uint64_t StartTime(pid_t pid) {
+  const std::string text =
+      ReadFile(absl::StrCat("/proc/", pid, "/stat"), 4096).value_or("");
+  // The 22nd field. The second is a name, which may hold anything.
+  const std::vector<std::string> fields =
+      absl::StrSplit(text.substr(text.rfind(')') + 1), ' ');
+  uint64_t ticks = 0;
+  return fields.size() > 20 && absl::SimpleAtoi(fields[20], &ticks) ? ticks : 0;
 }
 
 absl::Status CannotFollow() {
@@ -53,7 +70,23 @@ absl::StatusOr<PeerProcess> OpenPeerProcess(int socket, const Peer& peer) {
   }
   if (peer.pid == 0 && !HasOwnInode(pidfd)) return CannotFollow();
   return PeerProcess{.key = {.pid = peer.pid, .inode = info.st_ino},
+                     .start_time = StartTime(peer.pid),
                      .pidfd = std::move(pidfd)};
+}
+
+absl::StatusOr<PeerProcess> ReopenProcess(ProcessKey key, uint64_t start_time) {
+  PeerProcess process = {
+      .key = key,
+      .start_time = start_time,
+      .pidfd = UniqueFd(static_cast<int>(syscall(SYS_pidfd_open, key.pid, 0)))};
+  struct stat info;
+  if (process.pidfd.valid() && fstat(process.pidfd.get(), &info) == 0 &&
+      info.st_ino == key.inode && !process.HasExited()) {
+    const uint64_t now = StartTime(key.pid);
+    const bool known = now != 0 && start_time != 0;
+    if (known ? now == start_time : HasOwnInode(process.pidfd)) return process;
+  }
+  return absl::NotFoundError("the process is gone");
 }
 
 }  // namespace npud::gate

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include <compare>
+#include <cstdint>
 
 #include "absl/status/statusor.h"
 #include "common/os/unique_fd.h"
@@ -24,6 +25,8 @@ struct ProcessKey {
 
 struct PeerProcess {
   ProcessKey key;
+  // In ticks since boot, or 0 if /proc hides it.
+  uint64_t start_time = 0;
   // Readable once the process has exited, and so has closed its descriptors.
   UniqueFd pidfd;
 
@@ -33,6 +36,10 @@ struct PeerProcess {
 // Fails with kUnimplemented where the kernel cannot follow this peer, and
 // otherwise if the peer is gone or npud is out of descriptors.
 absl::StatusOr<PeerProcess> OpenPeerProcess(int socket, const Peer& peer);
+
+// Finds a process that an earlier npud knew, unless it is gone, another has its
+// pid, or it has none in this namespace.
+absl::StatusOr<PeerProcess> ReopenProcess(ProcessKey key, uint64_t start_time);
 
 }  // namespace npud::gate
 

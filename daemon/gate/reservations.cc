@@ -1,6 +1,7 @@
 #include "daemon/gate/reservations.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/base/exit_code.h"
@@ -29,14 +30,21 @@ void Reservations::Reserve(ProcessKey process, const Peer& peer,
     return;
   }
   if (CountOf(process) >= kMaxPerProcess) {
-    Claim(loop_, arbiter_, connection, untrusted)
+    Claim(environment_, &connection, untrusted)
         .Send(Reply::Type::kFailed,
               "this process has too many reservations; nest `npuctl exec` less "
               "deeply",
               kExitRefused);
     return;
   }
-  const auto it = reservations_.emplace(reservations_.end(), loop_, arbiter_,
+  const auto it = Add(process, peer, &connection, untrusted);
+  it->Submit(*it->holder, it->request);
+}
+
+Reservations::Position Reservations::Add(ProcessKey process, const Peer& peer,
+                                         Connection* connection,
+                                         const Request& untrusted) {
+  const auto it = reservations_.emplace(reservations_.end(), environment_,
                                         connection, untrusted);
   const bool exclusive = untrusted.type == Request::Type::kExclude;
   it->process = process;
@@ -48,17 +56,58 @@ void Reservations::Reserve(ProcessKey process, const Peer& peer,
   it->holder.emplace(
       arbiter_, OwnerOf(untrusted, peer),
       [this, it](const core::Command& command) { OnCommand(it, command); });
-  it->Submit(*it->holder, it->request);
+  return it;
+}
+
+void Reservations::Restore(const Grant& grant) {
+  const auto it =
+      Add(grant.process, {.uid = grant.uid, .pid = grant.process.pid}, nullptr,
+          grant.request);
+  it->granted = true;
+  it->RemoveDeadline();
+  if (grant.kind == Grant::Kind::kQueuedReservation) {
+    it->Submit(*it->holder, it->request);
+  } else {
+    it->Restore(*it->holder, it->request, /*creating=*/false);
+  }
+}
+
+void Reservations::ListGrants(std::vector<Grant>& grants) const {
+  const core::Ledger& ledger = arbiter_.scheduler().ledger();
+  for (const Reservation& reservation : reservations_) {
+    if (!reservation.granted) continue;
+    grants.push_back({.kind = ledger.reservations.contains(reservation.ticket())
+                                  ? Grant::Kind::kReservation
+                                  : Grant::Kind::kQueuedReservation,
+                      .process = reservation.process.value_or(ProcessKey()),
+                      .uid = reservation.holder->owner().uid,
+                      .request = reservation.asked()});
+  }
+}
+
+// Nothing but the record would tell the next npud of a reservation.
+void Reservations::OnGranted(Position reservation) {
+  const bool told = std::exchange(reservation->granted, true);
+  const absl::Status saved = environment_.journal.Save();
+  if (saved.ok() || told) {
+    reservation->Send(Reply::Type::kGranted);
+    return;
+  }
+  reservation->Send(
+      Reply::Type::kFailed,
+      absl::StrCat("npud cannot record the reservation (", saved.message(),
+                   "); make room in that folder"),
+      kExitNoDaemon);
+  reservations_.erase(reservation);
 }
 
 void Reservations::OnCommand(Position reservation,
                              const core::Command& command) {
   if (command.type == core::Command::Type::kReserved) {
-    reservation->granted = true;
-    reservation->Send(Reply::Type::kGranted);
-    return;
+    return OnGranted(reservation);
   }
   if (command.type != core::Command::Type::kDeny) return;
+  environment_.journal.SaveSoon();
   if (command.denial == core::Denial::kOverBudget) {
     reservation->Send(
         Reply::Type::kFailed,
@@ -73,7 +122,7 @@ void Reservations::OnCommand(Position reservation,
                       "outermost `npuctl exec`",
                       kExitQueueDeadline);
   } else {
-    reservation->SendTimedOut();
+    reservation->SendDenial(command.denial);
   }
   reservations_.erase(reservation);
 }
@@ -116,8 +165,10 @@ void Reservations::EndOrphans() {
     any_left |= stays;
     return !stays;
   });
+  environment_.journal.SaveSoon();
   if (any_left) {
-    orphan_check_ = loop_.After(kOrphanCheckPeriod, [this] { EndOrphans(); });
+    orphan_check_ =
+        environment_.loop.After(kOrphanCheckPeriod, [this] { EndOrphans(); });
   }
 }
 

@@ -4,12 +4,15 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "common/gate/protocol.h"
 #include "daemon/arbiter/arbiter.h"
 #include "daemon/gate/claim.h"
 #include "daemon/gate/connection.h"
+#include "daemon/gate/environment.h"
 #include "daemon/gate/peer_process.h"
+#include "daemon/gate/record.h"
 
 namespace npud::gate {
 
@@ -21,8 +24,8 @@ class Reservations {
   // One for each level of nesting, at most two a level.
   static constexpr int kMaxPerProcess = 32;
 
-  Reservations(EventLoop& loop, Arbiter& arbiter)
-      : loop_(loop), arbiter_(arbiter) {}
+  explicit Reservations(Environment& environment)
+      : environment_(environment), arbiter_(environment.arbiter) {}
 
   // Takes kReserve and kExclude.
   void Reserve(ProcessKey process, const Peer& peer, Connection& connection,
@@ -30,6 +33,12 @@ class Reservations {
   void OnHangUp(const Connection& connection);
   // The process's own contexts must have been freed.
   void OnExit(ProcessKey process);
+
+  // Takes over a grant of the last npud. If its process is gone, OnExit() must
+  // follow once all has been restored.
+  void Restore(const Grant& grant);
+  // Appends what has been granted, leaving out the processes' start times.
+  void ListGrants(std::vector<Grant>& grants) const;
 
   int CountOf(ProcessKey process) const;
   // Whether closing the connection would end a claim.
@@ -52,11 +61,14 @@ class Reservations {
   };
   using Position = std::list<Reservation>::iterator;
 
+  Position Add(ProcessKey process, const Peer& peer, Connection* connection,
+               const Request& untrusted);
+  void OnGranted(Position reservation);
   void OnCommand(Position reservation, const core::Command& command);
   bool StepBack(Position nested);
   void EndOrphans();
 
-  EventLoop& loop_;
+  Environment& environment_;
   Arbiter& arbiter_;
   std::list<Reservation> reservations_;
   EventLoop::Handle orphan_check_;

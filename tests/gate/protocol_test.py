@@ -13,7 +13,7 @@ from tests.harness import PATIENCE, Machine, finish, wait_for
 
 # From common/gate/protocol.h.
 VERSION = 0x6E670001
-HELLO, ACQUIRE, RESERVE, EXCLUDE, CREATED, _, _, FREED, _ = range(1, 10)
+HELLO, ACQUIRE, RESERVE, EXCLUDE, CREATED, FULL, _, FREED, _, UNEXPLAINED = range(1, 11)
 GRANTED, _, BUSY, NOTICE, _, FAILED = range(1, 7)
 
 
@@ -136,7 +136,45 @@ def test_random_requests(bench):
     bystander.hold()
 
 
-def test_a_daemon_of_another_version():
+def test_a_gates_word_alone_condemns_nothing(bench, connect):
+    peer = connect()
+    for id in range(3):
+        peer.send(request(ACQUIRE, id))
+        assert reply(peer) == GRANTED
+        peer.send(request(UNEXPLAINED, id, count=22))
+    peer.send(request(ACQUIRE, 9))
+    for lost in (8, 2**40):
+        assert reply(peer) == GRANTED
+        peer.send(request(FULL, 9, count=lost))
+    assert reply(peer) == GRANTED
+    peer.send(request(FREED, 9))
+    bench.actor().hold()
+    assert bench.status()["budget"]["lost"] == 0
+    log = (bench.dir / "npud.log").read_text()
+    assert "checking the NPU" in log and "sick" not in log
+
+
+def test_one_users_connections_are_bounded():
+    with Bench(flags=["--user-connections", "3"]) as bench:
+        alone = bench.actor("--exclusive")
+        handle = alone("create()")
+        waiters = [bench.actor().send("create()") for _ in range(2)]
+        bench.await_queue(2)
+        refused = bench.actor("--timeout", "0")
+        refused.send("create()").end(75)
+        assert "limit of 3 gate connections" in refused.stderr
+        patient = bench.actor().send("create()")
+        wait_for(lambda: "limit of 3" in patient.stderr, "the notice")
+        alone(f"destroy({handle})")
+        bench.await_used(0)
+        alone.end()
+        assert all(actor.result() > 0 for actor in [*waiters, patient])
+
+
+@pytest.mark.parametrize(
+    "step, advice", [(1, "upgrade npuctl"), (-1, "upgrade npud, or restart")]
+)
+def test_a_daemon_of_another_version(step, advice):
     with (
         Machine() as machine,
         socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as s,
@@ -146,5 +184,5 @@ def test_a_daemon_of_another_version():
         s.settimeout(PATIENCE)
         command = machine.start(*gated("--exclusive"), "true")
         with s.accept()[0], s.accept()[0] as asking:
-            asking.send(struct.pack("I", VERSION + 1))
-            assert "different versions" in finish(command, 69).stderr
+            asking.send(struct.pack("I", VERSION + step))
+            assert advice in finish(command, 69).stderr

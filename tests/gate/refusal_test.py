@@ -4,28 +4,36 @@ import errno
 
 import pytest
 
-from tests.gate.bench import Bench
+from tests.gate.bench import Bench, gated
 from tests.harness import wait_for
+
+DRIVERS = ["staging", "mainline", "mainline-old", "out-of-tree"]
+
+
+def inject(bench, fault):
+    bench.run(*bench.prefix, "--set", fault, "--", "true", on_device=False)
 
 
 def await_refusals(bench, count):
     wait_for(lambda: bench.report()["creations_refused"] >= count, "refusals")
 
 
-@pytest.mark.parametrize("driver", ["staging", "mainline-old", "out-of-tree"])
+@pytest.mark.parametrize("driver", DRIVERS)
 def test_a_device_that_outsiders_fill_is_waited_for(driver):
     with Bench("npu1", driver=driver) as bench:
         outsider = bench.outsider().hold(6)
         actor = bench.actor().send("create()")
-        await_refusals(bench, 6)
+        bench.await_queue(1)
+        wait_for(lambda: bench.status()["budget"]["outsiders"] == 6, "the count")
         assert not actor.answered()
         outsider.end()
         assert actor.result() > 0
         bench.assert_charged(1)
 
 
-def test_columns_are_waited_for():
-    with Bench("npu1", ["--max-tenants", "0"]) as bench:
+@pytest.mark.parametrize("driver", DRIVERS[:3])
+def test_columns_are_waited_for(driver):
+    with Bench("npu1", ["--max-tenants", "0"], driver) as bench:
         wide = bench.actor()
         assert wide("create(columns=4)") > 0
         narrow = bench.actor().send("create(columns=2)")
@@ -41,40 +49,59 @@ def test_a_program_does_not_wait_for_its_own_columns():
         actor = bench.actor()
         assert actor("create(columns=4)") > 0
         assert actor("create(columns=2)") == -errno.ENODEV
+        assert "own contexts take the columns" in actor.stderr
         bench.assert_charged(1)
 
 
-@pytest.mark.parametrize("driver", ["staging", "out-of-tree"])
+@pytest.mark.parametrize("driver", DRIVERS)
 def test_a_width_that_never_fits_fails_at_once_as_it_would_bare(driver):
     with Bench(driver=driver) as bench:
         both = "create(columns=0), create(columns=9)"
         bare = bench.outsider()(both)
         bench.actor("--exclusive").hold()
-        assert bench.actor()(both) == bare and max(bare) < 0
+        actor = bench.actor()
+        assert actor(both) == bare and max(bare) < 0
+        assert "9 columns never fits this NPU, which has 8" in actor.stderr
 
 
-@pytest.mark.parametrize(
-    "fault, error, calls",
-    [("wedged=1", errno.EINVAL, 4), ("leaking_creations=1", errno.EBUSY, 1)],
-)
-def test_other_failures_reach_the_program(fault, error, calls):
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_sick_device_is_reported_as_sick(driver):
+    with Bench(driver=driver) as bench:
+        actor = bench.actor()
+        actor("open_device()")
+        inject(bench, "wedged=1")
+        actor.send("create()").end(74)
+        diagnosis = bench.status()["device"]["diagnosis"]
+        assert diagnosis and f"the NPU is sick: {diagnosis}" in actor.stderr
+        assert diagnosis in bench.run(*gated("--exclusive"), "true", expect=74).stderr
+        inject(bench, "wedged=0")
+        wait_for(lambda: bench.status()["device"]["state"] == "ready", "recovery")
+        bench.actor().hold()
+
+
+def test_a_passing_failure_is_ridden_out():
     with Bench() as bench:
         actor = bench.actor()
         actor("open_device()")
-        bench.run(*bench.prefix, "--set", fault, "--", "true", on_device=False)
-        assert actor("create()") == -error
-        assert bench.report()["creations_refused"] == calls
-        bench.assert_charged(0)
+        inject(bench, "leaking_creations=1")
+        actor.hold()
+        bench.assert_charged(1)
 
 
-def test_a_missing_heap_is_not_taken_for_a_full_device():
-    with Bench() as bench:
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_lost_slots_shrink_the_budget(driver):
+    with Bench("npu1", ["--max-tenants", "0"], driver, leaked_slots=2) as bench:
+        holder = bench.actor("--contexts", "4").hold(4)
+        actor = bench.actor().send("create()")
+        wait_for(lambda: bench.status()["budget"]["lost"] == 2, "the loss")
+        assert not actor.answered()
+        holder.end()
+        assert actor.result() > 0
+
+
+@pytest.mark.parametrize("driver", ["staging", "out-of-tree"])
+def test_a_missing_heap_is_taken_for_neither_full_nor_sick(driver):
+    with Bench(driver=driver) as bench:
         assert bench.actor()("create(fd=open_device(heap=False))") == -errno.ENOENT
         bench.assert_charged(0)
-
-
-def test_retries_are_bounded_where_the_driver_has_no_count():
-    with Bench("npu1", driver="mainline-old") as bench:
-        bench.outsider().hold(6)
-        assert bench.actor()("create()") == -errno.EINVAL
-        bench.await_used(0)
+        assert bench.status()["device"]["state"] == "ready"

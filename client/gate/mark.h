@@ -1,0 +1,33 @@
+#ifndef NPUD_CLIENT_GATE_MARK_H_
+#define NPUD_CLIENT_GATE_MARK_H_
+
+#include <cstdint>
+#include <utility>
+
+#include "common/gate/marks.h"
+
+namespace npud::gate {
+
+// One of the locks of common/gate/marks.h, if it could be taken. A mapping
+// keeps it rather than a descriptor, so the program cannot close it, a child
+// does not inherit it, and an exec clears it.
+class Mark {
+ public:
+  Mark(uint64_t id, Marked what);
+  Mark(const Mark&) = delete;
+  Mark& operator=(const Mark&) = delete;
+  ~Mark() { Clear(); }
+
+  void Clear() { Clear(Release()); }
+
+  // For a table that cannot hold objects. Null stands for no mark.
+  void* Release() { return std::exchange(mapping_, nullptr); }
+  static void Clear(void* released);
+
+ private:
+  void* mapping_ = nullptr;
+};
+
+}  // namespace npud::gate
+
+#endif  // NPUD_CLIENT_GATE_MARK_H_

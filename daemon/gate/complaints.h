@@ -1,0 +1,34 @@
+#ifndef NPUD_DAEMON_GATE_COMPLAINTS_H_
+#define NPUD_DAEMON_GATE_COMPLAINTS_H_
+
+#include <cstdint>
+
+#include "absl/time/time.h"
+#include "daemon/arbiter/arbiter.h"
+#include "daemon/loop/event_loop.h"
+
+namespace npud::gate {
+
+// Weighs what gates say about the driver. Any user can send such reports, so
+// none decides anything about the device's health: that takes npud's own probe.
+class Complaints {
+ public:
+  Complaints(EventLoop& loop, Arbiter& arbiter)
+      : loop_(loop), arbiter_(arbiter) {}
+
+  // Has the device probed, at most once a second since a probe pauses everyone.
+  void Suspect(const Owner& owner, int64_t untrusted_errno);
+
+  // The number, or 0 unless as many contexts are known to exist.
+  int BelievableLoss(int64_t untrusted_slots) const;
+
+ private:
+  EventLoop& loop_;
+  Arbiter& arbiter_;
+  absl::Time next_probe_ = absl::InfinitePast();
+  EventLoop::Handle deferred_;
+};
+
+}  // namespace npud::gate
+
+#endif  // NPUD_DAEMON_GATE_COMPLAINTS_H_

@@ -1,0 +1,125 @@
+#include "daemon/gate/record.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+namespace npud::gate {
+namespace {
+
+constexpr char kMagic[] = "npud-holds";
+constexpr int kRecordVersion = 1;
+
+struct KindName {
+  const char* name;
+  Grant::Kind kind;
+  Request::Type type;
+};
+
+constexpr std::array<KindName, 7> kKinds = {{
+    {"context", Grant::Kind::kContext, Request::Type::kAcquire},
+    {"turn", Grant::Kind::kTurn, Request::Type::kAcquire},
+    {"late-turn", Grant::Kind::kLateTurn, Request::Type::kAcquire},
+    {"reserved", Grant::Kind::kReservation, Request::Type::kReserve},
+    {"exclusive", Grant::Kind::kReservation, Request::Type::kExclude},
+    {"queued-reserved", Grant::Kind::kQueuedReservation,
+     Request::Type::kReserve},
+    {"queued-exclusive", Grant::Kind::kQueuedReservation,
+     Request::Type::kExclude},
+}};
+
+// npud's budget is never larger.
+constexpr int64_t kMostReserved = 1024;
+
+std::string Hex(std::string_view text) {
+  return absl::BytesToHexString({text.data(), text.size()});
+}
+
+template <size_t kSize>
+bool ParseHex(const std::string& hex, char (&field)[kSize]) {
+  if (hex.size() % 2 != 0 || hex.size() > 2 * kSize ||
+      !std::ranges::all_of(hex, absl::ascii_isxdigit)) {
+    return false;
+  }
+  SetText(field, absl::HexStringToBytes(hex));
+  return true;
+}
+
+std::optional<Grant> ParseGrant(const std::string& line) {
+  const std::vector<std::string> words = absl::StrSplit(line, ' ');
+  const auto* kind = std::ranges::find(kKinds, words[0], &KindName::name);
+  if (words.size() < 10 || kind == kKinds.end()) return std::nullopt;
+  Grant grant = {.kind = kind->kind, .request = {.type = kind->type}};
+  Request& request = grant.request;
+  const bool valid = absl::SimpleAtoi(words[1], &grant.process.pid) &&
+                     absl::SimpleAtoi(words[2], &grant.process.inode) &&
+                     absl::SimpleAtoi(words[3], &grant.start_time) &&
+                     absl::SimpleAtoi(words[4], &grant.uid) &&
+                     absl::SimpleAtoi(words[5], &request.id) &&
+                     absl::SimpleAtoi(words[6], &request.count) &&
+                     absl::SimpleAtob(words[7], &grant.marked) &&
+                     ParseHex(words[8], request.command) &&
+                     ParseHex(words[9], request.label) &&
+                     grant.process.pid >= 0 &&
+                     (request.type != Request::Type::kReserve ||
+                      request.count <= kMostReserved);
+  return valid ? std::optional(grant) : std::nullopt;
+}
+
+}  // namespace
+
+std::string Record::Format() const {
+  std::string text = absl::StrCat(kMagic, " ", kRecordVersion, " ", boot_id,
+                                  " ", marks_inode, "\n");
+  for (const Grant& grant : grants) {
+    const Request& request = grant.request;
+    const auto* kind = std::ranges::find_if(kKinds, [&](const KindName& k) {
+      return k.kind == grant.kind && k.type == request.type;
+    });
+    absl::StrAppend(&text, kind->name, " ", grant.process.pid, " ",
+                    grant.process.inode, " ", grant.start_time, " ", grant.uid,
+                    " ", request.id, " ", request.count,
+                    grant.marked ? " 1 " : " 0 ", Hex(GetText(request.command)),
+                    " ", Hex(GetText(request.label)), "\n");
+  }
+  return text;
+}
+
+absl::StatusOr<Record> Record::Parse(std::string_view text) {
+  const std::vector<std::string> lines =
+      absl::StrSplit(absl::string_view(text.data(), text.size()), '\n');
+  const std::vector<std::string> header = absl::StrSplit(lines[0], ' ');
+  int version = 0;
+  if (header.size() < 2 || header[0] != kMagic ||
+      !absl::SimpleAtoi(header[1], &version)) {
+    return absl::DataLossError("it is not a record of npud's");
+  }
+  if (version != kRecordVersion) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "it has version ", version, ", and this npud reads ", kRecordVersion));
+  }
+  Record record;
+  if (lines.size() < 2 || header.size() < 4 ||
+      !absl::SimpleAtoi(header[3], &record.marks_inode)) {
+    return absl::DataLossError("its header is damaged");
+  }
+  record.boot_id = header[2];
+  // What follows the last line's end was cut short.
+  record.damaged_lines = lines.back().empty() ? 0 : 1;
+  for (size_t i = 1; i + 1 < lines.size(); ++i) {
+    if (const std::optional<Grant> grant = ParseGrant(lines[i])) {
+      record.grants.push_back(*grant);
+    } else {
+      ++record.damaged_lines;
+    }
+  }
+  return record;
+}
+
+}  // namespace npud::gate
