@@ -210,3 +210,17 @@ def test_xrt_smi_shows_the_device_and_its_contexts():
 def test_a_machine_without_a_device():
     result = npusim("--set", "pci_id=none", "--", "xrt-smi", "examine")
     assert "0 devices found" in result.stdout
+
+
+@pytest.mark.parametrize("start, end", [("", "\n"), ("\ufeff", "\r\n")])
+def test_a_profile_comes_before_set(tmp_path, start, end):
+    profile = tmp_path / "profile"
+    profile.write_text(start + end.join(["# made up", "", " contexts = 9 # nine"]))
+    flags = ["--driver", "oot", "--profile", profile]
+    show = ["--", "cat", "/sys/module/amdxdna/parameters/context_limit"]
+    assert int(npusim(*flags, *show).stdout) == 9
+    assert int(npusim("--set", "contexts=7", *flags, *show).stdout) == 7
+    for bad in ("contexts=many", "contexts", "colour=1"):
+        profile.write_text(f"open_ms=1{end}{bad}{end}")
+        result = npusim(*flags, *show)
+        assert result.returncode == 2 and f"{profile}:2: " in result.stderr

@@ -11,8 +11,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/string_view.h"
+#include "absl/strings/strip.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/os/file.h"
 #include "tools/npusim/model/contexts.h"
 
 namespace npud::sim {
@@ -55,6 +57,10 @@ constexpr Key kKeys[] = {
     {"resume_ms", &Settings::resume, kMs, "time to wake up again"},
     {"swap_out_ms", &Settings::swap_out, kMs, "idle time until a context's state is lost; 0 is never"},
     {"spin_us", &Settings::spin, {0, 10'000, kMicrosecond}, "CPU time that a wait spends on ending exactly"},
+    {"iommu", &Settings::iommu, kSwitch, "0 turns the IOMMU off, so every open fails"},
+    {"firmware", &Settings::firmware, kSwitch, "0 leaves the driver loaded but bound to no device"},
+    {"access", &Settings::access, kSwitch, "0 fails every open with EACCES"},
+    {"plugin", &Settings::plugin, kSwitch, "0 hides XRT's NPU plug-in"},
     {"present", &Settings::present, kSwitch, "0 unloads the driver, and 1 loads it again"},
     {"wedged", &Settings::wedged, kSwitch, "1 makes every creation and submission fail"},
     {"wedge_on_overlap", &Settings::wedge_on_overlap, kSwitch, "1 lets overlapping creations wedge the device"},
@@ -127,7 +133,7 @@ std::string Describe(const Identity& identity) {
 
 absl::StatusOr<Request> Request::Parse(
     const std::string& device, const std::string& driver,
-    std::span<const std::string> assignments) {
+    const std::string& profile, std::span<const std::string> assignments) {
   Request request;
   for (const Generation generation : {Generation::kNpu1, Generation::kNpu2}) {
     if (device == GenerationName(generation)) request.generation_ = generation;
@@ -145,10 +151,31 @@ absl::StatusOr<Request> Request::Parse(
     return Refuse("--driver", "staging, mainline, mainline-old or out-of-tree",
                   driver);
   }
+  if (!profile.empty()) NPUD_RETURN_IF_ERROR(request.Load(profile));
   for (const std::string& assignment : assignments) {
     NPUD_RETURN_IF_ERROR(request.Assign(assignment));
   }
   return request;
+}
+
+absl::Status Request::Load(const std::string& profile) {
+  NPUD_ASSIGN_OR_RETURN(const std::string text, ReadFile(profile, 1 << 20));
+  int number = 0;
+  for (const absl::string_view line :
+       absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), '\n')) {
+    ++number;
+    std::vector<std::string> sides =
+        absl::StrSplit(line.substr(0, line.find('#')), absl::MaxSplits('=', 1));
+    for (std::string& side : sides) absl::StripAsciiWhitespace(&side);
+    if (sides.size() == 1 && sides[0].empty()) continue;
+    const absl::Status status = sides.size() == 1
+                                    ? Refuse("a line", "KEY=VALUE", sides[0])
+                                    : Assign(sides[0] + "=" + sides[1]);
+    if (status.ok()) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat(Printable(profile), ":", number, ": ", status.message()));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Request::Assign(const std::string& assignment) {

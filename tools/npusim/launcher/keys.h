@@ -18,9 +18,10 @@ namespace npud::sim {
 class Request {
  public:
   // An empty `device` or `driver` was not given. Assignments are KEY=VALUE.
+  // They override those of the file `profile`, if that is not empty.
   static absl::StatusOr<Request> Parse(
       const std::string& device, const std::string& driver,
-      std::span<const std::string> assignments);
+      const std::string& profile, std::span<const std::string> assignments);
 
   // The identity of a new device.
   Identity NewIdentity() const;
@@ -37,6 +38,7 @@ class Request {
     int64_t value;
   };
 
+  absl::Status Load(const std::string& profile);
   absl::Status Assign(const std::string& assignment);
   Identity Over(Identity identity) const;
 

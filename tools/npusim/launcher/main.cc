@@ -26,7 +26,7 @@ namespace npud::sim {
 namespace {
 
 struct Options {
-  std::string device, driver, state, report;
+  std::string device, driver, profile, state, report;
   std::vector<std::string> assignments;
   char** command = nullptr;  // Null-terminated.
 };
@@ -40,9 +40,9 @@ absl::StatusOr<UniqueFd> OpenReport(const std::string& path, int flags) {
 
 // Returns the command's wait status, unless this process becomes the command.
 absl::StatusOr<int> Launch(const Options& options) {
-  NPUD_ASSIGN_OR_RETURN(
-      const Request request,
-      Request::Parse(options.device, options.driver, options.assignments));
+  NPUD_ASSIGN_OR_RETURN(const Request request,
+                        Request::Parse(options.device, options.driver,
+                                       options.profile, options.assignments));
   const bool has_command = options.command[0] != nullptr;
   if (!has_command && options.state.empty()) {
     return absl::InvalidArgumentError(
@@ -94,6 +94,9 @@ int Main(int argc, char** argv) {
                  "Change a setting or add a fault")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  app.add_option("--profile", options.profile,
+                 "Read KEY=VALUE lines, such as `npuctl selftest` writes")
+      ->type_name("FILE");
   app.add_option("--state", options.state,
                  "Share the device with every launch that names this folder")
       ->type_name("DIR");

@@ -85,6 +85,8 @@ void WriteTree(const std::string& root, const Identity& identity) {
   link(node + "/device", device);
   link(device + "/driver", kDriverFolder);
   link(kBusLink, device);
+  // Only its presence is modelled.
+  fs::create_directories(root + device + "/iommu_group");
   link(kDriverFolder / fs::path(device).filename(), device);
   link(fs::path(kDriverFolder) / "module", kModuleFolder);
   link(fs::path(kClassFolder) / "accel0", node);

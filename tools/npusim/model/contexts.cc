@@ -110,6 +110,10 @@ bool Connected(const Device& device, Token file) {
 Reply Open(Device& device) {
   Settings& settings = device.settings;
   if (!settings.present) return {ENOENT};
+  if (!settings.access) return {EACCES};
+  if (!settings.iommu) {
+    return {device.identity.driver == Driver::kStaging ? EINVAL : ENODEV};
+  }
   if (settings.failing_opens.Strikes()) {
     return {static_cast<int>(settings.open_errno)};
   }

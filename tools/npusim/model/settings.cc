@@ -22,6 +22,10 @@ Settings DefaultSettings(const Identity& identity) {
       .spin = 100 * kMicrosecond,
       .channel_mbps = 6'900,
       .dma_mbps = 27'000,
+      .iommu = true,
+      .firmware = true,
+      .access = true,
+      .plugin = true,
       .present = true,
       .open_errno = ENODEV,
   };

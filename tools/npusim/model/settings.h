@@ -51,6 +51,7 @@ struct Settings {
   Nanos spin;
   int64_t channel_mbps, dma_mbps;
 
+  int64_t iommu, firmware, access, plugin;  // 0 is a mistake in the set-up.
   int64_t present, wedged, wedge_on_overlap, leaked_slots;
   int64_t bystanders, eviction_bug, open_errno;
   Countdown failing_opens, failing_queries, leaking_creations;

@@ -72,6 +72,12 @@ bool Within(std::string_view path, std::string_view folder) {
          (path.size() == folder.size() || path[folder.size()] == '/');
 }
 
+bool Exists(std::string_view owned, const Settings& settings) {
+  return settings.present &&
+         (settings.firmware || Within(owned, kModuleFolder)) &&
+         (settings.iommu || owned.find("/iommu_group") == owned.npos);
+}
+
 bool MayBeOwned(const char* path) {
   if (path == nullptr || path[0] != '/') return false;
   const std::string_view rest = path + std::strspn(path, "/");
@@ -102,7 +108,8 @@ RealPath::RealPath(const char* path) : given_(path) {
   if (std::ranges::any_of(kOwnedPaths,
                           [&](auto owned) { return Within(normal, owned); })) {
     SharedDevice* device = AttachedDevice();
-    const bool present = device != nullptr && device->settings().present;
+    const bool present =
+        device != nullptr && Exists(normal, device->settings());
     real_ = std::string(Root()) + (present ? "" : "/absent") + path;
     is_node_ = present && normal == kNodePath;
   } else if (std::ranges::any_of(

@@ -36,6 +36,16 @@ char* Disguise(char* resolved) {
   return resolved;
 }
 
+// XRT finds its plug-ins by listing their folder.
+bool IsHidden(const dirent* entry) {
+  if (entry == nullptr ||
+      !std::string_view(entry->d_name).starts_with("libxrt_driver_xdna.")) {
+    return false;
+  }
+  SharedDevice* device = AttachedDevice();
+  return device != nullptr && !device->settings().plugin;
+}
+
 }  // namespace
 
 // On 64-bit systems the two forms of each structure are the same. The __xstat
@@ -93,6 +103,16 @@ INTERPOSE(int, statx, int at, const char* path, int flags, unsigned mask,
 INTERPOSE(DIR*, opendir, const char* path) {
   return NEXT(opendir)(RealPath(path).get());
 }
+
+#define INTERPOSE_READDIR(name)                         \
+  INTERPOSE(dirent*, name, DIR* folder) {               \
+    dirent* entry = NEXT(name)(folder);                 \
+    while (IsHidden(entry)) entry = NEXT(name)(folder); \
+    return entry;                                       \
+  }
+
+INTERPOSE_READDIR(readdir)
+INTERPOSE_READDIR(readdir64)
 
 INTERPOSE(int, chdir, const char* path) {
   return NEXT(chdir)(RealPath(path).get());
