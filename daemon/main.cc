@@ -5,6 +5,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/synchronization/mutex.h"
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 #include "daemon/config/command_line.h"
@@ -41,6 +42,9 @@ absl::StatusOr<int> Execute(const CommandLine& line) {
 }  // namespace npud
 
 int main(int argc, char** argv) {
+  // Debian's Abseil has this on, and it takes gRPC's reuse of mutexes'
+  // addresses for a cycle.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   if (uint32_t limit = 0;
       argc == 3 && std::string_view(argv[0]) == npud::wire::kWorkerName &&
       absl::SimpleAtoi(argv[2], &limit)) {

@@ -105,8 +105,8 @@ def _add_control(root: Path, release: Release, arch: str, depends: list[str]) ->
     doc = root / "usr/share/doc" / name
     write(doc / "changelog.gz", gzip.compress(changelog.encode(), mtime=0))
     write(doc / "copyright", (DEBIAN / "copyright").read_text())
-    common = (DEBIAN / "lintian-overrides").read_text()
-    write(root / "usr/share/lintian/overrides" / name, common)
+    if (overrides := DEBIAN / "overrides" / name).exists():
+        write(root / "usr/share/lintian/overrides" / name, overrides.read_text())
 
     shipped = [path for path in files(root) if not path.is_symlink()]
     sums = [

@@ -59,7 +59,7 @@ def prepare(built: Path, tree: Path) -> Release:
     shutil.copytree(built, tree, ignore=_NOT_SHIPPED)
     for path in [tree, *tree.rglob("*")]:
         runs = path.parent.name == "bin" or "libexec" in path.relative_to(tree).parts
-        path.chmod(0o755 if runs or path.is_dir() else 0o644)
+        path.chmod(0o755 if runs or path.is_dir() or path.suffix == ".sh" else 0o644)
     (tree / "lib/libnpud.so").unlink()
     (tree / "lib/libnpud.so").symlink_to("libnpud.so.0")
     strip = ["strip", "--strip-unneeded", "--remove-section=.comment"]

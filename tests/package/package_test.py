@@ -40,6 +40,11 @@ def test_the_tarball_serves_cmake_from_any_prefix(prepared, tmp_path):
     assert version.strip() == prepared.version
 
 
+def test_the_python_package_has_the_releases_version(prepared):
+    source = (prepared.tree / "lib/python3/dist-packages/npud/__init__.py").read_text()
+    assert f'__version__ = "{prepared.version}"' in source
+
+
 def test_man_pages_have_every_flag_and_its_description(prepared):
     pages = sorted(prepared.tree.glob("share/man/*/*"))
     assert {"npud.8", "npuctl-run.1", "npusim.1"} <= {page.name for page in pages}

@@ -3,6 +3,7 @@
 import shutil
 import socket
 import subprocess
+import sys
 
 import pytest
 
@@ -10,13 +11,21 @@ from tests.daemon.rig import Rig, needs_root
 from tests.harness import PATIENCE, ROOT, finish, wait_for
 from tests.service.manager import Manager
 
+# Mounts a folder on /run, and declares standard error to be the journal's.
+WITH_JOURNAL = """
+import ctypes, os, sys
+assert ctypes.CDLL(None).mount(sys.argv[1].encode(), b"/run", None, 4096, None) == 0
+os.environ["JOURNAL_STREAM"] = f"{os.fstat(2).st_dev}:{os.fstat(2).st_ino}"
+os.execvp(sys.argv[2], sys.argv[2:])
+"""
+
 
 def test_connections_wait_through_a_restart():
     with Manager() as manager:
         for _ in range(2):
             early = manager.npuctl_run("copy")
             npud = manager.activate()
-            assert "STATUS=ready" in manager.hear("READY=1")
+            manager.hear("READY=1")
             finish(early)
             manager.gated().hold(1).leave()
             npud.terminate()
@@ -49,7 +58,7 @@ def test_workers_still_start_after_an_upgrade_replaces_the_program():
 def test_the_status_line_and_the_watchdog_follow_the_core():
     with Manager() as manager:
         manager.activate(WATCHDOG_USEC="400000")
-        assert "0 of 16" in manager.hear("READY=1")
+        manager.hear("STATUS=ready: 0 of 16")
         manager.gated().hold(2)
         manager.hear("2 of 16")
         for _ in range(3):
@@ -73,12 +82,9 @@ def test_the_journal_gets_fields():
         (manager.dir / "run/systemd/journal").mkdir(parents=True)
         journal = manager.bind("run/systemd/journal/socket", socket.SOCK_DGRAM)
         journal.settimeout(PATIENCE)
-        script = """mount --bind "$1" /run
-                    JOURNAL_STREAM=$(stat -Lc %d:%i /proc/self/fd/2) exec npud --socket "$2" """
         path = manager.dir / "own.sock"
-        manager.start(
-            "unshare", "--mount", "sh", "-ec", script, "sh", manager.dir / "run", path
-        )
+        wrapper = ("unshare", "--mount", sys.executable, "-Sc", WITH_JOURNAL)
+        manager.start(*wrapper, manager.dir / "run", "npud", "--socket", path)
         while b"MESSAGE=serving" not in (entry := journal.recv(65536)):
             pass
         assert b"PRIORITY=6\n" in entry

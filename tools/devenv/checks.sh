@@ -30,7 +30,7 @@ in_build_environment() {
 
 # Usage: need_tool PROGRAM DEBIAN_PACKAGE...
 need_tool() {
-  in_build_environment which "$1" >/dev/null && return
+  in_build_environment test -x "/usr/bin/$1" && return
   host_has_dependencies && die "this check needs the packages: ${*:2}"
   say "installing ${*:2} into $ROOT (as root)"
   (flock 9 && apt_in "$ROOT" install "${@:2}") 9>"$CACHE/setup.lock"
@@ -44,24 +44,25 @@ with_clone() {
   printf '#!/usr/bin/env bash\nexec nice -n 19 %q --batch --output_base=%q "$@"\n' \
     "$BAZEL" "$work/bazel" >"$work/bin/bazel"
   chmod +x "$work/bin/bazel"
-  PATH=$work/bin:$PATH BAZEL_FLAGS="-c fastbuild --jobs=${JOBS:-1}" "$@" "$work" "$TOP/out/packages"
+  cp -R "$TOP/out/packages" "$work/" 2>/dev/null || true
+  PATH=$work/bin:$PATH BAZEL_FLAGS="-c fastbuild --jobs=${JOBS:-1}" "$@" "$work"
 }
 
 check_lintian() {
   need_packages
   need_tool lintian lintian
-  in_build_environment lintian --fail-on error,warning --show-overrides "$TOP"/out/packages/*.deb
+  in_build_environment lintian --fail-on error,warning "$TOP"/out/packages/*.deb
 }
 
-check_consumers() {
+with_own_mounts() {
   need_packages
-  with_clone in_build_environment unshare --mount --map-root-user "$CHECKS/consumers.sh"
+  need_tool mount mount
+  with_clone in_build_environment unshare --mount --map-root-user "$CHECKS/$1"
 }
 
-check_moved-xrt() {
-  need_packages
-  with_clone in_build_environment unshare --mount --map-root-user "$CHECKS/moved_xrt.sh"
-}
+check_consumers() { with_own_mounts consumers.sh; }
+
+check_moved-xrt() { with_own_mounts moved_xrt.sh; }
 
 check_no-xrt() { with_clone "$CHECKS/no_xrt.sh"; }
 

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Builds and runs the vector add as another project would: from the Debian
 # packages, from the tarball, and with Bazel by git URL. It needs a mount
-# namespace of its own. Usage: consumers.sh WORK PACKAGES, with a clone in WORK/npud.
+# namespace of its own. Usage: consumers.sh WORK, where WORK holds packages/ and
+# the clone npud/.
 set -euo pipefail
-readonly work=$1 packages=$2
+readonly work=$1 packages=$1/packages
 cd "$work"
 
 # Usage: run PREFIX PROGRAM

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Moves Debian's XRT to where AMD's packages put theirs, then builds, packs and
-# runs npud. It needs a mount namespace of its own. Usage: moved_xrt.sh WORK
-# PACKAGES, with a clone in WORK/npud.
+# runs npud. It needs a mount namespace of its own. Usage: moved_xrt.sh WORK, where
+# WORK holds packages/ and the clone npud/.
 set -euo pipefail
-readonly work=$1 packages=$2 xrt=/opt/xilinx/xrt
+readonly work=$1 packages=$1/packages xrt=/opt/xilinx/xrt
 lib=lib/$(uname -m)-linux-gnu
 cd "$work"
 
@@ -22,9 +22,9 @@ cd npud
 bazel build $BAZEL_FLAGS //daemon:npud
 cp -f bazel-bin/daemon/npud ../tree/bin/
 rm -rf ../tree/libexec
-python3 -B -m deploy.package.build ../tree "$xrt/$lib" ../packages
-dpkg-deb --field ../packages/npud_*.deb Depends
-dpkg-deb --extract ../packages/npud_*.deb ../installed
+python3 -B -m deploy.package.build ../tree "$xrt/$lib" ../repacked
+dpkg-deb --field ../repacked/npud_*.deb Depends
+dpkg-deb --extract ../repacked/npud_*.deb ../installed
 
 export PATH=$work/installed/usr/bin:$work/tree/bin:$PATH
 ldd "$(command -v npud)" | grep "=> $xrt/"

@@ -9,6 +9,7 @@ readonly DESIGNS=/usr/share/npud/designs CONFIG=/etc/npud/npud.toml
 as() { setpriv --reuid "$1" --regid "$1" --init-groups -- "${@:2}"; }
 job() { as "$1" npuctl run "$DESIGNS/$2" --size 0=4096 --size 1=4096 "${@:3}"; }
 property() { systemctl show --value --property "$1" npud.service; }
+status_line_has() { property StatusText | grep -F "$1"; }
 status_is() { npuctl status --json | jq -e "$1" >/dev/null; }
 logged() { journalctl --unit npud --output cat | grep -F -- "$1"; }
 simulate() { npusim --state /run/npud/npusim "$@"; }
@@ -55,7 +56,7 @@ END
   as member npuctl run "$DESIGNS/copy" --in 0=in.bin --expect 1=in.bin --label first
   [[ $(ps -o user= -p "$(property MainPID)") == npud ]]
   grep 'locked memory *unlimited' "/proc/$(property MainPID)/limits"
-  property StatusText | grep '^ready'
+  eventually status_line_has ready:
 }
 
 step_others_are_refused() {
@@ -83,7 +84,7 @@ step_reload() {
   sed -i '$s/.*/quantum = "50ms"\nspare-workers = 1/' "$CONFIG"
   systemctl reload npud
   eventually logged "applied quantum"
-  property StatusText | grep "restart npud to apply spare-workers"
+  eventually status_line_has "restart npud to apply spare-workers"
 }
 
 # Runs the command while six clients compete for three contexts.
