@@ -12,6 +12,7 @@
 
 #include <csignal>
 
+#include "absl/synchronization/mutex.h"
 #include "proto/npud.grpc.pb.h"
 #include "tools/bench/contenders/session.h"
 
@@ -107,6 +108,8 @@ void Call(const std::string& address) {
 void Main(int argc, char** argv) {
   Require(argc == 2, "this program is for `tools/dev bench` to run");
   const std::string address = std::string("unix:") + argv[1];
+  // Debian's Abseil has this on, which makes a call take half as long again.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const pid_t parent = getpid();
   const pid_t child = fork();
   Require(child >= 0, "cannot fork");
