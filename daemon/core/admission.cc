@@ -58,6 +58,7 @@ Admission::Admission(State& state, Clock& clock)
       available_(state.Capacity() - ledger_.Committed()) {
   for (const auto& [id, slot] : ledger_.slots) {
     evicting_ += slot.leaving() && IsUnreserved(slot);
+    if (slot.kind == Kind::kPinned && slot.firm()) pinning_.insert(slot.tenant);
     if (slot.kind != Kind::kGated && !slot.doomed) {
       residents_.emplace_back(Name(slot.holder, slot.key), id);
     }
@@ -98,8 +99,11 @@ Admission::Step Admission::Consider(Position waiter) {
   if (const auto denial = Hopeless(request)) {
     return Deny(state_, waiter, *denial, clock_.now());
   }
+  if (waiter->misfit && !clock_.Reached(waiter->retry_at)) {
+    return Waits(*waiter, Wait::kTurn);
+  }
   if (exclusive_.value_or(request.tenant) != request.tenant ||
-      (exclusive_ahead_ && !committed_.contains(request.tenant))) {
+      (exclusive_ahead_ && !MayPass(request.tenant))) {
     return Waits(*waiter, Wait::kExclusive);
   }
   if (!HasTenancy(request.tenant)) {
@@ -128,6 +132,10 @@ std::optional<Denial> Admission::Hopeless(const Request& request) const {
     return Denial::kTooManyPins;
   }
   return std::nullopt;
+}
+
+bool Admission::MayPass(TenantId tenant) const {
+  return committed_.contains(tenant) || pinning_.contains(tenant);
 }
 
 bool Admission::HasTenancy(TenantId tenant) {
@@ -171,9 +179,8 @@ Admission::Step Admission::ConsiderSlot(Position waiter) {
     }
     if (upcoming_ < kLookAhead) coming_.push_back(name);
   } else {
-    const bool holds =
-        committed_.contains(tenant) || holds_.CountOf(request.holder) > 0;
-    if ((firm_ahead_ && !holds) || !holds_.Admits(request, available_)) {
+    if ((firm_ahead_ && !MayPass(tenant)) ||
+        !holds_.Admits(request, available_)) {
       firm_ahead_ = true;
       return Waits(*waiter, Wait::kHeadroom);
     }
@@ -192,8 +199,7 @@ Admission::Step Admission::ConsiderReservation(Position waiter) {
   };
   const int commits = beyond(ledger_.FirmSlotsOf(request.tenant));
   if (commits == 0) return GrantReservation(waiter);
-  if ((firm_ahead_ && !committed_.contains(request.tenant)) ||
-      commits > available_) {
+  if ((firm_ahead_ && !MayPass(request.tenant)) || commits > available_) {
     firm_ahead_ = true;
     return Waits(*waiter, Wait::kHeadroom);
   }
@@ -209,7 +215,7 @@ Admission::Step Admission::ConsiderExclusive(Position waiter) {
   // Pins are broken only once nothing else stands in the way.
   const bool committed = committed_.contains(tenant);
   if (committed_.size() > (committed ? 1 : 0)) return {};
-  if (anyone_ahead_ && !committed) return {};
+  if (anyone_ahead_ && !MayPass(tenant)) return {};
 
   bool alone = true;
   for (auto& [id, slot] : ledger_.slots) {

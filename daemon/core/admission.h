@@ -57,6 +57,9 @@ class Admission {
   std::optional<SlotId> FindResident(const Request& request) const;
   Step Consider(Position waiter);
   std::optional<Denial> Hopeless(const Request& request) const;
+  // Whether others may be waiting for the tenant to finish, so that it must not
+  // wait behind them.
+  bool MayPass(TenantId tenant) const;
   bool HasTenancy(TenantId tenant);
   bool IsOverdue(TenantId tenant);
   Step ConsiderSlot(Position waiter);
@@ -75,6 +78,7 @@ class Admission {
   Holds holds_;
   const std::set<TenantId> committed_;
   const std::optional<TenantId> exclusive_;
+  std::set<TenantId> pinning_;
   // The contexts that take leases, or will, sorted by holder and key.
   std::vector<Resident> residents_;
 

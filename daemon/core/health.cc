@@ -71,7 +71,8 @@ Health::Plan Health::Next(const Facts& facts, absl::Time now) {
   // Commands that hold contexts may need workers in order to finish.
   const bool in_use = facts.gated || facts.cached || running_ != Action::kNone;
   if (!in_use && !facts.workers) state_ = State::kDrained;
-  return {.mode = Mode::kDraining,
+  // A probe creates a context, so nobody else may until it has ended.
+  return {.mode = running_ == Action::kProbe ? Mode::kPaused : Mode::kDraining,
           .open = in_use && running_ != Action::kRecover};
 }
 

@@ -70,67 +70,80 @@ bool Holds::Admits(const Request& request, int available) {
 }
 
 bool Holds::IsBlocked(const Waiter& waiter) {
-  if (waiter.slot) {
+  if (waiter.slot || waiter.misfit) {
     return waiter.refused() &&
            clock_.Reached(waiter.refused_since + state_.policy.stall_time);
   }
   return waiter.wait == Wait::kHeadroom || waiter.wait == Wait::kExclusive;
 }
 
-std::optional<TicketId> Holds::FindStalled() {
-  std::set<HolderId> blocked;
-  std::set<TenantId> blocked_tenants;
-  const std::set<TenantId> committed = state_.ledger.CommittedTenants();
-  bool anyone = false;
-  const Waiter* largest = nullptr;
-  int most = 0;
+Holds::Blockage Holds::Survey() {
+  Blockage blockage = {.committed = state_.ledger.CommittedTenants()};
   for (const Waiter& waiter : state_.queue) {
-    if (!IsBlocked(waiter)) continue;
-    anyone = true;
-    // Only those that hold something matter, and they are few.
-    if (holds_.contains(waiter.request.holder)) {
-      blocked.insert(waiter.request.holder);
+    const Request& request = waiter.request;
+    if (!IsBlocked(waiter)) {
+      // What it sets aside while it makes room comes back when it has finished.
+      blockage.moving |= request.kind != Kind::kCached && !waiter.slot &&
+                         waiter.wait == Wait::kSlot;
+      if (!holds_.contains(request.holder)) continue;
+      const bool shut_out = !waiter.slot && waiter.wait == Wait::kTenancy;
+      (shut_out ? blockage.shut_out : blockage.moving) = true;
+      continue;
     }
-    if (committed.contains(waiter.request.tenant)) {
-      blocked_tenants.insert(waiter.request.tenant);
+    if (!blockage.committed.contains(request.tenant)) {
+      if (holds_.contains(request.holder)) {
+        blockage.holders.insert(request.holder);
+      }
+      continue;
     }
-    const int held = CountOf(waiter.request.holder) - (waiter.slot ? 1 : 0);
-    if (waiter.request.kind == Kind::kGated && held > most) {
-      largest = &waiter;
-      most = held;
+    blockage.holders.insert(request.holder);
+    blockage.tenants.insert(request.tenant);
+    if (request.kind == Kind::kReservation) blockage.nested = &waiter;
+    const int held = CountOf(request.holder) - (waiter.slot ? 1 : 0);
+    if (request.kind != Kind::kGated || held == 0) continue;
+    if (state_.ledger.Reserved(request.tenant) > 0) blockage.overrun = &waiter;
+    if (held > blockage.most) {
+      blockage.largest = &waiter;
+      blockage.most = held;
     }
   }
-  if (!anyone) return std::nullopt;
+  return blockage;
+}
+
+std::optional<TicketId> Holds::FindStalled() {
+  if (holds_.empty() && state_.ledger.reservations.empty()) return std::nullopt;
+  const Blockage blocked = Survey();
+  if (blocked.tenants.empty() || blocked.moving) return std::nullopt;
 
   // With an idle holder or an outsider about, the deadlock is only likely.
   if (!clock_.Reached(state_.withheld_since + state_.policy.stall_time)) {
     return std::nullopt;
   }
-  bool certain = largest != nullptr && !largest->slot && state_.withheld == 0;
+  bool certain = blocked.largest != nullptr && !blocked.largest->refused() &&
+                 state_.withheld == 0;
   for (const auto& [holder, hold] : holds_) {
-    if (blocked.contains(holder)) continue;
-    if (hold.waiting || !IsIdle(holder)) return std::nullopt;
+    if (blocked.holders.contains(holder)) continue;
+    if (!IsIdle(holder)) return std::nullopt;
     certain = false;
   }
   for (const auto& [ticket, reservation] : state_.ledger.reservations) {
-    if (blocked_tenants.contains(reservation.tenant)) continue;
+    if (blocked.tenants.contains(reservation.tenant)) continue;
     if (!IsIdle(reservation.holder)) return std::nullopt;
     certain = false;
   }
-  if (most >= state_.policy.guaranteed_holds || certain) {
-    return largest->request.ticket;
+
+  // Whoever went beyond what admission counted on gives up first.
+  if (blocked.most >= state_.policy.guaranteed_holds) {
+    return blocked.largest->request.ticket;
   }
-  if (committed.size() < 2 || blocked_tenants != committed) return std::nullopt;
   // Every command that holds something waits, so a nested reservation is
   // waiting for one that waits for it.
-  for (auto it = state_.queue.rbegin(); it != state_.queue.rend(); ++it) {
-    const Request& request = it->request;
-    if (request.kind == Kind::kReservation &&
-        committed.contains(request.tenant)) {
-      return request.ticket;
-    }
+  if (blocked.nested != nullptr && blocked.tenants == blocked.committed &&
+      (blocked.committed.size() > 1 || blocked.shut_out || certain)) {
+    return blocked.nested->request.ticket;
   }
-  return std::nullopt;
+  if (!certain) return std::nullopt;
+  return (blocked.overrun ? blocked.overrun : blocked.largest)->request.ticket;
 }
 
 }  // namespace npud::core

@@ -9,6 +9,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "daemon/core/state.h"
 #include "daemon/core/types.h"
@@ -42,6 +43,25 @@ class Holds {
     bool waiting = false;
   };
 
+  // The blocked waiters that hold something.
+  struct Blockage {
+    std::set<TenantId> committed;  // Blocked or not.
+    std::set<TenantId> tenants;
+    std::set<HolderId> holders;
+    // The gated program that holds most, and how much.
+    const Waiter* largest = nullptr;
+    int most = 0;
+    // A gated program whose command wants more than it reserved.
+    const Waiter* overrun = nullptr;
+    // A reservation within a command that holds something.
+    const Waiter* nested = nullptr;
+    // A holder, or one that will be, is about to be served.
+    bool moving = false;
+    // A pin's holder cannot finish until a command leaves the device.
+    bool shut_out = false;
+  };
+
+  Blockage Survey();
   bool IsIdle(HolderId holder);
   // Whether the waiter can go on only if a holder lets go of something.
   bool IsBlocked(const Waiter& waiter);

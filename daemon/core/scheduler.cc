@@ -95,6 +95,26 @@ bool RetractRefusedSlot(State& state) {
   return false;
 }
 
+// A misfit waits for a holder to finish, which may need the misfit's slot or
+// tenancy to do so. So between its tries it leaves both to whoever waits.
+bool SetMisfitAside(State& state, absl::Time now) {
+  for (Waiter& waiter : state.queue) {
+    if (!waiter.misfit || !waiter.slot || waiter.retry_at <= now) continue;
+    Slot& slot = state.ledger.slots.at(*waiter.slot);
+    if (slot.state != Slot::State::kPrepared ||
+        std::ranges::all_of(state.queue, [](const Waiter& other) {
+          return other.slot || other.misfit;
+        })) {
+      continue;
+    }
+    const SlotId id = *std::exchange(waiter.slot, std::nullopt);
+    slot.doomed = true;
+    if (slot.kind == Kind::kGated) state.ledger.slots.erase(id);
+    return true;
+  }
+  return false;
+}
+
 std::optional<Command> DenyForSickness(State& state, absl::Time now) {
   if (state.mode != Mode::kSick || state.queue.empty()) return std::nullopt;
   // One whose creation is under way hears from the driver instead.
@@ -130,7 +150,9 @@ std::optional<Command> Decide(State& state, Clock& clock) {
     if (auto command = DenyForSickness(state, clock.now())) return command;
     if (auto command = Retire(state, clock)) return command;
     if (auto command = RevokeSurplusTenant(state)) return command;
-    if (RetractRefusedSlot(state)) continue;
+    if (RetractRefusedSlot(state) || SetMisfitAside(state, clock.now())) {
+      continue;
+    }
     if (auto command = PassTurn(state, clock)) return command;
     if (state.queue.empty()) return std::nullopt;
     const Admission::Step step = Admission(state, clock).Walk();
@@ -216,6 +238,11 @@ void Scheduler::Refused(SlotId id, Refusal refusal, absl::Time now) {
   waiter->refused_since = std::min(waiter->refused_since, now);
   waiter->retry_at = now + std::clamp(now - waiter->refused_since,
                                       kShortestRetry, kLongestRetry);
+  waiter->misfit =
+      refusal == Refusal::kColumns &&
+      std::ranges::any_of(state_.ledger.slots, [&](const auto& entry) {
+        return entry.second.firm() && entry.second.columns != slot->columns;
+      });
   MakeRoomAfterRefusal(*slot, refusal);
 }
 

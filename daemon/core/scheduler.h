@@ -50,7 +50,8 @@ class Scheduler {
   void Prepared(SlotId slot);
   void Created(SlotId slot, absl::Time now);
   // The request keeps its place and its slot, and gets the turn again after an
-  // eviction or a short wait.
+  // eviction or a short wait. If a pin or a gated program has the columns, it
+  // may lose the slot meanwhile, and start again with another.
   void Refused(SlotId slot, Refusal refusal, absl::Time now);
   // The context is destroyed, or was never created. Its leases end, and so does
   // the request that it was being created for.

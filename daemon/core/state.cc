@@ -55,7 +55,11 @@ void State::Erase(SlotId id, absl::Time now) {
   }
   if (slot.state < Slot::State::kCreating) return;
   // The driver has more room now.
-  for (Waiter& waiter : queue) waiter.retry_at = absl::InfinitePast();
+  for (Waiter& waiter : queue) {
+    // The end of a misfit's own slot must not bring it straight back.
+    if (waiter.misfit && slot.state == Slot::State::kEvicting) continue;
+    waiter.retry_at = absl::InfinitePast();
+  }
 }
 
 }  // namespace npud::core

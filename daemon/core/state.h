@@ -25,6 +25,8 @@ struct Waiter {
   // When the driver first refused to create it, and when to try again.
   absl::Time refused_since = absl::InfiniteFuture();
   absl::Time retry_at = absl::InfinitePast();
+  // The refusal was for columns that a pin or a gated program has.
+  bool misfit = false;
 
   bool refused() const { return refused_since != absl::InfiniteFuture(); }
 };

@@ -1,0 +1,61 @@
+#include "common/amdxdna/refusal.h"
+
+#include <gtest/gtest.h>
+
+#include <cerrno>
+
+namespace npud::amdxdna {
+namespace {
+
+TEST(ClassifyRefusal, ReadsTheErrnoTogetherWithTheCount) {
+  const struct {
+    int error;
+    Answer<uint32_t> count;
+    bool out_of_tree;
+    Refusal expected;
+  } cases[] = {
+      {EINVAL, {16}, false, Refusal::kFull},
+      {ENOENT, {16}, true, Refusal::kFull},
+      {EINVAL, {15}, false, Refusal::kLostSlots},
+      {EINVAL, {8}, false, Refusal::kLostSlots},
+      {EINVAL, {7}, false, Refusal::kUnexplained},
+      {ENODEV, {1}, false, Refusal::kColumns},
+      {EBUSY, {1}, true, Refusal::kColumns},
+      {ENOSPC, {1}, true, Refusal::kColumns},
+      {EBUSY, {1}, false, Refusal::kUnexplained},
+      {ENOMEM, {16}, false, Refusal::kUnexplained},
+      // An empty device has room for any design that fits.
+      {ENODEV, {0}, false, Refusal::kUnexplained},
+      {EINVAL, {16, EIO}, false, Refusal::kUnexplained},
+      {ENODEV, {0, ENODEV}, false, Refusal::kDeviceGone},
+  };
+  for (const auto& c : cases) {
+    EXPECT_EQ(ClassifyRefusal(c.error, c.count, 16, c.out_of_tree), c.expected)
+        << "case " << &c - cases;
+  }
+}
+
+// Its counter says 2, or fails with `counter_error`, and its list has 3.
+auto Driver(int counter_error) {
+  return [=](int fd, unsigned long request, GetInfo* info) {
+    const auto& [param, size, buffer] = *info;
+    if (param == kQueryResourceInfo) {
+      reinterpret_cast<ResourceInfo*>(buffer)->npu_task_curr = 2;
+      errno = counter_error;
+      return counter_error == 0 ? 0 : -1;
+    }
+    auto* records = reinterpret_cast<HwctxSummary*>(buffer);
+    for (int i = 0; i < 3; ++i) records[i].pid = 100;
+    return 0;
+  };
+}
+
+TEST(CountContexts, UsesTheListOnlyWhereTheCounterIsMissingOrWrong) {
+  EXPECT_EQ(CountContexts(Driver(0), 0, /*out_of_tree=*/false).value, 2);
+  EXPECT_EQ(CountContexts(Driver(0), 0, /*out_of_tree=*/true).value, 3);
+  EXPECT_EQ(CountContexts(Driver(EOPNOTSUPP), 0, false).value, 3);
+  EXPECT_EQ(CountContexts(Driver(ENODEV), 0, false).error, ENODEV);
+}
+
+}  // namespace
+}  // namespace npud::amdxdna

@@ -1,0 +1,194 @@
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "daemon/core/testing/machine.h"
+
+namespace npud::core {
+namespace {
+
+void Hold(Machine& machine, int who, int contexts) {
+  for (int i = 0; i < contexts; ++i) {
+    EXPECT_TRUE(machine.Has(machine.Ask(Gated(who)))) << "holder " << who;
+  }
+}
+
+TEST(Admission, TheLargestHolderCanAlwaysReachThree) {
+  Machine m(6);
+  for (int who = 1; who <= 4; ++who) Hold(m, who, 1);
+  const TicketId newcomer = m.Ask(Gated(5));
+  EXPECT_EQ(m.WaitsFor(newcomer), Wait::kHeadroom);
+  Hold(m, 1, 1);
+  const TicketId second = m.Ask(Gated(2));
+  EXPECT_EQ(m.WaitsFor(second), Wait::kHeadroom);
+  Hold(m, 1, 1);
+  m.Exit(1);
+  EXPECT_TRUE(m.Has(second));
+}
+
+TEST(Admission, HeadroomServesCachedContextsUntilItIsNeeded) {
+  Machine m(3);
+  Hold(m, 1, 1);
+  m.Run(Job(2));
+  m.Run(Job(3));
+  EXPECT_EQ(m.core.ledger().Used(), 3);
+  Hold(m, 1, 2);
+}
+
+TEST(Admission, ACertainDeadlockFailsTheLargestHolderAtOnce) {
+  Machine m(6);
+  Hold(m, 1, 4);
+  Hold(m, 2, 1);
+  Hold(m, 1, 1);
+  const TicketId modest = m.Ask(Gated(2));
+  EXPECT_EQ(m.Denied(m.Ask(Gated(1))), Denial::kStalled);
+  m.Exit(1);
+  EXPECT_TRUE(m.Has(modest));
+}
+
+TEST(Admission, AnIdleHolderIsGivenTheStallTime) {
+  Machine m(6);
+  Hold(m, 1, 1);
+  Hold(m, 2, 5);
+  const TicketId sixth = m.Ask(Gated(2));
+  m.Pass(absl::Milliseconds(4999));
+  EXPECT_FALSE(m.Denied(sixth));
+  m.Pass(absl::Milliseconds(1));
+  EXPECT_EQ(m.Denied(sixth), Denial::kStalled);
+}
+
+TEST(Admission, AReservationIsKeptForItsCommand) {
+  Machine m(6);
+  EXPECT_EQ(m.Denied(m.Ask(Reserve(1, 7))), Denial::kOverBudget);
+  EXPECT_TRUE(m.Has(m.Ask(Reserve(1, 5))));
+  EXPECT_TRUE(m.Has(m.Ask(Within(1, Reserve(2, 4)))));
+  EXPECT_TRUE(m.Has(m.Ask(Job(3))));
+  EXPECT_EQ(m.WaitsFor(m.Ask(Job(4))), Wait::kSlot);
+  for (int i = 0; i < 5; ++i) EXPECT_TRUE(m.Has(m.Ask(Within(1, Gated(5)))));
+}
+
+TEST(Admission, PinsStayAndLeaveThreeSlots) {
+  Machine m(6);
+  for (int who = 1; who <= 3; ++who) m.Run(Pin(who));
+  EXPECT_EQ(m.Denied(m.Ask(Pin(4))), Denial::kTooManyPins);
+  for (int who = 10; who < 20; ++who) m.Run(Job(who));
+  m.Pass(absl::Hours(1));
+  Hold(m, 5, 3);
+  EXPECT_EQ(m.Keys().count("pin"), 3);
+}
+
+TEST(Admission, ExclusivityBreaksPinsLast) {
+  Machine m(6);
+  m.Run(Pin(1));
+  Hold(m, 2, 1);
+  const TicketId exclusive = m.Ask(Exclusive(3));
+  EXPECT_EQ(m.Keys().count("pin"), 1);
+  m.Exit(2);
+  m.Release(exclusive);
+  Request established = Pin(1);
+  established.may_create = false;
+  EXPECT_EQ(m.Denied(m.Ask(established)), Denial::kNotLoaded);
+}
+
+TEST(Admission, APinsHolderPassesThoseWhoWaitForItsSlot) {
+  Machine m(6);
+  m.Run(Pin(1));
+  const TicketId all = m.Ask(Reserve(2, 6));
+  m.Ask(Exclusive(3));
+  EXPECT_TRUE(m.Has(m.Ask(Pin(1))));
+  EXPECT_TRUE(m.Has(m.Ask(Within(1, Pin(4)))));
+  m.Exit(1);
+  m.Exit(4);
+  EXPECT_TRUE(m.Has(all));
+}
+
+TEST(Admission, APinThatWaitsForTheTenancyDoesNotHideADeadlock) {
+  for (const bool nested : {false, true}) {
+    Machine m(6, {.max_tenants = 1});
+    m.Run(Pin(1));
+    Hold(m, 2, 5);
+    EXPECT_EQ(m.WaitsFor(m.Ask(Pin(1))), Wait::kTenancy);
+    const TicketId more = m.Ask(nested ? Within(2, Reserve(3, 6)) : Gated(2));
+    m.Pass(absl::Seconds(5));
+    EXPECT_EQ(m.Denied(more), Denial::kStalled);
+  }
+}
+
+TEST(Admission, ACommandThatReservedTooLittleFailsBeforeAModestOne) {
+  Machine m(3);
+  Hold(m, 1, 2);
+  m.Ask(Reserve(3, 1));
+  m.Ask(Within(3, Gated(2)));
+  const TicketId modest = m.Ask(Gated(1));
+  EXPECT_EQ(m.Denied(m.Ask(Within(3, Gated(2)))), Denial::kStalled);
+  m.Exit(2);
+  m.Exit(3);
+  EXPECT_TRUE(m.Has(modest));
+}
+
+TEST(Admission, ANestedReservationFailsBeforeAModestProgram) {
+  Machine m(3);
+  Hold(m, 1, 2);
+  m.Ask(Reserve(2, 1));
+  const TicketId modest = m.Ask(Gated(1));
+  EXPECT_EQ(m.Denied(m.Ask(Within(2, Reserve(3, 2)))), Denial::kStalled);
+  m.Exit(2);
+  EXPECT_TRUE(m.Has(modest));
+}
+
+TEST(Admission, AReservationThatIsMakingRoomIsNoDeadlock) {
+  Machine m(3);
+  Hold(m, 1, 1);
+  const TicketId busy = m.Ask(Job(2));
+  m.Ask(Reserve(3, 2));
+  const TicketId second = m.Ask(Gated(1));
+  EXPECT_FALSE(m.Denied(second));
+  m.Release(busy);
+  m.Exit(3);
+  EXPECT_TRUE(m.Has(second));
+}
+
+TEST(Admission, ADesignThatAPinKeepsOutLeavesItTheTenancy) {
+  for (Request wide : {Gated(2), Job(2)}) {
+    Machine m(6, {.max_tenants = 1});
+    m.Run(Pin(1));
+    wide.columns = 4;
+    m.refusals[4] = Refusal::kColumns;
+    const TicketId refused = m.Ask(wide);
+    EXPECT_TRUE(m.Has(m.Ask(Pin(1))));
+    m.Pass(absl::Seconds(10));
+    m.refusals.clear();
+    m.Exit(1);
+    EXPECT_TRUE(m.Has(refused));
+  }
+}
+
+TEST(Admission, AStoppedCreatorLosesItsTurnButNotItsSlot) {
+  Machine m(6);
+  m.create_time = absl::InfiniteDuration();
+  m.Ask(Gated(1));
+  m.create_time = absl::ZeroDuration();
+  const TicketId next = m.Ask(Gated(2));
+  m.Pass(absl::Milliseconds(5999));
+  EXPECT_EQ(m.WaitsFor(next), Wait::kTurn);
+  m.Pass(absl::Milliseconds(1));
+  EXPECT_TRUE(m.Has(next));
+  EXPECT_EQ(m.core.ledger().Used(), 2);
+}
+
+TEST(Admission, ADrainServesOnlyCommandsThatMustFinish) {
+  Machine m(6);
+  m.Run(Job(1));
+  Hold(m, 2, 1);
+  m.core.SetMode(Mode::kDraining);
+  const TicketId job = m.Ask(Job(1));
+  EXPECT_EQ(m.WaitsFor(job), Wait::kDevice);
+  Hold(m, 2, 1);
+  EXPECT_EQ(m.core.ledger().Used(), 2);
+  m.core.SetMode(Mode::kSick);
+  m.Settle();
+  EXPECT_EQ(m.Denied(job), Denial::kSick);
+}
+
+}  // namespace
+}  // namespace npud::core

@@ -1,0 +1,72 @@
+// The scheduler with obedient holders and a clock that tests move.
+
+#ifndef NPUD_DAEMON_CORE_TESTING_MACHINE_H_
+#define NPUD_DAEMON_CORE_TESTING_MACHINE_H_
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "daemon/core/scheduler.h"
+#include "daemon/core/types.h"
+
+namespace npud::core {
+
+// Requests of the holder `who`, which is also their tenant.
+Request Job(int who, const std::string& key = "a");
+Request Pin(int who);
+Request Gated(int who);
+Request Reserve(int who, int contexts);
+Request Exclusive(int who);
+
+// The same request, for another user or within another holder's command.
+Request As(uint32_t user, Request request);
+Request Within(int tenant, Request request);
+
+// Each call returns once the scheduler has nothing more to do.
+class Machine {
+ public:
+  explicit Machine(int budget, const Policy& policy = {});
+
+  TicketId Ask(Request request);
+  void Release(TicketId ticket);
+  // A request that is granted at once, and released a moment later.
+  void Run(const Request& request);
+  void Exit(int who);
+  void Pass(absl::Duration time);
+  // For events that were sent to `core` directly.
+  void Settle();
+
+  // Whether it has its lease, reservation or gated context.
+  bool Has(TicketId ticket) const { return held.contains(ticket); }
+  std::optional<Denial> Denied(TicketId ticket) const;
+  std::optional<Wait> WaitsFor(TicketId ticket) const;
+  std::multiset<std::string> Keys() const;
+  int creations() const { return core.totals().contexts_created; }
+
+  Scheduler core;
+  absl::Time now = absl::UnixEpoch();
+  absl::Duration create_time = absl::ZeroDuration();
+  // The driver's answer to creations of this width.
+  std::map<int, Refusal> refusals;
+  std::map<TicketId, SlotId> held;
+  std::set<TicketId> revoked;
+  // In order. The test may clear it.
+  std::vector<TicketId> grants;
+
+ private:
+  void Obey(const Command& command);
+  void FinishCreation();
+
+  uint64_t last_ticket_ = 0;
+  std::map<TicketId, Denial> denials_;
+  std::optional<Command> creating_;
+  absl::Time created_at_ = absl::InfiniteFuture();
+};
+
+}  // namespace npud::core
+
+#endif  // NPUD_DAEMON_CORE_TESTING_MACHINE_H_

@@ -1,0 +1,51 @@
+// The holders. Each answers the core as its namesake in npud does, and checks
+// the promises that only it can judge.
+
+#ifndef NPUD_TESTS_SIMULATION_ACTORS_H_
+#define NPUD_TESTS_SIMULATION_ACTORS_H_
+
+#include <memory>
+
+#include "daemon/core/types.h"
+#include "tests/simulation/world.h"
+
+namespace npud::simulation {
+
+// In each plan, `base` has the tenant, user and width for all requests.
+
+struct DomainPlan {
+  core::Request base;
+  int clients = 1;
+  int jobs = 1;  // For each client, one after another.
+  int designs = 1;
+  // It never runs out of work, and keeps each lease until that is revoked.
+  bool hog = false;
+};
+std::unique_ptr<Actor> NewDomain(World& world, const DomainPlan& plan);
+
+struct ProgramPlan {
+  core::Request base;
+  // It keeps each while it asks for the next.
+  int contexts = 1;
+  // Holding them all, it waits for a job of the client library.
+  bool runs_job = false;
+  // It has its contexts from before npud started, and never lets go.
+  bool squats = false;
+  // Its command reserved enough for all its programs, or too little.
+  bool covered = false;
+  bool overbooked = false;
+};
+std::unique_ptr<Actor> NewProgram(World& world, const ProgramPlan& plan);
+
+// `npuctl exec`, with random flags and children.
+struct CommandPlan {
+  core::Request base;
+  bool may_reserve = true;
+  bool may_pin = true;
+  bool nested = false;
+};
+std::unique_ptr<Actor> NewCommand(World& world, const CommandPlan& plan);
+
+}  // namespace npud::simulation
+
+#endif  // NPUD_TESTS_SIMULATION_ACTORS_H_

@@ -1,0 +1,60 @@
+// Judges the core by what goes in and out of it, and by the device. It never
+// looks at the ledger or the queue.
+
+#ifndef NPUD_TESTS_SIMULATION_PROMISES_H_
+#define NPUD_TESTS_SIMULATION_PROMISES_H_
+
+#include <map>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "daemon/core/types.h"
+
+namespace npud::simulation {
+
+class World;
+
+class Promises {
+ public:
+  explicit Promises(World& world) : world_(world) {}
+
+  void OnSubmit(const core::Request& request);
+  void OnRestore(const core::Request& request, core::SlotId slot);
+  void OnRelease(core::TicketId ticket);
+  void OnRefused(core::SlotId slot);
+  void OnFreed(core::SlotId slot);
+  void OnRemove(core::HolderId holder);
+  void OnRestart();
+
+  void OnCommand(const core::Command& command);
+  // The core has nothing more to do for now.
+  void OnSettled();
+
+ private:
+  // A request, from its submission until it holds nothing.
+  struct Claim {
+    core::Request request;
+    absl::Time submitted;
+    core::SlotId slot{};
+    // It has a lease, a reservation, or a gated context or the turn for one.
+    bool holds = false;
+    bool refused = false;
+    absl::Time turn_began;
+  };
+
+  Claim* Find(core::TicketId ticket);
+  int Reserved(core::TenantId tenant) const;
+  void CheckGrant(const Claim& claim);
+  void CheckCreate();
+  void CheckDenial(const Claim& claim, core::Denial denial);
+  void CheckBudget();
+  void CheckExclusive(core::TenantId tenant);
+
+  World& world_;
+  std::vector<Claim> claims_;
+  std::map<core::TenantId, core::TicketId> first_tickets_;
+};
+
+}  // namespace npud::simulation
+
+#endif  // NPUD_TESTS_SIMULATION_PROMISES_H_

@@ -1,0 +1,74 @@
+#include "tests/simulation/trace.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace npud::simulation {
+namespace {
+
+constexpr const char* kKinds[] = {"cached", "pinned", "gated", "reservation"};
+constexpr const char* kTypes[] = {"prepare", "create", "turn expired", "lease",
+                                  "revoke",  "evict",  "reserved",     "deny"};
+constexpr const char* kDenials[] = {
+    "deadline",   "stalled", "over budget", "too many pins",
+    "not loaded", "sick",    "cancelled"};
+constexpr const char* kWaits[] = {"device",  "slot",      "headroom",
+                                  "tenancy", "exclusive", "turn"};
+constexpr const char* kStates[] = {"preparing", "prepared", "creating", "live",
+                                   "evicting"};
+
+}  // namespace
+
+std::string Describe(const core::Request& request) {
+  std::string text = absl::StrCat(
+      "#", Number(request.ticket), " ", kKinds[Number(request.kind)], " T",
+      Number(request.tenant), " user ", request.user);
+  if (!request.key.empty()) absl::StrAppend(&text, " key ", request.key);
+  if (request.contexts > 0) absl::StrAppend(&text, " of ", request.contexts);
+  if (request.exclusive) text += " exclusive";
+  if (request.columns != 1) absl::StrAppend(&text, " width ", request.columns);
+  if (request.priority != 0) {
+    absl::StrAppend(&text, " priority ", request.priority);
+  }
+  if (!request.may_create) text += " only if loaded";
+  if (request.deadline != absl::InfiniteFuture()) {
+    absl::StrAppend(&text, " until ", absl::ToUnixMillis(request.deadline));
+  }
+  return text;
+}
+
+std::string Describe(const core::Command& command) {
+  std::string text = kTypes[Number(command.type)];
+  if (command.type == core::Command::Type::kDeny) {
+    absl::StrAppend(&text, " (", kDenials[Number(command.denial)], ")");
+  }
+  if (Number(command.ticket) != 0) {
+    absl::StrAppend(&text, " #", Number(command.ticket));
+  }
+  if (Number(command.slot) != 0) {
+    absl::StrAppend(&text, " s", Number(command.slot));
+  }
+  return text;
+}
+
+std::string Describe(const core::Scheduler& scheduler) {
+  std::string text;
+  for (const auto& [id, slot] : scheduler.ledger().slots) {
+    absl::StrAppend(&text, "  slot s", Number(id), " h", Number(slot.holder),
+                    " T", Number(slot.tenant), " ", kKinds[Number(slot.kind)],
+                    " ", kStates[Number(slot.state)], ", ", slot.leases,
+                    " leases", slot.doomed ? ", doomed\n" : "\n");
+  }
+  for (const auto& [ticket, request] : scheduler.ledger().reservations) {
+    absl::StrAppend(&text, "  held h", Number(request.holder), " ",
+                    Describe(request), "\n");
+  }
+  for (const core::Waiter& waiter : scheduler.queue()) {
+    absl::StrAppend(&text, "  queued h", Number(waiter.request.holder), " ",
+                    Describe(waiter.request), ", for ",
+                    waiter.refused() ? "driver" : kWaits[Number(waiter.wait)],
+                    "\n");
+  }
+  return text;
+}
+
+}  // namespace npud::simulation
