@@ -31,15 +31,15 @@ CONTEXT_USES = {1: "created", 2: "reused", 3: "reloaded"}
 BLAMES = {1: "certain", 2: "possible"}
 
 
+def _fields(**types: Any) -> list[tuple[str, Any]]:
+    return list(types.items())
+
+
 class Sized(Structure):
-    _fields_ = [("struct_size", c_size_t)]
+    _fields_ = _fields(struct_size=c_size_t)
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(sizeof(self), **fields)
-
-
-def _fields(**types: Any) -> list[tuple[str, Any]]:
-    return list(types.items())
 
 
 class ClientOptions(Sized):

@@ -12,7 +12,7 @@ from ._errors import InvalidArgument
 from ._memory import Array, locate
 
 Access = Literal["read", "write", "read_write"]
-_ACCESS_VALUES = {None: 0, **{name: n for n, name in _abi.ACCESSES.items()}}
+_ACCESS_VALUES = {name: n for n, name in [(0, None), *_abi.ACCESSES.items()]}
 
 
 @dataclass(frozen=True, eq=False)

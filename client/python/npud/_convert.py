@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from ._errors import InvalidArgument
 
 StrPath = str | os.PathLike[str]
-Bytes = bytes | bytearray | memoryview | np.ndarray
+Bytes = bytes | bytearray | memoryview | npt.NDArray[Any]
 
 _LONGEST_SECONDS = 365 * 24 * 3600
 

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from ctypes import byref, c_void_p
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from . import _abi, _convert
 from ._arguments import ArgumentLike, to_c
@@ -30,7 +30,7 @@ class RunOptions(TypedDict, total=False):
 
 def _options_to_c(options: RunOptions) -> _abi.JobOptions:
     _convert.check_names(options, RunOptions)
-    get = options.get
+    get: Any = options.get
     return _abi.JobOptions(
         priority=_convert.integer(get("priority", 0), "priority", -2, 2),
         queue_timeout_ms=_convert.milliseconds(get("queue_timeout"), "queue_timeout"),

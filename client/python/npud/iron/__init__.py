@@ -42,9 +42,9 @@ def install() -> "NpudRuntime":
     from ._tensor import NpudTensor
 
     # mlir-aie has no setter, and get_current_device() reads the private name.
-    runtime = vars(utils).get("_DefaultNPURuntime")
-    if not isinstance(runtime, NpudRuntime):
-        runtime = utils._DefaultNPURuntime = NpudRuntime()
+    if not isinstance(vars(utils).get("_DefaultNPURuntime"), NpudRuntime):
+        utils._DefaultNPURuntime = NpudRuntime()
+    runtime: NpudRuntime = utils._DefaultNPURuntime
     if "DefaultNPURuntime" in vars(utils):
         utils.DefaultNPURuntime = runtime
     utils.set_tensor_class(NpudTensor)
