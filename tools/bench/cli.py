@@ -102,8 +102,9 @@ def say(text: str) -> None:
 
 def describe_host() -> str:
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    name = cpu[1] if cpu else platform.machine()
     return (
-        f"{len(os.sched_getaffinity(0))} CPUs ({cpu[1] if cpu else platform.machine()}),"
+        f"{len(os.sched_getaffinity(0))} CPUs ({name}),"
         f" Linux {platform.release().partition('-')[0]},"
         f" load average {os.getloadavg()[0]:.1f} at the start"
     )

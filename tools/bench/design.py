@@ -1,6 +1,7 @@
 """Turns a design into the contenders' flags, which contenders/options.h lists."""
 
 import json
+import os
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -70,9 +71,9 @@ def inspect(
     """Reads a design as `npuctl run` would. It may leave a file in `folder`."""
     if (paths[0] / generation).is_dir():
         paths = [paths[0] / generation, *paths[1:]]
-    words = [installed("bin/npuctl"), "inspect", "--json"]
+    words = [str(installed("bin/npuctl")), "inspect", "--json"]
     flags = [f"--kernel={kernel}"] if kernel else []
-    found = json.loads(output([*words, *flags, *(p.absolute() for p in paths)]))
+    found = json.loads(output([*words, *flags, *map(os.path.abspath, paths)]))
     design, stream = found.get("design"), found.get("instructions")
     if not design or (design["form"] == "xclbin" and not stream):
         raise BenchError(
@@ -107,7 +108,8 @@ def _buffers(seen: Any, sizes: Mapping[int, int]) -> list[Buffer]:
     for index, size in sorted({**needed, **sizes}.items()):
         if size < (least := max(needed.get(index, 0), 1)):
             raise BenchError(
-                f"buffer {index} needs at least {least} bytes; give --size {index}=BYTES"
+                f"buffer {index} needs at least {least} bytes;"
+                f" give --size {index}=BYTES"
             )
         buffers.append(Buffer(index, size, index not in inputs))
     if not any(buffer.written for buffer in buffers):

@@ -110,7 +110,7 @@ class Machine:
         return process, Path(log.name)
 
     def status(self) -> Any:
-        command = [installed("bin/npuctl"), "status", "--json"]
+        command: Command = [installed("bin/npuctl"), "status", "--json"]
         return json.loads(output(command, self.env))
 
     def report(self) -> Any:

@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 WORDS = 1024
+# What must outlive the function that made it. A run does not keep its buffers.
+KEPT: list[object] = []
 
 # The input, the output and the call.
 Way = tuple[Any, Any, Callable[[], Any]]
@@ -35,14 +37,15 @@ def through_pyxrt(design: str, instructions: str, reuse: bool) -> Way:
     code.sync(to_device)
     a, b = (pyxrt.bo(device, 4 * WORDS, pyxrt.bo.host_only, 0) for _ in range(2))
     arguments = (3, code, len(stream) // 4, a, b)
-    kept = kernel(*arguments)
-    kept.wait()
+    run = kernel(*arguments)
+    run.wait()
+    KEPT.extend([device, kernel, code])
 
     def reused_run() -> None:
         a.sync(to_device)
         b.sync(to_device)
-        kept.start()
-        if kept.wait() != completed:
+        run.start()
+        if run.wait() != completed:
             sys.exit("a run failed")
         a.sync(from_device)
         b.sync(from_device)
@@ -60,7 +63,7 @@ def through_pyxrt(design: str, instructions: str, reuse: bool) -> Way:
 def through_npud(design: str, instructions: str) -> Way:
     import npud
 
-    client = npud.connect()
+    KEPT.append(client := npud.connect())
     kernel = client.load(design, instructions)
     a, b = (client.zeros(WORDS, np.int32) for _ in range(2))
     return a, b, lambda: kernel(a, b)
@@ -74,7 +77,7 @@ def through_iron(design: str, instructions: str) -> Way:
 
     kernel = aie.utils.NPUKernel(design, instructions)
     a, b = (aie.utils.tensor((WORDS,), dtype=np.int32) for _ in range(2))
-    return a, b, lambda: kernel(a, b)
+    return a.data, b.data, lambda: kernel(a, b)
 
 
 def measure(way: Way, count: int) -> None:
@@ -88,7 +91,7 @@ def measure(way: Way, count: int) -> None:
         durations.append(time.monotonic_ns() - start)
         starts.append(start)
         fast_runs += getattr(outcome, "fast_path", False)
-        if not np.array_equal(result[:], words + 1):
+        if not np.array_equal(result, words + 1):
             sys.exit("wrong output")
     fields = {"starts_ns": starts, "durations_ns": durations, "fast_runs": fast_runs}
     print(json.dumps({**fields, "digest": 0}), flush=True)
