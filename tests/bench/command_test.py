@@ -105,6 +105,17 @@ def test_direct_xrt_and_npud_agree_on_each_form_of_design(plan, paths, tmp_path)
             assert direct.ask(*work).digest == client.ask(*work).digest != untouched
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32-le"])
+def test_hex_text_is_read_as_npud_reads_it(encoding, tmp_path):
+    folder = DESIGNS / "opaque/npu2"
+    words = (folder / "insts.txt").read_text().split()
+    text = "# café\r\n" + "".join(f"0x{word} ; beef // 1\r\n" for word in words)
+    (tmp_path / "insts.txt").write_bytes(text.encode(encoding))
+    paths = [folder / "final.xclbin", tmp_path / "insts.txt"]
+    binary = Path(design.inspect(paths, "npu2", tmp_path).files[1])
+    assert binary.read_bytes() == (folder / "insts.bin").read_bytes()
+
+
 def test_real_uses_the_device_that_is_there_and_says_what_it_is():
     flags = ["--quick", "--json", "--real", "--rows=5", f"--design={DESIGNS}/copy"]
     result = bench(*flags, prefix=["npusim", "--device", "npu1", "--"])

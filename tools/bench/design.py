@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from tools.bench.machine import installed, output
 from tools.bench.results import BenchError
 
 ADDERS = 32  # The test designs add_0 to add_31.
+_HEX_OR_COMMENT = r"(?:#|//|;)[^\r\n]*|(?:0[xX])?([0-9a-fA-F]+)"
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,12 @@ def inspect(
 def _as_binary(stream: Any, folder: Path) -> str:
     if not stream["hex_text"]:
         return str(stream["path"])
-    words = [int(word, 16) for word in Path(stream["path"]).read_bytes().split()]
+    # npuctl has accepted it, in one of the spellings of common/formats/hex_text.h.
+    data = Path(stream["path"]).read_bytes()
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    words = [int(word, 16) for word in re.findall(_HEX_OR_COMMENT, text) if word]
+    if 4 * len(words) != stream["bytes"]:
+        raise BenchError(f"cannot read {stream['path']}; give binary instructions")
     binary = folder / "insts.bin"
     binary.write_bytes(struct.pack(f"<{len(words)}I", *words))
     return str(binary)

@@ -77,7 +77,15 @@ def through_iron(design: str, instructions: str) -> Way:
 
     kernel = aie.utils.NPUKernel(design, instructions)
     a, b = (aie.utils.tensor((WORDS,), dtype=np.int32) for _ in range(2))
-    return a.data, b.data, lambda: kernel(a, b)
+
+    class Input:
+        """Marks what it writes, so that the call has to flush it."""
+
+        def __setitem__(self, where: slice, words: Any) -> None:
+            a.to("cpu")
+            a.data[where] = words
+
+    return Input(), b.data, lambda: kernel(a, b)
 
 
 def measure(way: Way, count: int) -> None:
