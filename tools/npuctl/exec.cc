@@ -139,18 +139,6 @@ int Reserve(const ExecOptions& options) {
   return options.contexts ? ask(Type::kReserve, *options.contexts) : kExitOk;
 }
 
-absl::Status PrepareGate(const ExecOptions& options) {
-  NPUD_RETURN_IF_ERROR(DescribeCommand(options));
-  // Connecting waits for nothing, even while npud is busy or stopped.
-  const std::string path = DaemonSocketPath();
-  absl::Status status =
-      ConnectToDaemon(path + kGateSocketSuffix, SOCK_SEQPACKET).status();
-  if (status.ok()) return PreloadGate();
-  // If the socket that the user named fails too, its message is the clearer.
-  NPUD_RETURN_IF_ERROR(ConnectToDaemon(path, SOCK_STREAM).status());
-  return status;
-}
-
 int Become(std::vector<std::string> command) {
   std::vector<char*> words;
   words.reserve(command.size() + 1);
@@ -165,18 +153,34 @@ int Become(std::vector<std::string> command) {
 
 }  // namespace
 
+absl::Status PrepareGate(const ExecOptions& options) {
+  NPUD_RETURN_IF_ERROR(DescribeCommand(options));
+  // Connecting waits for nothing, even while npud is busy or stopped.
+  const std::string path = DaemonSocketPath();
+  absl::Status status =
+      ConnectToDaemon(path + kGateSocketSuffix, SOCK_SEQPACKET).status();
+  if (status.ok()) return PreloadGate();
+  // If the socket that the user named fails too, its message is the clearer.
+  NPUD_RETURN_IF_ERROR(ConnectToDaemon(path, SOCK_STREAM).status());
+  return status;
+}
+
+int PrepareCommand(const ExecOptions& options) {
+  if (const absl::Status status = PrepareGate(options); !status.ok()) {
+    return Fail(status);
+  }
+  return options.contexts || options.exclusive || !options.require.empty()
+             ? Reserve(options)
+             : kExitOk;
+}
+
 int Exec(const ExecOptions& options) {
   if (const absl::Status status = CheckUsage(options); !status.ok()) {
     return Fail(status);
   }
   if (gate::ReadSettings().disabled) return Become(options.command);
-  if (const absl::Status status = PrepareGate(options); !status.ok()) {
-    return Fail(status);
-  }
-  if (options.contexts || options.exclusive || !options.require.empty()) {
-    if (const int code = Reserve(options); code != kExitOk) return code;
-  }
-  return Become(options.command);
+  const int code = PrepareCommand(options);
+  return code == kExitOk ? Become(options.command) : code;
 }
 
 }  // namespace npud

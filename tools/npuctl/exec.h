@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
+
 namespace npud {
 
 struct ExecOptions {
@@ -21,6 +23,12 @@ struct ExecOptions {
 // Replaces this process with the command, so nothing has to be relayed to it or
 // from it. Returns only on failure, with the exit code.
 int Exec(const ExecOptions& options);
+
+// Makes this process a command, whose children are gated.
+absl::Status PrepareGate(const ExecOptions& options);
+// Also waits for any reservation, which then lasts as long as this process.
+// Returns an exit code, having said why if it is not 0.
+int PrepareCommand(const ExecOptions& options);
 
 }  // namespace npud
 

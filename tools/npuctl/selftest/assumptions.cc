@@ -1,0 +1,214 @@
+#include "tools/npuctl/selftest/assumptions.h"
+
+#include <cerrno>
+#include <cstring>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "tools/npuctl/selftest/through_npud.h"
+
+namespace npud::selftest {
+namespace {
+
+using absl::StrCat;
+using absl::StrFormat;
+
+// Longer than any driver's watchdog.
+constexpr absl::Duration kProbeTimeout = absl::Seconds(120);
+constexpr char kReportIt[] = "attach the report to a bug against npud";
+constexpr char kStopped[] = "an earlier probe did not finish";
+
+std::string ErrnoName(double error) {
+  const char* name = strerrorname_np(static_cast<int>(error));
+  return error > 0 && name != nullptr ? name : "no error";
+}
+
+}  // namespace
+
+void Assumptions::Check(bool rerun) {
+  profile_["open_ms"] = machine_.survey.Number("open_ms");
+  profile_["user_pointers"] = machine_.survey.Number("user_pointers");
+  CheckQueries();
+  CheckLimit();
+  CheckRun();
+  CheckMemfd();
+  CheckCountUnit();
+  CheckWaitExpiry();
+  if (rerun) {
+    CheckRerun();
+  } else {
+    findings_.Skip("rerun",
+                   "pass --rerun for warm timings; it hangs a design whose "
+                   "cores run only once");
+  }
+  CheckNpud(rerun);
+  ReportTimings();
+}
+
+std::optional<doctor::ProbeResult> Assumptions::Probe(const std::string& name) {
+  if (stopped_) {
+    findings_.Skip(name, kStopped);
+    return std::nullopt;
+  }
+  std::vector<std::string> words = spec_.ToWords();
+  words.insert(words.begin(), {name, machine_.device.pci_address});
+  doctor::ProbeResult result = doctor::RunProbe(words, kProbeTimeout);
+  for (const auto& [key, value] : result.values) {
+    absl::StrAppend(&transcript_, name, ".", key, " = ", value, "\n");
+  }
+  if (result.ok()) return result;
+  stopped_ = true;
+  findings_.Fail(name, result.failure,
+                 name == "rerun"
+                     ? "leave out --rerun, and run this design with --fresh"
+                     : StrCat("if the design works without npud, ", kReportIt));
+  return std::nullopt;
+}
+
+void Assumptions::Expect(bool holds, const std::string& check,
+                         const std::string& seen, const std::string& assumed) {
+  if (holds) return findings_.Ok(check, seen);
+  findings_.Fail(check, StrCat(seen, "; npud assumes ", assumed), kReportIt);
+}
+
+void Assumptions::CompareOutput(const std::string& check,
+                                const std::string& digest,
+                                const std::string& subject) {
+  if (digest_.empty()) {
+    return findings_.Skip(check, subject +
+                                     " runs, but there is no output to "
+                                     "compare with");
+  }
+  const bool same = digest == digest_;
+  Expect(same, check,
+         StrCat(subject, " gives ", same ? "the same" : "other", " output"),
+         "the same");
+}
+
+void Assumptions::CheckQueries() {
+  const auto seen = Probe("queries");
+  if (!seen) return;
+  const double before = seen->Number("before");
+  Expect(seen->Number("during") == before + 1 &&
+             seen->Number("after") == before && seen->Number("listed") == 1,
+         "queries",
+         StrCat("the count goes ", before, ", ", seen->Text("during"), ", ",
+                seen->Text("after"), " around a context, which is ",
+                seen->Number("listed") == 1 ? "listed" : "not listed"),
+         "that it is counted and listed, for as long as it exists");
+  const int wide = machine_.survey.Number("out_of_tree") > 0 ? ENOSPC : EINVAL;
+  const double error = seen->Number("too_wide_errno");
+  Expect(error == wide, "width",
+         "a context wider than the array gives " + ErrnoName(error),
+         ErrnoName(wide));
+}
+
+void Assumptions::CheckLimit() {
+  const auto seen = Probe("limit");
+  if (!seen) return;
+  const doctor::ProbeResult& survey = machine_.survey;
+  const double limit = survey.Has("limit") ? survey.Number("limit")
+                                           : machine_.device.context_limit;
+  const double total = seen->Number("created") + seen->Number("others");
+  Expect(total == limit && seen->Number("counted") == limit, "limit",
+         StrCat("the NPU is full at ", total, " contexts, and counts ",
+                seen->Text("counted")),
+         StrCat(limit, "; fewer can mean lost slots, so reload the driver"));
+  const int full = survey.Number("out_of_tree") > 0 ? ENOENT : EINVAL;
+  Expect(seen->Number("errno") == full, "full-errno",
+         "one more gives " + ErrnoName(seen->Number("errno")), ErrnoName(full));
+  if (total <= 64) profile_["contexts"] = total;
+  for (const char* key : {"create_ms", "destroy_ms"}) {
+    if (seen->Has(key)) profile_[key] = seen->Number(key);
+  }
+}
+
+void Assumptions::CheckRun() {
+  const auto seen = Probe("run");
+  if (!seen) return;
+  run_times_ = StrFormat(", first run %.0f us", seen->Number("first_run_us"));
+  const std::string digest = seen->Text("digest");
+  constexpr char kFix[] = "pass real inputs with --in, or use another design";
+  if (digest != seen->Text("second_digest")) {
+    findings_.Warn("run", "two new contexts give different output", kFix);
+  } else if (digest == Digest(work_.buffers)) {
+    findings_.Warn("run", "the run completes, but changes no buffer", kFix);
+  } else {
+    digest_ = digest;
+    findings_.Ok("run", "two new contexts give the same output through XRT");
+  }
+}
+
+void Assumptions::CheckMemfd() {
+  if (machine_.survey.Number("user_pointers") == 0) {
+    findings_.Ok("memfd", "the driver refuses to wrap one, so npud copies");
+  } else if (const auto seen = Probe("memfd")) {
+    CompareOutput("memfd", seen->Text("digest"), "a wrapped memfd");
+  }
+}
+
+// Only for the form that hosts are known to pass in both units.
+void Assumptions::CheckCountUnit() {
+  if (!work_.instructions ||
+      work_.instructions->form != formats::InstructionForm::kTransaction ||
+      work_.kernel.Find(formats::Role::kOpcode) == nullptr) {
+    findings_.Skip("count-unit", "it takes an xclbin with a raw transaction");
+  } else if (const auto seen = Probe("count-unit")) {
+    CompareOutput("count-unit", seen->Text("digest"),
+                  "a count in words instead of bytes");
+  }
+}
+
+void Assumptions::CheckWaitExpiry() {
+  const auto seen = Probe("wait-expiry");
+  if (!seen) return;
+  if (!seen->Has("expiry")) {
+    return findings_.Skip("wait-expiry",
+                          "no wait of 1 ms expired; try a longer design");
+  }
+  findings_.Ok("wait-expiry",
+               StrCat("a wait that expires ", seen->Text("expiry"),
+                      ", and the run still completes"));
+}
+
+void Assumptions::CheckRerun() {
+  const auto seen = Probe("rerun");
+  if (!seen) return;
+  for (const char* key : {"dispatch_us", "switch_us"}) {
+    profile_[key] = seen->Number(key);
+  }
+  absl::StrAppendFormat(&run_times_, ", warm run %.0f us, switch %.0f us",
+                        profile_["dispatch_us"], profile_["switch_us"]);
+  if (digest_.empty() || seen->Text("digest") == digest_) {
+    return findings_.Ok("rerun", "a context runs again");
+  }
+  findings_.Warn("rerun", "a context's second run gives other output",
+                 "the design keeps state, so keep it out of share groups");
+}
+
+void Assumptions::CheckNpud(bool rerun) {
+  if (stopped_) return findings_.Skip("npud", kStopped);
+  const absl::StatusOr<NpudRun> run = RunThroughNpud(work_, rerun);
+  if (!run.ok()) {
+    return findings_.Fail("npud", std::string(run.status().message()),
+                          kReportIt);
+  }
+  absl::StrAppend(&transcript_, "npud.digest = ", run->digest, "\n");
+  CompareOutput("npud", run->digest, "a job through npud");
+  if (run->warm_us) {
+    absl::StrAppendFormat(&run_times_, ", through npud %.0f us", *run->warm_us);
+  }
+}
+
+void Assumptions::ReportTimings() {
+  if (!profile_.contains("create_ms")) {
+    return findings_.Skip("timings", "no context was timed");
+  }
+  findings_.Ok("timings",
+               StrFormat("open %.1f ms, create %.1f ms, destroy %.1f ms%s",
+                         profile_["open_ms"], profile_["create_ms"],
+                         profile_["destroy_ms"], run_times_));
+}
+
+}  // namespace npud::selftest
