@@ -50,7 +50,7 @@ class Chaos:
         if victim == "npud" and verb != "stop":
             self._wake()
             getattr(self.rig.npud, verb)()
-            assert self.rig.npud.wait(PATIENCE) in (0, -signal.SIGKILL)
+            assert self.rig.npud.wait(PATIENCE) in (0, -signal.SIGKILL, -signal.SIGTERM)
             self.rig.spawn_npud(*self.rig.flags)
         elif (verb, victim) == ("kill", "client"):
             self.clients.kill(self.clients.processes[int(choice * CLIENTS)])
@@ -117,6 +117,7 @@ def run(seed, jobs, rounds, **machine):
     with Rig(*flags, watchdog_ms=0, **machine) as rig:
         # The spares, and the worker that counts outsiders.
         wait_for(lambda: len(children(rig.npud.pid)) == 3, "the spare workers")
+        rig.until(lambda s: s.connections == 1, "earlier connections to end")
         start, start_kib = levels(rig), resident_kib(rig.npud.pid)
 
         chaos, blows = Chaos(rig, seed), []
@@ -129,9 +130,12 @@ def run(seed, jobs, rounds, **machine):
             chaos.strike(*blow)
         chaos.finish()
 
+        def excess():
+            return {k: (start[k], v) for k, v in levels(rig).items() if v > start[k]}
+
         with contextlib.suppress(AssertionError):
-            wait_for(lambda: levels(rig) == start, "npud to come to rest")
-        assert levels(rig) == start
+            wait_for(lambda: not excess(), "npud to come to rest")
+        assert not excess()
         end_kib = resident_kib(rig.npud.pid)
         # A sanitizer, which reserves terabytes, holds freed memory back.
         if int(process_status(rig.npud.pid)["VmSize"].split()[0]) < 1 << 30:

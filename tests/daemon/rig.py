@@ -13,8 +13,14 @@ from tests.daemon.client import Client, as_user, design_files, words
 from tests.harness import DESIGNS, PATIENCE, Machine, wait_for
 
 FAMILIES = ["staging", "mainline", "mainline-old", "out-of-tree"]
-# With no autosuspend, so that a slow test loses no state.
-QUICK = {"open_ms": 0, "create_ms": 1, "spin_us": 0, "autosuspend_ms": 0}
+# With no autosuspend or swapping, so that a slow test loses no state.
+QUICK = {
+    "open_ms": 0,
+    "create_ms": 1,
+    "spin_us": 0,
+    "autosuspend_ms": 0,
+    "swap_out_ms": 0,
+}
 ALICE, BOB = 61001, 61002
 PROGRAMS = Path("tests/programs").absolute()
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changes its user")

@@ -116,7 +116,9 @@ def test_a_client_that_never_reads_its_results_holds_no_slot_and_little_memory()
         client = rig.client("deaf")
         job, stream = client.load("add_1").job(), client.stream()
         job.steps[0].arguments[1].inline_buffer.size = 1 << 20
-        before, completed = resident_kib(rig.npud.pid), 1
+        before, completed = resident_kib(rig.npud.pid), 2
+        stream.send(job)
+        rig.until(lambda s: s.counters.jobs_completed == completed, "its first job")
         # One at a time, until npud stops reading.
         for _ in range(200):
             stream.send(job)
@@ -126,7 +128,7 @@ def test_a_client_that_never_reads_its_results_holds_no_slot_and_little_memory()
             else:
                 break
             completed += 1
-        assert 1 < completed < 100
+        assert completed < 100
         assert resident_kib(rig.npud.pid) - before < 100 << 10
         check()
         rig.client().load("add_2").check()

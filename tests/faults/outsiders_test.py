@@ -106,8 +106,8 @@ def test_an_idle_npu_is_left_to_suspend():
     # Longer than the time between two counts of a busy NPU.
     with Rig(autosuspend_ms=1500) as rig:
         rig.outsider().hold(1)
-        rig.client().load("add_1").check()
         before = rig.report()["suspends"]
+        rig.client().load("add_1").check()
 
         def suspended():
             assert rig.state(cached=True).budget.used == 1

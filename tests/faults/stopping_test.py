@@ -16,10 +16,10 @@ def test_after_sigterm_running_work_finishes_and_the_rest_is_refused(send):
         client = rig.client("a")
         kernel, data = client.load("add_1"), client.buffer(words(0))
         kernel.check()
-        rig.set(dispatch_us=500_000)
+        worker = rig.worker_of("a")
+        rig.set(dispatch_us=1_000_000)
         running = rig.running(kernel, data, data)
         # A stopped worker keeps the run from ending too early.
-        worker = rig.worker_of("a")
         os.kill(worker, signal.SIGSTOP)
         late = rig.client().load("add_2")
         queued = late.start()
