@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "client/cpp/fork_guard.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
@@ -35,7 +36,12 @@ class GrpcChannel final : public Channel {
         grpc_socket_guard_(grpc_socket.get()) {
     // Never undone: shutting gRPC down only slows the program's exit.
     static std::once_flag once;
-    std::call_once(once, grpc_init);
+    std::call_once(once, [] {
+      // Distributions build Abseil with this on. It takes gRPC's reused mutex
+      // addresses for a cycle, and aborts the program after some connections.
+      absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+      grpc_init();
+    });
     grpc::ChannelArguments arguments;
     arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
     arguments.SetMaxReceiveMessageSize(-1);

@@ -15,7 +15,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "client/cpp/pending_job.h"
 #include "client/cpp/ring_lane.h"
 #include "client/cpp/routes.h"
@@ -96,7 +95,7 @@ class JobRouter {
   // By priority, and then by age.
   std::map<std::pair<int64_t, uint64_t>, PendingJob*> held_;
   bool taken_ = false;
-  absl::flat_hash_map<uint64_t, PendingJob*> on_stream_;
+  std::map<uint64_t, PendingJob*> on_stream_;
   int stream_priority_ = 0;  // The lowest since the stream was last empty.
   uint64_t asking_ = 0;      // The tag that awaits a route, if any.
   Routes routes_;

@@ -6,11 +6,11 @@
 #define NPUD_CLIENT_CPP_LINK_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "client/cpp/buffer_socket.h"
 #include "client/cpp/channel.h"
@@ -66,7 +66,7 @@ class Link {
   absl::StatusOr<AttachedRing> AttachRing();
 
  private:
-  // 0 if this npud has none.
+  // The id, or 0 if this npud has given none.
   uint64_t Find(uint64_t serial);
 
   const std::shared_ptr<Channel> channel_;
@@ -77,7 +77,7 @@ class Link {
 
   Mutex release_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
   Mutex mutex_;
-  absl::flat_hash_map<uint64_t, uint64_t> ids_ ABSL_GUARDED_BY(mutex_);
+  std::map<uint64_t, uint64_t> ids_ ABSL_GUARDED_BY(mutex_);
   v1::ReleaseRequest forgotten_ ABSL_GUARDED_BY(mutex_);
   std::set<std::string> sent_ ABSL_GUARDED_BY(mutex_);
 };

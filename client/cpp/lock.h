@@ -1,7 +1,7 @@
 // The standard mutex, with thread annotations.
 //
 // Not Abseil's: the first wait for one of those sleeps 3 ms to calibrate a
-// clock, and distributions build it with deadlock detection on every lock.
+// clock, which a short-lived client cannot afford.
 
 #ifndef NPUD_CLIENT_CPP_LOCK_H_
 #define NPUD_CLIENT_CPP_LOCK_H_

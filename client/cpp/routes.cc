@@ -59,7 +59,7 @@ std::shared_ptr<Shape> Routes::ShapeOf(const PendingJob& job) {
     return known->second;
   }
   if (shapes_.size() >= kMaxShapes) {
-    absl::erase_if(shapes_, [this](const auto& entry) {
+    std::erase_if(shapes_, [this](const auto& entry) {
       return entry.second->opening != opening_;
     });
   }

@@ -4,10 +4,10 @@
 #define NPUD_CLIENT_CPP_ROUTES_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "client/cpp/pending_job.h"
 
 namespace npud::client {
@@ -21,7 +21,7 @@ struct Shape {
   uint32_t route = 0;
 };
 
-// Not thread-safe.
+// One for each client. Not thread-safe.
 class Routes {
  public:
   // Null if the job cannot have a route. Allocates only for a new shape.
@@ -44,7 +44,7 @@ class Routes {
   // more and more jobs that do not ask.
   void BackOff(Clock::time_point now);
 
-  absl::flat_hash_map<std::vector<uint64_t>, std::shared_ptr<Shape>> shapes_;
+  std::map<std::vector<uint64_t>, std::shared_ptr<Shape>> shapes_;
   std::vector<uint64_t> key_;  // Reused by every look-up.
   uint64_t opening_ = 1;
   uint32_t backoff_ = 0;

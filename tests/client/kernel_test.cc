@@ -112,8 +112,9 @@ TEST_F(KernelTest, AFreshContextHasNoState) {
   ASSERT_TRUE(kernel.Run({in, out}).ok());
   ASSERT_TRUE(kernel.Run({in, out}, {.fresh_context = true}).ok());
   EXPECT_TRUE(Holds(out, 1));
-  ASSERT_TRUE(kernel.Run({in, out}).ok());
-  EXPECT_TRUE(Holds(out, 2));
+  // On npu1, destroying one of a worker's contexts drops the others.
+  EXPECT_EQ(kernel.Run({in, out}).value().context, ContextUse::kReloaded);
+  EXPECT_TRUE(Holds(out, 1));
 }
 
 TEST_F(KernelTest, APinKeepsItsStateUnderPressure) {

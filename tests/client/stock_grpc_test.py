@@ -4,6 +4,7 @@ import importlib
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
@@ -88,3 +89,26 @@ def test_the_manuals_example(api):
     with Machine() as machine:
         command = ["npud", "--", sys.executable, "-c", code]
         assert machine.run(*command, env=env, cwd=DESIGN).stdout == "[2. 2. 2.]\n"
+
+
+def test_the_library_checks_the_daemons_version(api):
+    def hello(request, context):
+        assert request.version.release
+        level = request.version.api_level + 1
+        return api.HelloResponse(
+            version={"release": "9.9.9", "api_level": level, "oldest_api_level": level}
+        )
+
+    method = grpc.unary_unary_rpc_method_handler(
+        hello, api.HelloRequest.FromString, api.HelloResponse.SerializeToString
+    )
+    service = grpc.method_handlers_generic_handler("npud.v1.Npud", {"Hello": method})
+    with Machine() as machine, ThreadPoolExecutor(1) as threads:
+        newer = grpc.server(threads, [service])
+        newer.add_insecure_port(f"unix:{machine.socket}")
+        newer.start()
+        try:
+            error = machine.npuctl("run", DESIGN, expect=2).stderr
+        finally:
+            newer.stop(None)
+    assert "9.9.9" in error and "upgrade the client" in error

@@ -4,4 +4,4 @@
 set -eu
 export PATH=$PWD/deploy/root/bin:$PATH
 exec npusim --device npu1 --set coherent=0 --set watchdog_ms=0 \
-  --set open_ms=0 --set create_ms=1 -- npud --buffer-bytes 16GiB -- "$@"
+  --set open_ms=0 --set create_ms=1 -- npud --user-buffer-bytes 16GiB -- "$@"

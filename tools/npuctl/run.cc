@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/synchronization/mutex.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "npud/client.h"
@@ -115,8 +114,6 @@ class Runner {
 }  // namespace npuctl
 
 int RunCommand(const RunCommandOptions& options) {
-  // Distributions leave this debugging aid on, and gRPC takes many locks.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // A reader that leaves, or `ulimit -f`, is then an error to report.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

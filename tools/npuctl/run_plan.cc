@@ -13,6 +13,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/formats/artifact_limits.h"
+#include "tools/npuctl/terminal.h"
 
 namespace npud::npuctl {
 namespace {
@@ -75,14 +76,11 @@ absl::StatusOr<std::vector<uint64_t>> ParseShape(absl::string_view text) {
 }
 
 absl::StatusOr<std::chrono::milliseconds> ParseTimeout(
-    absl::string_view flag, const std::string& text) {
+    const char* flag, const std::string& text) {
   if (text.empty()) return std::chrono::milliseconds(0);
-  absl::Duration time;
-  if ((!absl::ParseDuration(text, &time) &&
-       !absl::ParseDuration(text + "s", &time)) ||
-      time <= absl::ZeroDuration() || time > absl::Hours(24 * 365)) {
-    return Refuse(flag, text, "a time up to a year, such as 30, 500ms or 2m");
-  }
+  NPUD_ASSIGN_OR_RETURN(const absl::Duration time, ParseTime(flag, text));
+  if (time > absl::Hours(24 * 365))
+    return Refuse(flag, text, "a time up to a year");
   return absl::ToChronoMilliseconds(absl::Ceil(time, absl::Milliseconds(1)));
 }
 
