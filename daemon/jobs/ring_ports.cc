@@ -22,9 +22,9 @@ void Close(const RingPort& port) {
   if (port.close) port.close();
 }
 
+// Its last runs are still counted, when it has closed.
 void Withdraw(RingPort& port) {
   Close(port);
-  port.on_runs = nullptr;
   port.on_closed = nullptr;
 }
 

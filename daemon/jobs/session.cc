@@ -25,10 +25,11 @@ Session::Session(SessionEnvironment& environment, const Peer& peer)
                          0),
       quotas_(environment.users.Of(peer.uid)),
       buffers_(quotas_),
-      rings_([this](uint64_t runs, absl::Duration npu_time, absl::Time since) {
-        environment_.jobs_completed += runs;
-        environment_.arbiter.events().RecordRuns(shared_owner_, runs, npu_time,
-                                                 since);
+      // A ring's last runs may be counted after the session has gone.
+      rings_([&environment, owner = shared_owner_](
+                 uint64_t runs, absl::Duration npu_time, absl::Time since) {
+        environment.jobs_completed += runs;
+        environment.arbiter.events().RecordRuns(owner, runs, npu_time, since);
       }) {}
 
 absl::Status Session::CheckAdministrator() const {
@@ -61,7 +62,7 @@ absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
 Domain& Session::domain() {
   if (membership_ == nullptr) {
     membership_ = environment_.domains.Join(owner_);
-    shared_owner_ = std::make_shared<const Owner>(owner_);
+    *shared_owner_ = owner_;
     jobs_.emplace(environment_.loop, environment_.arbiter.events(),
                   membership_->domain,
                   command_ ? *command_ : membership_->tenant);

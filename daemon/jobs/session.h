@@ -86,7 +86,7 @@ class Session {
   SessionEnvironment& environment_;
   Owner owner_;
   // A copy for its events, from when it can no longer change.
-  std::shared_ptr<const Owner> shared_owner_;
+  const std::shared_ptr<Owner> shared_owner_ = std::make_shared<Owner>();
   const bool administrator_;
   UserQuotas& quotas_;
   absl::Status draining_;

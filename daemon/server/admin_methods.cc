@@ -68,7 +68,8 @@ void ServeInterventions(CallEnvironment& calls, Admin& admin,
          if (!allowed.ok()) return call->Reply(allowed);
          parts.interventions.Record(CallerOf(session), "drain");
          parts.monitor.Drain(
-             [reply = call->Replier()](const absl::Status& status) {
+             [&parts, reply = call->Replier()](const absl::Status& status) {
+               parts.reporter.RecordChanges();
                status.ok() ? reply(v1::DrainResponse()) : reply(status);
              });
        }});

@@ -48,7 +48,7 @@ Reporter::Reporter(const Device& device, const wire::Opened& opened,
   Arbiter& arbiter = environment.arbiter;
   arbiter.events().AddSink(LogEvent);
   arbiter.events().AddSink([this](const Event& e) { metrics_.Count(e); });
-  // The monitor tells the core of each change.
+  // The monitor tells the core of each change but the end of a drain.
   arbiter.OnSettled([this] { RecordChanges(); });
 }
 

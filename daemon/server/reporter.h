@@ -32,9 +32,11 @@ class Reporter {
   std::string StatusLine() const;
   std::string RenderMetrics() const { return metrics_.Render(Status(0)); }
 
- private:
+  // Records how the device has changed. It runs by itself when the core
+  // settles.
   void RecordChanges();
 
+ private:
   const Device& device_;
   const wire::Opened& opened_;
   const WorkerPool& pool_;

@@ -23,7 +23,7 @@ class RpcServer {
   struct Parts {
     Connections& connections;
     Monitor& monitor;
-    const Reporter& reporter;
+    Reporter& reporter;
     EventFeed& events;
     Interventions& interventions;
   };
