@@ -16,11 +16,13 @@
 #include "common/base/version.h"
 #include "tools/npuctl/control.h"
 #include "tools/npuctl/devices.h"
+#include "tools/npuctl/doctor/doctor.h"
 #include "tools/npuctl/exec.h"
 #include "tools/npuctl/history.h"
 #include "tools/npuctl/inspect.h"
 #include "tools/npuctl/metrics.h"
 #include "tools/npuctl/run.h"
+#include "tools/npuctl/selftest/selftest.h"
 #include "tools/npuctl/status.h"
 #include "tools/npuctl/timeline.h"
 #include "tools/npuctl/top.h"
@@ -277,6 +279,42 @@ void InspectFlags(CLI::App& app, InspectOptions& options) {
   app.add_flag("--json", options.json, "Print JSON");
 }
 
+template <typename Options>
+void DeviceFlags(CLI::App& app, Options& options) {
+  app.add_option(
+         "--device", options.device,
+         "An index, a PCI address or a /dev/accel node (default: npud's)")
+      ->type_name("NPU");
+  JsonFlag(app, options);
+}
+
+void SelftestFlags(CLI::App& app, SelftestOptions& options) {
+  app.add_option("DESIGN", options.design,
+                 "An xclbin, a full ELF, or a design's folder")
+      ->required();
+  app.add_option("INSTS", options.instructions, "The xclbin's instructions");
+  app.add_option("--kernel", options.kernel, "Default: the first NPU kernel");
+  app.add_option("--in", options.inputs, "Fill buffer N from FILE")
+      ->type_name("N=FILE")
+      ->allow_extra_args(false);
+  app.add_option("--size", options.sizes,
+                 "Its size (default: what the instructions reach)")
+      ->type_name("N=BYTES")
+      ->allow_extra_args(false);
+  app.add_flag("--rerun", options.rerun,
+               "Also time warm runs. Hangs a design whose cores run only once");
+  app.add_option("--report", options.report, "For a bug report")
+      ->type_name("FILE")
+      ->capture_default_str();
+  app.add_option("--profile", options.profile, "For `npusim --profile`")
+      ->type_name("FILE")
+      ->capture_default_str();
+  app.add_option("--timeout", options.timeout,
+                 "The longest wait for the NPU to be empty (default: 10m)")
+      ->type_name("TIME");
+  DeviceFlags(app, options);
+}
+
 }  // namespace
 }  // namespace npud
 
@@ -310,5 +348,10 @@ int main(int argc, char** argv) {
            npud::DrainFlags, npud::Drain);
   line.Add("resume", "Open the NPU again after a drain",
            npud::JsonFlag<npud::ResumeOptions>, npud::Resume);
+  line.Add("doctor",
+           "Check the machine and npud, and say how to fix each fault",
+           npud::DeviceFlags<npud::DoctorOptions>, npud::Doctor);
+  line.Add("selftest", "Check what npud assumes of the NPU, with your design",
+           npud::SelftestFlags, npud::Selftest);
   return line.Execute();
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -92,10 +92,9 @@ Table Holders(const v1::DaemonStatus& status) {
         entry.owner());
   }
   using Holding = std::vector<const v1::Context*>;
-  std::map<std::tuple<uint32_t, std::string, std::string>, Holding> by_owner;
+  std::map<std::pair<std::string, std::string>, Holding> by_owner;
   for (const v1::Context& c : status.contexts()) {
-    by_owner[{c.holder_pid(), c.owner().SerializeAsString(), c.kind()}]
-        .push_back(&c);
+    by_owner[{c.owner().SerializeAsString(), c.kind()}].push_back(&c);
   }
   std::vector<Holding> holdings;
   holdings.reserve(by_owner.size());
