@@ -83,6 +83,13 @@ def test_it_stops_after_a_hang():
         assert bench.report()["runs"] == 1
 
 
+def test_a_sick_device_is_not_probed():
+    with Bench(wedged=1) as bench:
+        finish(bench.job(), 74)
+        assert verdicts(start(bench, "copy"), 74) == {"health": "failed"}
+        assert "is sick" in (bench.dir / "npud-selftest.txt").read_text()
+
+
 def test_a_broken_machine_still_gets_a_report():
     with Machine(iommu=0) as machine:
         assert verdicts(start(machine, "copy"), 1) == {"iommu": "failed"}

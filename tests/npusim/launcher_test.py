@@ -212,7 +212,7 @@ def test_a_machine_without_a_device():
     assert "0 devices found" in result.stdout
 
 
-@pytest.mark.parametrize("start, end", [("", "\n"), ("\ufeff", "\r\n")])
+@pytest.mark.parametrize("start, end", [("", "\n"), ("\ufeff", "\r\n"), ("", "\r")])
 def test_a_profile_comes_before_set(tmp_path, start, end):
     profile = tmp_path / "profile"
     profile.write_text(start + end.join(["# made up", "", " contexts = 9 # nine"]))

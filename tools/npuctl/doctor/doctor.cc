@@ -1,5 +1,8 @@
 #include "tools/npuctl/doctor/doctor.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
@@ -28,6 +31,13 @@ Daemon AskDaemon() {
   NPUD_ASSIGN_OR_RETURN(const auto link,
                         npuctl::DaemonLink::Open(absl::Seconds(15)));
   return link->Status(/*cached=*/false);
+}
+
+// A container can have the host's sysfs without the node.
+bool SeesDevice() {
+  return std::ranges::any_of(ListDevices(), [](const Device& device) {
+    return access(device.node.c_str(), F_OK) == 0;
+  });
 }
 
 void CheckSocket(const Daemon& daemon, Findings& findings) {
@@ -131,8 +141,7 @@ int Doctor(const DoctorOptions& options) {
   const Daemon daemon = AskDaemon();
   if (daemon.ok() && daemon->device().simulated()) findings.set_simulated();
   std::optional<Machine> machine;
-  if (daemon.ok() && daemon->device().state() == "ready" &&
-      ListDevices().empty()) {
+  if (daemon.ok() && daemon->device().state() == "ready" && !SeesDevice()) {
     findings.Skip("driver",
                   "no NPU is visible here, so only npud's clients can run");
   } else if (daemon.ok() && daemon->device().state().starts_with("drain")) {

@@ -156,6 +156,14 @@ absl::StatusOr<int> Run(const SelftestOptions& options) {
   const int refused = PrepareCommand({.exclusive = true,
                                       .timeout = options.timeout,
                                       .label = "npuctl selftest"});
+  if (refused == kExitSickDevice) {
+    const absl::StatusOr<v1::DaemonStatus> now = AskDaemon();
+    findings.Fail(
+        "health",
+        "the NPU is sick: " + (now.ok() ? now->device().diagnosis() : ""),
+        "see `npuctl doctor`");
+    Conclude(options, findings);
+  }
   if (refused != kExitOk) return refused;
 
   selftest::Assumptions assumptions(*machine, spec, work, findings);

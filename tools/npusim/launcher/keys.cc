@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/string_view.h"
 #include "absl/strings/strip.h"
@@ -160,9 +161,10 @@ absl::StatusOr<Request> Request::Parse(
 
 absl::Status Request::Load(const std::string& profile) {
   NPUD_ASSIGN_OR_RETURN(const std::string text, ReadFile(profile, 1 << 20));
+  const std::string lines = absl::StrReplaceAll(
+      absl::StripPrefix(text, "\xef\xbb\xbf"), {{"\r\n", "\n"}, {"\r", "\n"}});
   int number = 0;
-  for (const absl::string_view line :
-       absl::StrSplit(absl::StripPrefix(text, "\xef\xbb\xbf"), '\n')) {
+  for (const absl::string_view line : absl::StrSplit(lines, '\n')) {
     ++number;
     std::vector<std::string> sides =
         absl::StrSplit(line.substr(0, line.find('#')), absl::MaxSplits('=', 1));
