@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs as root in the virtual machine, with the packages in /mnt. Each step is a
 # function that stops at its first failure.
-set -u
+set -uo pipefail
 export DEBIAN_FRONTEND=noninteractive SYSTEMD_PAGER=cat SYSTEMD_COLORS=0
 cd /tmp || exit
 readonly DESIGNS=/usr/share/npud/designs CONFIG=/etc/npud/npud.toml
@@ -27,16 +27,14 @@ eventually() {
 }
 
 step_install() {
-  dpkg --install /mnt/{npud,npusim,libnpud0}_*.deb
-  useradd --user-group --groups npud-users member
-  useradd --user-group --groups npud-users,npud-admin admin
-  useradd --user-group stranger
+  dpkg --install /mnt/{npud,npusim,libnpud0}_*.deb | cat
+  systemd-sysusers --inline 'u member' 'u admin' 'u stranger' \
+    'm member npud-users' 'm admin npud-users' 'm admin npud-admin'
   systemctl is-enabled npud.socket
   systemctl is-active npud.socket
   [[ $(property ActiveState) == inactive ]]
   systemd-analyze verify --man=no npud.service npud-recovery@1.service
   systemd-analyze security --threshold=20 npud.service | tail -n 1
-  ((PIPESTATUS[0] == 0))
 }
 
 step_without_an_npu_npud_says_so() {
@@ -153,7 +151,6 @@ step_removal_leaves_nothing() {
   [[ -z $(find /run /etc /usr -name '*npud*' -not -path '/run/systemd/*' -not -path '*/npud.service.d') ]]
 }
 
-failed=0
 while read -r step; do
   echo "== ${step#step_} (at $SECONDS s)"
   (
@@ -163,8 +160,7 @@ while read -r step; do
   ) </dev/null
   # shellcheck disable=SC2181  # In a condition, set -e would have no effect.
   (($? == 0)) && continue
-  failed=1
-  touch stop
-  journalctl --unit 'npud*' --lines 25 --output short-monotonic
+  journalctl --unit 'npud*' --lines 40 --output short-monotonic
+  exit 1
 done < <(grep -o '^step_\w*' "$0")
-((failed)) || echo "all steps passed"
+echo "all steps passed"

@@ -1,0 +1,68 @@
+"""Lists what users' programs may depend on, one fact a line.
+
+usage: python3 -m tests.compat.interface INSTALL_TREE
+"""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorSet
+
+
+def _types(scope, messages, enums):
+    for enum in enums:
+        for value in enum.value:
+            yield f"enum {scope}.{enum.name} {value.name} = {value.number}"
+    for message in messages:
+        name = f"{scope}.{message.name}"
+        yield f"message {name}"
+        for field in message.field:
+            kind = (
+                field.type_name
+                or FieldDescriptorProto.Type.Name(field.type)[5:].lower()
+            )
+            if field.label == field.LABEL_REPEATED:
+                kind = f"repeated {kind}"
+            if field.HasField("oneof_index"):
+                kind += f" in {message.oneof_decl[field.oneof_index].name}"
+            yield f"field {name}.{field.name} = {field.number}: {kind}"
+        yield from _types(name, message.nested_type, message.enum_type)
+
+
+def proto_facts(folder):
+    with tempfile.NamedTemporaryFile() as output:
+        names = sorted(f"{folder.name}/{path.name}" for path in folder.glob("*.proto"))
+        subprocess.check_call(["protoc", "-o", output.name, *names], cwd=folder.parent)
+        files = FileDescriptorSet.FromString(output.read()).file
+    for file in files:
+        yield f"file {file.name}"
+        yield from _types(file.package, file.message_type, file.enum_type)
+        for service in file.service:
+            for rpc in service.method:
+                request = "stream " * rpc.client_streaming + rpc.input_type
+                response = "stream " * rpc.server_streaming + rpc.output_type
+                name = f"{file.package}.{service.name}.{rpc.name}"
+                yield f"rpc {name}({request}) {response}"
+
+
+def symbol_facts(library):
+    command = ["nm", "--dynamic", "--demangle", "--defined-only", library]
+    listing = subprocess.check_output(command, text=True)
+    # Weak symbols are inline functions, which come and go with optimization.
+    for symbol in re.findall(r"(?m)^\w+ [TDBR] (.*)", listing):
+        # Each build of Abseil has its own inline namespace.
+        yield "symbol " + re.sub(r"absl::(lts_|debian)\w+::", "absl::", symbol)
+
+
+def facts(tree):
+    return {
+        *proto_facts(tree / "share/npud/proto"),
+        *symbol_facts(tree / "lib/libnpud.so.0"),
+    }
+
+
+if __name__ == "__main__":
+    print(*sorted(facts(Path(sys.argv[1]))), sep="\n")
