@@ -128,6 +128,11 @@ def test_children_forked_before_connecting_work(machine):
     assert finish(python(machine, script)).stdout == "[0, 1, 2, 3]\n"
 
 
+def test_a_process_can_connect_over_and_over(machine):
+    # With Abseil's deadlock detector on, about the 40th connection aborts.
+    finish(python(machine, "for _ in range(200): npud.connect().close()"))
+
+
 def test_python_exits_quietly_with_jobs_unfinished(machine):
     script = f"""{SETUP}
 import threading
@@ -149,3 +154,34 @@ def test_arrays_survive_npud():
             add(*rows)
     rows += 1
     assert (rows[1] == 2).all()
+
+
+@pytest.mark.parametrize("wait", ["add(a, b)", "npu.zeros(1, np.int8)"])
+def test_ctrl_c_interrupts_the_wait_for_a_restart_and_the_client_goes_on(wait):
+    script = f"""
+import signal
+{SETUP.replace("connect()", "connect(reconnect_timeout=600, answer_timeout=600)")}
+add(a, b)
+input("ready\\n")
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    while True:
+        try:
+            {wait}
+        except npud.RunFailed:  # It was sent before npud's death was noticed.
+            pass
+except KeyboardInterrupt:
+    input("interrupted\\n")
+add(b, a)
+print(a[0])
+"""
+    with Machine(create_ms=0) as machine:
+        process = python(machine.start_npud(), script)
+        assert process.stdout.readline() == "ready\n"
+        machine.npud.kill()
+        machine.npud.wait()
+        print(file=process.stdin, flush=True)
+        assert process.stdout.readline() == "interrupted\n"
+        machine.start_npud()
+        assert finish(process, input="\n").stdout == "2\n"
