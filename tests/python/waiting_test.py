@@ -101,7 +101,8 @@ for _ in range(20):
     add(a, b)
 future = add.submit(a, b)
 if os.fork() == 0:
-    for call in (lambda: add(a, b), lambda: npu.zeros(1, "i4"), add.evict, npud.connect):
+    calls = lambda: add(a, b), lambda: npu.zeros(1, "i4"), add.evict, npud.connect
+    for call in calls:
         try:
             call()
         except npud.Unavailable as error:
