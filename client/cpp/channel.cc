@@ -131,7 +131,9 @@ class GrpcChannel final : public Channel {
       return SilentDaemonError(path_, timeout);
     }
     // gRPC reports a broken connection with codes that npud gives a meaning.
+    // Only a server that is shutting down cancels one of these calls.
     if (status.error_code() == grpc::UNAVAILABLE ||
+        status.error_code() == grpc::CANCELLED ||
         (HungUp() && status.error_code() != grpc::PERMISSION_DENIED)) {
       return LostDaemonError(path_, status.error_message());
     }
