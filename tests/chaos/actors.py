@@ -43,7 +43,7 @@ class Clients:
 
     def poll(self):
         for process in self._files:
-            assert process.poll() is None, self.errors()[-5:]
+            assert process.poll() is None, (process.args[3:], self.errors()[-5:])
             self._read(process)
 
     def _read(self, process):

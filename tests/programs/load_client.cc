@@ -74,6 +74,12 @@ char Letter(const absl::Status& status) {
   return absl::IsAborted(status) ? 'L' : 'R';
 }
 
+std::string Describe(const absl::StatusOr<npud::RunResult>& result) {
+  if (!result.ok()) return result.status().ToString();
+  return "OK, in a context " + std::string(npud::ToString(result->context)) +
+         (result->fast_path ? ", on the fast path" : ", through npud");
+}
+
 char Judge(const Job& job) {
   const absl::Status status = Await(job.future);
   const bool may_have_run = status.ok() || absl::IsAborted(status);
@@ -83,7 +89,9 @@ char Judge(const Job& job) {
     if (added == job.addend ? may_have_run : added == 0 && !status.ok())
       continue;
     Fail("a job that adds " + std::to_string(job.addend) + " added " +
-         std::to_string(added) + " and ended as " + status.ToString());
+         std::to_string(added) + " to word " +
+         std::to_string(before - 1 - job.first) + " and ended as " +
+         Describe(job.future.Wait()));
   }
   return Letter(status);
 }
