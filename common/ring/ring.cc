@@ -1,7 +1,6 @@
 #include "common/ring/ring.h"
 
 #include <linux/futex.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,7 +16,14 @@ using std::chrono::nanoseconds;
 
 // Covers one small run. Waking a sleeper costs a tenth of this or more.
 constexpr nanoseconds kSpin = std::chrono::microseconds(150);
-constexpr uint32_t kMissesUntilSleep = 4;
+constexpr uint32_t kMaxBackoff = 128;
+
+// Not sched_yield, which on a busy machine gives away milliseconds.
+void Pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
 
 }  // namespace
 
@@ -36,8 +42,7 @@ bool Bell::Wait(absl::FunctionRef<bool()> ready, nanoseconds spin,
     const nanoseconds waited = Clock::now() - start;
     if (waited >= timeout) return ready();
     if (waited < spin) {
-      // Gives way if the other side is waiting for this very CPU.
-      sched_yield();
+      Pause();
     } else {
       const uint32_t seen = word_.fetch_or(1) | 1;
       if (ready()) return true;
@@ -50,11 +55,18 @@ bool Bell::Wait(absl::FunctionRef<bool()> ready, nanoseconds spin,
 }
 
 nanoseconds SpinBudget::Next() const {
-  return misses_ < kMissesUntilSleep ? kSpin : nanoseconds(0);
+  return waits_to_skip_ == 0 ? kSpin : nanoseconds(0);
 }
 
 void SpinBudget::Record(nanoseconds waited) {
-  misses_ = waited <= kSpin ? 0 : std::min(misses_ + 1, kMissesUntilSleep);
+  if (waits_to_skip_ > 0) {
+    --waits_to_skip_;
+  } else if (waited <= kSpin) {
+    backoff_ /= 2;
+  } else {
+    waits_to_skip_ = backoff_;
+    backoff_ = std::min(2 * backoff_ + 1, kMaxBackoff);
+  }
 }
 
 }  // namespace npud::ring

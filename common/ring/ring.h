@@ -48,16 +48,17 @@ class Bell {
   std::atomic<uint32_t> word_;
 };
 
-// How long to spin, learned from how long the latest waits took. Spinning pays
-// only for a short wait, and only while the other side has a CPU of its own.
+// How long to spin. Spinning pays only for a short wait, and only while the
+// other side has a CPU of its own, so each spin in a row that does not pay is
+// followed by twice as many waits without one.
 class SpinBudget {
  public:
   std::chrono::nanoseconds Next() const;
   void Record(std::chrono::nanoseconds waited);
 
  private:
-  // Waits in a row that outlasted a spin.
-  uint32_t misses_ = 0;
+  uint32_t backoff_ = 0;
+  uint32_t waits_to_skip_ = 0;
 };
 
 struct Timing {

@@ -89,6 +89,8 @@ void ContextHost::Kill(const std::string& reason) {
     return;
   }
   if (std::exchange(dying_, true)) return;
+  // So that pins stop counting against the limit at once.
+  for (const auto& [id, slot] : slots_) holder_.Discard(id);
   if (!reason.empty()) {
     spdlog::warn("killing worker {} because {}", worker_->pid(), reason);
   }

@@ -41,7 +41,7 @@ class Users {
     const UserQuotas quotas = {
         .connections = Quota(connections),
         .side_connections =
-            Quota(connections + std::min<uint64_t>(64, connections / 4)),
+            Quota(connections + std::clamp<uint64_t>(connections / 4, 4, 64)),
         .jobs = Quota(limits_.user_jobs),
         .buffer_bytes = Quota(limits_.user_buffer_bytes),
         .buffers = Quota(all_buffers_.limit() / 4 * 3),

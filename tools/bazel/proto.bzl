@@ -1,5 +1,7 @@
 """C++ code from .proto files, by the host's protoc so that it matches the host's runtime."""
 
+load(":cc.bzl", "cc_library")
+
 def _generate(name, src, imports, outs, flags):
     native.genrule(
         name = name + "_gen",
@@ -12,11 +14,11 @@ def cc_proto(name, src, imports = [], deps = [], **kwargs):
     """The messages of `src`, which imports the files in `imports`."""
     stem = src.removesuffix(".proto") + ".pb"
     _generate(name, src, imports, [stem + ".cc", stem + ".h"], "--cpp_out")
-    native.cc_library(name = name, srcs = [stem + ".cc"], hdrs = [stem + ".h"], deps = deps + ["@protobuf"], **kwargs)
+    cc_library(name = name, srcs = [stem + ".cc"], hdrs = [stem + ".h"], deps = deps + ["@protobuf"], **kwargs)
 
 def cc_grpc(name, src, deps, imports = [], **kwargs):
     """The services of `src`. `deps` holds its cc_proto."""
     stem = src.removesuffix(".proto") + ".grpc.pb"
     plugin = "--plugin=protoc-gen-grpc=$$(command -v grpc_cpp_plugin) --grpc_out"
     _generate(name, src, imports, [stem + ".cc", stem + ".h"], plugin)
-    native.cc_library(name = name, srcs = [stem + ".cc"], hdrs = [stem + ".h"], deps = deps + ["@grpc"], **kwargs)
+    cc_library(name = name, srcs = [stem + ".cc"], hdrs = [stem + ".h"], deps = deps + ["@grpc"], **kwargs)

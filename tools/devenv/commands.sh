@@ -77,7 +77,7 @@ command_test() {
 }
 
 command_compdb() {
-  bazel build //proto/... >&2
+  bazel build //proto/... //tools/bazel/pch:all >&2
   bazel aquery --output=jsonproto --include_artifacts=false 'mnemonic(CppCompile, //...)' |
     python3 "$TOP/tools/devenv/compdb.py" "$TOP" "$(bazel info output_base)" \
       >"$TOP/compile_commands.json.$$"
@@ -92,7 +92,7 @@ run_linters() {
   local mode=$1 files
   shift
   mapfile -t files < <(project_files "$@")
-  if [[ $mode == check ]] && printf '%s\n' "${files[@]}" | grep '\.cc$' >/dev/null; then
+  if [[ $mode == check ]] && printf '%s\n' "${files[@]}" | grep -E '\.cc?$' >/dev/null; then
     command_compdb
   fi
   cd "$TOP" || return

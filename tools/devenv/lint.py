@@ -3,16 +3,19 @@
 import os
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 from pathlib import Path
+
+import tidy_database
 
 
 def select(files: list[str], *patterns: str) -> list[str]:
     return [f for f in files if any(fnmatch("/" + f, "*/" + p) for p in patterns)]
 
 
-def plan(fix: bool, files: list[str]) -> list[list[str]]:
+def plan(fix: bool, files: list[str], database: str) -> list[list[str]]:
     """Returns the command lines to run."""
     native = select(files, "*.cc", "*.h", "*.c", "*.proto")
     starlark = select(files, "BUILD.bazel", "WORKSPACE", "*.bzl")
@@ -40,7 +43,7 @@ def plan(fix: bool, files: list[str]) -> list[list[str]]:
             (["ruff", "format", "--quiet", "--diff"], python),
             (["mypy"], sources),
         ]
-        tidy = ["clang-tidy", "--quiet", "-p", "."]
+        tidy = ["clang-tidy", "--quiet", "-p", database]
         steps += [(tidy, [file]) for file in select(files, "*.cc", "*.c")]
     return [command + operands for command, operands in steps if operands]
 
@@ -60,8 +63,13 @@ def main(mode: str, preferred: str, *files: str) -> int:
         return result.returncode == 0
 
     fix = mode == "fix"
-    with ThreadPoolExecutor(1 if fix else os.cpu_count()) as pool:
-        results = list(pool.map(run, plan(fix, list(files))))
+    with (
+        tempfile.TemporaryDirectory() as database,
+        ThreadPoolExecutor(1 if fix else os.cpu_count()) as pool,
+    ):
+        if not fix and select(list(files), "*.cc", "*.c"):
+            tidy_database.write(Path(preferred, "clang-22"), Path(database))
+        results = list(pool.map(run, plan(fix, list(files), database)))
     if not fix:
         print(f"{sum(results)} of {len(results)} lint checks are clean")
     return 0 if all(results) else 1
