@@ -22,7 +22,10 @@ def plan(fix: bool, files: list[str], database: str) -> list[list[str]]:
     python = select(files, "*.py")
     # The native rules need no load(), and loading them would need the network.
     warnings = "--warnings=-" + ",-".join(
-        [f"native-cc-{rule}" for rule in ("binary", "import", "library", "test")]
+        [
+            f"native-cc-{rule}"
+            for rule in ("binary", "common", "import", "info", "library", "test")
+        ]
         + [f"native-cc-toolchain{suffix}" for suffix in ("", "-suite")]
         + ["native-py", "native-sh-test", "native-sh-binary"]
     )

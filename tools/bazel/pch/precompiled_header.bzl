@@ -1,8 +1,5 @@
 """Precompiles a header with the flags that its users will have."""
 
-load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
-load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
-
 def _precompiled_header_impl(ctx):
     # g++ looks for NAME.gch beside the NAME that it finds, so both are outputs.
     header = ctx.actions.declare_file(ctx.label.name + ".pch.h")
