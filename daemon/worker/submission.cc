@@ -73,7 +73,7 @@ void Submission::Execute(wire::Finished& outcome) {
       TryXrt([&] { runs_.size() == 1 ? runs_[0].start() : list_->execute(); });
   // Part of a runlist may be running even if submitting it failed.
   const int waits = failure ? 0 : kMaxFailedWaits;
-  for (int i = 0; i < waits; ++i) {
+  for (int i = 0; i < waits && !outcome.stuck(); ++i) {
     failure = TryXrt([&] { Wait(outcome); });
     if (failure) continue;
     if (outcome.state() == v1::RUN_STATE_COMPLETED) completed_ = runs_.size();
@@ -99,7 +99,11 @@ void Submission::Wait(wire::Finished& outcome) {
     list_->wait();
     Describe(ERT_CMD_STATE_COMPLETED, outcome);
   } catch (const xrt::runlist::command_error& error) {
-    if (error.get_command_state() < ERT_CMD_STATE_COMPLETED) throw;
+    if (error.get_command_state() < ERT_CMD_STATE_COMPLETED) {
+      // The list now counts as idle, so another wait would report success.
+      outcome.set_stuck(true);
+      throw;
+    }
     Describe(error.get_command_state(), outcome);
 
     const auto step = std::ranges::find_if(runs_, [&](const xrt::run& run) {
