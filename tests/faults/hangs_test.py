@@ -45,6 +45,15 @@ def test_a_lone_hang_is_certainly_the_cause(driver):
         assert kernel.check() == "reloaded"
 
 
+@pytest.mark.parametrize("driver", FAMILIES)
+def test_a_hung_chain_is_never_a_success(driver):
+    with Rig(driver=driver, watchdog_ms=50, hanging_runs=1) as rig:
+        client = rig.client()
+        step = client.load("add_1").step()
+        result = client.call("Run", steps=[step, step], allow_failure=True)
+        assert result.state in (api.RUN_STATE_ERROR, api.RUN_STATE_TIMEOUT)
+
+
 def test_a_bystander_of_a_reset_is_told_so_and_is_not_run_again():
     with Rig(driver="out-of-tree", watchdog_ms=0) as rig:
         innocent = rig.client().load("add_1")
