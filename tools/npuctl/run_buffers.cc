@@ -66,6 +66,7 @@ absl::StatusOr<RunBuffers> RunBuffers::Open(const RunPlan& plan) {
   RunBuffers buffers;
   buffers.trace_ = plan.trace;
   buffers.tolerance_ = plan.tolerance;
+  buffers.preflight_ = plan.kernel.preflight;
   // Outputs first, so that a FIFO's reader is released if an input is refused.
   for (const auto& [index, buffer] : plan.buffers) {
     Entry& entry = buffers.entries_[index];
@@ -105,8 +106,10 @@ absl::Status RunBuffers::Allocate(const Client& client,
         SettleSize(index, entry.plan, entry.input.get(), entry.expected.get(),
                    use.bytes - std::min(use.bytes, tail)));
     NPUD_RETURN_IF_ERROR(SettleType(index, entry));
-    // With a warning, the instructions may do more than was seen.
-    entry.only_read = use.access == Access::kRead && kernel.warnings.empty();
+    // With a warning, the instructions may do more than was seen. Without
+    // preflight there are no warnings to go by.
+    entry.only_read = use.access == Access::kRead && tail == 0 && preflight_ &&
+                      kernel.warnings.empty();
     NPUD_ASSIGN_OR_RETURN(
         entry.buffer,
         client.Allocate(std::min<uint64_t>(entry.size, INT64_MAX) + tail));

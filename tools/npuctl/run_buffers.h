@@ -65,6 +65,7 @@ class RunBuffers {
   std::optional<TracePlan> trace_;
   std::unique_ptr<client::OutputFile> trace_file_;
   std::optional<Tolerance> tolerance_;
+  bool preflight_ = true;
   bool filled_ = false;
 };
 
