@@ -60,6 +60,11 @@ enum class Outcome {
 
 inline bool IsFailure(Outcome outcome) { return outcome >= Outcome::kRejected; }
 
+// A client can be rejected, or cancel, as fast as it can ask.
+inline bool CostsNothing(Outcome outcome) {
+  return outcome == Outcome::kRejected || outcome == Outcome::kCancelled;
+}
+
 const char* Name(EventType type);
 const char* Name(Outcome outcome);
 

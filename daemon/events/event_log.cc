@@ -20,6 +20,12 @@ void Merge(std::vector<std::pair<Iterator, Iterator>> ranges, Compare before,
   }
 }
 
+size_t SortOf(const Event& event) {
+  if (IsWarmRun(event)) return 0;
+  if (CostsNothing(event.outcome)) return 1;
+  return IsFailure(event.outcome) ? 2 : 3;
+}
+
 }  // namespace
 
 bool IsWarmRun(const Event& event) {
@@ -30,9 +36,7 @@ bool IsWarmRun(const Event& event) {
 void EventLog::Record(Event event) {
   event.sequence = ++last_sequence_;
   for (const Sink& sink : sinks_) sink(event);
-  std::deque<Event>& sort = IsWarmRun(event)           ? sorts_[0]
-                            : IsFailure(event.outcome) ? sorts_[1]
-                                                       : sorts_[2];
+  std::deque<Event>& sort = sorts_[SortOf(event)];
   if (sort.size() == kKeptOfEachSort) sort.pop_front();
   sort.push_back(std::move(event));
 }

@@ -16,11 +16,8 @@ namespace {
 
 bool IsNews(const Event& event) {
   if (event.type == EventType::kAdmin) return true;
-  // The monitor has its own words for the device. A client can be rejected, or
-  // cancel, as fast as it can ask.
-  return event.is_work() && !IsWarmRun(event) &&
-         event.outcome != Outcome::kRejected &&
-         event.outcome != Outcome::kCancelled;
+  // The monitor has its own words for the device.
+  return event.is_work() && !IsWarmRun(event) && !CostsNothing(event.outcome);
 }
 
 std::string Describe(const Event& event) {

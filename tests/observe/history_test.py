@@ -160,6 +160,19 @@ def test_a_flood_erases_no_failure_and_a_stopped_follower_stops_nobody(rig):
     assert missed > 0 and f"missed {missed} events" in follower.stderr.readline()
 
 
+def test_a_flood_of_rejected_jobs_erases_no_failed_run(rig):
+    fail_a_run(rig, rig.client("victim"))
+    client = rig.client("flood")
+    lacks_a_buffer = client.load("add_1").job(client.buffer(words(0)))
+    stream = client.stream()
+    for _ in range(KEPT // 256 + 1):
+        for _ in range(256):
+            stream.send(lacks_a_buffer)
+        assert len(list(itertools.islice(stream, 256))) == 256
+    outcomes = [job["outcome"] for job in jobs(rig, "--all", "--failed")]
+    assert outcomes == ["error"] + ["rejected"] * KEPT
+
+
 def test_following_outlasts_a_restart(rig):
     follower = rig.start("npuctl", "events", "--follow", on_device=False)
     assert "the device is ready" in follower.stdout.readline()
