@@ -56,8 +56,9 @@ groups:
           summary: The driver on {{ $labels.instance }} has leaked slots
           description: Reload it between `npuctl drain` and `npuctl resume`.
 
+      # An idle npud does not count outsiders, so the gauge is then out of date.
       - alert: NpuOutsiders
-        expr: npud_outsiders > 0
+        expr: npud_outsiders > 0 and sum without (result) (increase(npud_jobs_total[15m])) > 0
         for: 30m
         labels: {severity: info}
         annotations:

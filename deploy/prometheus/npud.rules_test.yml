@@ -105,6 +105,10 @@ tests:
     input_series:
       - {series: 'npud_outsiders{instance="a"}', values: 1x40}
       - {series: 'npud_outsiders{instance="b"}', values: 1x20 0 1x20}
+      - {series: 'npud_outsiders{instance="idle"}', values: 1x40}
+      - {series: 'npud_jobs_total{result="completed", instance="a"}', values: 0+1x40}
+      - {series: 'npud_jobs_total{result="completed", instance="b"}', values: 0+1x40}
+      - {series: 'npud_jobs_total{result="completed", instance="idle"}', values: 0 1x40}
     alert_rule_test:
       - {eval_time: 29m, alertname: NpuOutsiders}
       - eval_time: 35m
