@@ -9,7 +9,6 @@
 #include <memory>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
@@ -27,6 +26,14 @@ std::string Response(const char* status, const std::string& body) {
       "\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
       "Connection: close\r\nContent-Length: ",
       body.size(), "\r\n\r\n", body);
+}
+
+// The first `searched` bytes are known to have none. Skipping them keeps a
+// request that trickles in from costing quadratic time under the loop's lock.
+bool HasEmptyLine(const std::string& request, size_t searched) {
+  const size_t from = searched < 2 ? 0 : searched - 2;
+  return request.find("\n\r\n", from) != std::string::npos ||
+         request.find("\n\n", from) != std::string::npos;
 }
 
 }  // namespace
@@ -113,15 +120,13 @@ void ScrapeServer::Read(Position scrape) {
   const ssize_t size =
       recv(scrape->socket.get(), bytes.data(), bytes.size(), 0);
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
-  if (size <= 0 || scrape->request.size() > kMaxRequestBytes) {
+  if (size <= 0 || scrape->request.size() + size > kMaxRequestBytes) {
     scrapes_.erase(scrape);
     return;
   }
+  const size_t searched = scrape->request.size();
   scrape->request.append(bytes.data(), size);
-  if (!absl::StrContains(scrape->request, "\r\n\r\n") &&
-      !absl::StrContains(scrape->request, "\n\n")) {
-    return;
-  }
+  if (!HasEmptyLine(scrape->request, searched)) return;
   scrape->unsent = Answer(scrape->request);
   Await(scrape, EPOLLOUT, [this, scrape] { Write(scrape); });
 }

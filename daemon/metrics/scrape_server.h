@@ -15,8 +15,8 @@ namespace npud {
 absl::StatusOr<UniqueFd> ListenForScrapes(const std::string& address);
 
 // Answers `GET /metrics`, one request a connection, on the event loop.
-// prometheus-cpp's own server would poll while npud is idle, and cannot take
-// over a socket from systemd.
+// prometheus-cpp's own server would poll while npud is idle. A connection is
+// dropped if its request is too long, if it is too slow, or for newer ones.
 class ScrapeServer {
  public:
   // `socket` listens, and does not block.

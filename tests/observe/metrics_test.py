@@ -144,6 +144,25 @@ def test_odd_connections_do_not_keep_a_scraper_out(rig):
     assert rig.report()["queries"] == queries
 
 
+def test_a_request_may_trickle_in_but_not_pass_the_limit(rig):
+    def answer(*pieces):
+        with socket.create_connection((LOOPBACK, rig.port), PATIENCE) as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for piece in pieces:
+                connection.sendall(piece)
+                # Once npud has answered a later request, it has read the piece.
+                assert fetch(rig.port, "/")[0] == 404
+            with contextlib.suppress(ConnectionResetError):
+                return connection.recv(12)
+        return b""
+
+    start = b"GET /metrics HTTP/1.1"
+    assert answer(start, b"\r", b"\n", b"\r", b"\n") == b"HTTP/1.1 200"
+    longest = (start + b"\r\nPadding: ").ljust((16 << 10) - 4, b"x")
+    assert answer(longest + b"\r\n\r\n") == b"HTTP/1.1 200"
+    assert answer(longest + b"x\r\n\r\n") == b""
+
+
 def test_npud_is_off_the_network_unless_configured(rig):
     def tcp_sockets(pid):
         tables = [p.read_text() for p in Path(f"/proc/{pid}/net").glob("tcp*")]
