@@ -12,6 +12,8 @@
 namespace npud::sim {
 namespace {
 
+constexpr uint8_t kLowMode = 1;
+constexpr uint8_t kMediumMode = 2;
 constexpr uint8_t kTurboMode = 4;
 
 bool IsAdministrator() {
@@ -178,9 +180,10 @@ int SetState(Device& device, const amdxdna::GetInfo& request) {
   if (value > (request.param == amdxdna::kSetPowerMode ? kTurboMode : 1)) {
     return EINVAL;
   }
-  if (value == kTurboMode && device.identity.driver == Driver::kMainline &&
-      device.context_count > 0) {
-    return EINVAL;
+  if (request.param == amdxdna::kSetPowerMode &&
+      device.identity.driver == Driver::kMainline) {
+    if (value == kLowMode || value == kMediumMode) return EOPNOTSUPP;
+    if (value == kTurboMode && device.context_count > 0) return EINVAL;
   }
   device.attributes[request.param] = value;
   return 0;
