@@ -193,6 +193,7 @@ void Domain::Requeue(TaskId id) {
 // The worker did not claim the task, because of what a ring is doing.
 void Domain::Defer(TaskId id) {
   const Entry& entry = entries_.at(id);
+  if (!entry.abandoned.ok()) return Finish(id, entry.abandoned);
   const absl::Time deadline = entry.task.request.deadline;
   if (EventLoop::Now() >= deadline) {
     return Finish(id, QueueDeadlineError(entry.task.submitted, deadline));
@@ -294,6 +295,8 @@ void Domain::OnWorkerDied(Exit exit,
     entry.restarts += suspect ? 1 : 0;
     if (closed_) {
       failed.emplace_back(id, absl::UnavailableError("the connection closed"));
+    } else if (!entry.abandoned.ok()) {
+      failed.emplace_back(id, entry.abandoned);
     } else if (suspect && IsCrash(exit)) {
       failed.emplace_back(
           id, absl::InvalidArgumentError(absl::StrCat(

@@ -40,6 +40,11 @@ class Domain : private ContextHost::Observer {
   TaskId Start(Task task);
   // Forgets a task without calling `done`, unless the worker has it already.
   bool Cancel(TaskId id);
+  // For a task that Cancel refused. If it turns out that the worker did not
+  // claim it, it ends with `cause` instead of being sent again.
+  void Abandon(TaskId id, const absl::Status& cause) {
+    entries_.at(id).abandoned = cause;
+  }
 
   bool HasContext(const std::string& key) const;
   // Has the context destroyed once it is idle. Reports whether there was one.
@@ -68,6 +73,7 @@ class Domain : private ContextHost::Observer {
     bool created_context = false;
     absl::Duration load_time;
     int restarts = 0;
+    absl::Status abandoned;
     EventLoop::Handle timer;
   };
 

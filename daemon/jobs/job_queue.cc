@@ -25,7 +25,9 @@ JobQueue::JobId JobQueue::Add(Job job, Done done) {
 void JobQueue::Cancel(JobId id, const absl::Status& cause) {
   if (!entries_.contains(id)) return;
   if (current_ && current_->id == id) {
-    if (!current_->domain->Cancel(current_->task)) return;
+    if (!current_->domain->Cancel(current_->task)) {
+      return current_->domain->Abandon(current_->task, cause);
+    }
     current_.reset();
   }
   End(id, cause);

@@ -38,7 +38,8 @@ class JobQueue {
   // `done` is called exactly once, and never from within this call.
   JobId Add(Job job, Done done);
 
-  // Ends a job with `cause` if it has not started.
+  // Ends a job with `cause` if it has not started: at once, or if a worker has
+  // it, when that hands it back unclaimed.
   void Cancel(JobId id, const absl::Status& cause);
   void CancelAll(const absl::Status& cause);
 

@@ -143,6 +143,9 @@ class Stream:
         self._outbox.put(api.Submission(tag=self._tags, job=job))
         return self._tags
 
+    def cancel(self, tag):
+        self._outbox.put(api.Submission(tag=tag, cancel=True))
+
     def flush(self):
         """Waits until npud has all that was sent; returns what ended meanwhile."""
         refused_at_once = self.send(api.Job())

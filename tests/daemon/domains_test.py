@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 from tests.daemon.client import Code, design_files, fails, words
-from tests.daemon.rig import Rig, children, descriptors, is_alive
+from tests.daemon.rig import Rig, children, descriptors, is_alive, process_status
 from tests.harness import finish, wait_for
 
 
@@ -114,6 +114,23 @@ def test_a_dead_clients_unclaimed_job_is_not_given_to_a_new_worker():
         stream.flush()
         client.close()
         rig.until_used(0)
+        assert rig.report()["runs"] == 1
+
+
+def test_a_cancelled_unclaimed_job_is_not_given_to_a_new_worker():
+    with Rig("--idle-timeout", "1h") as rig:
+        client = rig.client("a")
+        kernel = client.load("add_1")
+        kernel.check()
+        worker = rig.worker_of("a")
+        os.kill(worker, signal.SIGSTOP)
+        wait_for(lambda: process_status(worker)["State"][0] == "T", "it to stop")
+        stream = client.stream()
+        stream.cancel(stream.send(kernel.job()))
+        ended = stream.flush()
+        os.kill(worker, signal.SIGKILL)
+        (completion,) = ended or [next(stream)]
+        assert completion.error.code == Code.CANCELLED.value[0]
         assert rig.report()["runs"] == 1
 
 

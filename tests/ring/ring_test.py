@@ -196,6 +196,16 @@ def test_a_job_behind_a_long_ring_run_keeps_its_deadline():
             other.run(queue_timeout_ms=300)
 
 
+def test_a_job_behind_a_long_ring_run_can_be_cancelled():
+    with Rig(watchdog_ms=0) as rig:
+        other = rig.client(group="g").load("add_3")
+        other.check()
+        hanging(rig, group="g")
+        stream = other.client.stream()
+        stream.cancel(stream.send(other.job(queue_timeout_ms=20_000)))
+        assert next(stream).error.code == Code.CANCELLED.value[0]
+
+
 def test_scribbling_harms_no_other_member_of_the_group():
     rng = random.Random(7)
     with Rig() as rig:
