@@ -163,19 +163,19 @@ bool Job::HadContext() const {
 
 Task Job::MakeTask() const {
   Task task = task_;
-  if (const auto& pin = kernels_.front()->pin; pin && pin->established) {
+  const std::shared_ptr<Pin>& pin = kernels_.front()->pin;
+  if (pin) pin->evicted = false;
+  if (pin && pin->established) {
     task.request.may_create = false;
     task.if_not_loaded = absl::DataLossError(
         "state lost: the pinned context was destroyed, by an exclusive "
-        "command, "
-        "a failed run or its worker's death; evict the kernel or load it again "
-        "to start afresh");
+        "command, a failed run or its worker's death; evict the kernel or load "
+        "it again to start afresh");
   } else if (only_if_loaded_ && HadContext()) {
     task.request.may_create = false;
     task.if_not_loaded = absl::FailedPreconditionError(
         "the kernel's context was evicted; run without only_if_loaded to "
-        "reload "
-        "it, or pin the kernel");
+        "reload it, or pin the kernel");
   }
   return task;
 }
@@ -185,9 +185,11 @@ absl::StatusOr<v1::JobResult> Job::Conclude(v1::JobResult outcome) const {
   if (outcome.context() == v1::CONTEXT_USE_CREATED && HadContext()) {
     outcome.set_context(v1::CONTEXT_USE_RELOADED);
   }
-  for (const auto& kernel : kernels_) {
-    kernel->had_context |= !task_.single_use;
-    if (kernel->pin) kernel->pin->established = true;
+  for (const auto& kernel : kernels_) kernel->had_context |= !task_.single_use;
+  if (const auto& pin = kernels_.front()->pin) {
+    // The eviction may have come before this job got its context.
+    pin->established =
+        !pin->evicted || pin->membership->domain.HasContext(key());
   }
   if (outcome.state() != v1::RUN_STATE_COMPLETED && !allow_failure_) {
     return absl::AbortedError(absl::StrCat(

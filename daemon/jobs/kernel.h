@@ -24,6 +24,9 @@ struct Pin {
   std::shared_ptr<const Domains::Membership> membership;
   // A job has run in it, so it may have state to lose.
   bool established = false;
+  // Its owner has evicted it since the latest job was started, so that job
+  // leaves no state that the owner expects.
+  bool evicted = false;
 };
 
 // What a client's kernel handle stands for.

@@ -187,7 +187,10 @@ void Session::Evict(uint64_t id,
         absl::StrCat("this connection has no kernel ", id, "; load it first")));
   }
   const Kernel& kernel = *it->second;
-  if (kernel.pin) kernel.pin->established = false;
+  if (kernel.pin) {
+    kernel.pin->established = false;
+    kernel.pin->evicted = true;
+  }
   (kernel.pin ? kernel.pin->membership->domain : domain())
       .Evict(kernel.design->sha256, std::move(done));
 }

@@ -77,6 +77,16 @@ def test_only_if_loaded():
         assert kernel.check() == "reloaded"
 
 
+def test_a_pin_that_is_evicted_during_a_run_starts_afresh():
+    with Rig(dispatch_us=300_000) as rig:
+        client = rig.client()
+        kernel = client.load("add_1", pinned=True)
+        job = rig.running(kernel)
+        assert client.call("Evict", kernel=kernel.id).evicted
+        kernel.verify(job.result())
+        assert kernel.check() == "reloaded"
+
+
 def test_jobs_wait_in_order():
     with Rig("--budget", 1, watchdog_ms=0) as rig:
         labels = list(["holder", "c", "a", "d", "b"])
