@@ -8,6 +8,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "common/base/text.h"
 #include "common/os/shared_memory.h"
 #include "daemon/wire/wire.h"
@@ -124,8 +125,13 @@ void Contexts::Destroy(uint64_t slot) {
   prepared_.erase(slot);
   // Destruction can take seconds, so it happens outside the lock.
   const std::shared_ptr<Context> last = Find(slot);
-  const absl::MutexLock lock(&mutex_);
-  live_.erase(slot);
+  {
+    const absl::MutexLock lock(&mutex_);
+    live_.erase(slot);
+  }
+  // A route that crossed its ring's end has no lease, yet holds the context
+  // while it is planned. The slot must not be called free before it lets go.
+  while (last.use_count() > 1) absl::SleepFor(absl::Microseconds(100));
 }
 
 std::shared_ptr<Context> Contexts::Find(uint64_t slot) {

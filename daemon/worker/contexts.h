@@ -63,6 +63,7 @@ class Contexts {
 
   wire::SlotOutcome Prepare(const wire::Prepare& request, int design_fd);
   wire::SlotOutcome Create(uint64_t slot) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Returns only when the driver has the slot back.
   void Destroy(uint64_t slot) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Null unless it has been created.
