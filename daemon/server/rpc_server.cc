@@ -1,7 +1,6 @@
 #include "daemon/server/rpc_server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
@@ -14,6 +13,7 @@
 
 #include "common/formats/artifact_limits.h"
 #include "daemon/server/call.h"
+#include "daemon/server/health_service.h"
 #include "daemon/server/methods.h"
 
 namespace npud {
@@ -30,21 +30,21 @@ class RpcServerImpl : public RpcServer {
       : parts_(parts), calls_{.loop = loop, .connections = parts.connections} {}
 
   absl::Status Start() {
-    grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     builder.RegisterService(&calls_.service);
     builder.RegisterService(&admin_);
+    builder.RegisterService(&health_);
     builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024);
     calls_.queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::UnknownError("cannot start gRPC");
-    SetServing(false);
     // One waiting call a thread, since a call renews itself only once handled.
     for (int i = 0; i < kThreads; ++i) {
       ServeJobMethods(calls_, parts_);
       ServeAdminMethods(calls_, admin_, parts_);
+      health_.Serve(calls_);
       threads_.emplace_back([this] { Poll(); });
     }
     return absl::OkStatus();
@@ -59,7 +59,6 @@ class RpcServerImpl : public RpcServer {
 
   void Open() override {
     calls_.open = true;
-    SetServing(true);
     for (const auto& work : std::exchange(calls_.postponed, {})) work();
   }
 
@@ -83,15 +82,9 @@ class RpcServerImpl : public RpcServer {
     }
   }
 
-  void SetServing(bool serving) {
-    grpc::HealthCheckServiceInterface& health =
-        *server_->GetHealthCheckService();
-    health.SetServingStatus("", serving);
-    health.SetServingStatus(v1::Npud::service_full_name(), serving);
-  }
-
   const Parts parts_;
   v1::Admin::AsyncService admin_;
+  HealthService health_;
   CallEnvironment calls_;
   std::unique_ptr<grpc::Server> server_;
   std::vector<std::thread> threads_;

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.daemon.client import Code, fails
 from tests.daemon.rig import Rig
-from tests.harness import Machine, finish
+from tests.harness import PATIENCE, Machine, finish
 
 
 def refusal(rig, *flags, expect=2, **options):
@@ -105,6 +106,26 @@ def test_status_and_patience_while_opens_fail():
         finish(early)
         assert rig.until_device("ready").device.diagnosis == ""
         assert npud.poll() is None
+
+
+def test_health_follows_the_opening_of_the_device():
+    serving, not_serving, unknown = b"\x08\x01", b"\x08\x02", b"\x08\x03"
+    with Rig(npud=False, failing_opens=1000) as rig:
+        rig.launch_npud()
+        channel = rig.connect().channel
+        check = channel.unary_unary("/grpc.health.v1.Health/Check")
+        watch = channel.unary_stream("/grpc.health.v1.Health/Watch")
+        changes = watch(b"", timeout=PATIENCE)
+        before = next(changes), check(b"", timeout=PATIENCE)
+        rig.set(failing_opens=0)
+        assert before == (not_serving, not_serving)
+        assert next(changes) == serving
+        assert check(b"\x0a\x0cnpud.v1.Npud", timeout=PATIENCE) == serving
+        assert next(watch(b"\x0a\x01x", timeout=PATIENCE)) == unknown
+        with fails(Code.NOT_FOUND):
+            check(b"\x0a\x01x", timeout=PATIENCE)
+        rig.npud.terminate()
+        assert rig.npud.wait(PATIENCE) == 0
 
 
 def test_retries_back_off():
