@@ -15,8 +15,10 @@
 
 #include "absl/status/status.h"
 #include "common/base/text.h"
+#include "daemon/jobs/artifact.h"
 #include "daemon/loop/event_loop.h"
 #include "daemon/server/connections.h"
+#include "daemon/server/relay.h"
 #include "proto/npud.grpc.pb.h"
 
 namespace npud {
@@ -73,6 +75,14 @@ class Call : public std::enable_shared_from_this<Call> {
       if (!ok) return delete static_cast<Tag*>(ended);
       OnStart();
     }));
+  }
+
+  // Hashes and parses a request's artifacts. Call it without the lock.
+  template <typename Request>
+  static Uploads TakeUploads(Request& request) {
+    constexpr size_t kSlowBytes = 64 << 10;
+    if (request.ByteSizeLong() > kSlowBytes) Relay::HandOver();
+    return Uploads(request);
   }
 
   // Called without the lock.

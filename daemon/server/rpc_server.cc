@@ -15,11 +15,13 @@
 #include "daemon/server/call.h"
 #include "daemon/server/health_service.h"
 #include "daemon/server/methods.h"
+#include "daemon/server/relay.h"
 
 namespace npud {
 namespace {
 
-// With two, one client's large upload does not hold up the others.
+// One polls at a time. The other takes over while that one parses a large
+// upload, so that it does not hold up other clients.
 constexpr int kThreads = 2;
 constexpr int kMaxMessageBytes =
     formats::kMaxDesignBytes + formats::kMaxInstructionBytes + (1 << 20);
@@ -75,11 +77,13 @@ class RpcServerImpl : public RpcServer {
 
  private:
   void Poll() {
-    void* tag = nullptr;
-    bool ok = false;
-    while (calls_.queue->Next(&tag, &ok)) {
+    relay_.Run([this] {
+      void* tag = nullptr;
+      bool ok = false;
+      if (!calls_.queue->Next(&tag, &ok)) return false;
       (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok);
-    }
+      return true;
+    });
   }
 
   const Parts parts_;
@@ -87,6 +91,7 @@ class RpcServerImpl : public RpcServer {
   HealthService health_;
   CallEnvironment calls_;
   std::unique_ptr<grpc::Server> server_;
+  Relay relay_;
   std::vector<std::thread> threads_;
 };
 

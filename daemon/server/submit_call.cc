@@ -51,7 +51,8 @@ void SubmitCall::OnEnd() {
 
 void SubmitCall::OnRead(bool ok) {
   Uploads uploads;
-  if (ok && incoming_.has_job()) uploads = Uploads(*incoming_.mutable_job());
+  if (ok && incoming_.has_job())
+    uploads = TakeUploads(*incoming_.mutable_job());
   environment_.loop.Call([&] {
     reading_ = false;
     if (ok && !finished_ && session() != nullptr) {

@@ -71,7 +71,7 @@ class UnaryCall : public Call {
  private:
   void OnStart() override {
     if constexpr (std::is_constructible_v<Uploads, Request&>) {
-      uploads_ = Uploads(request_);
+      uploads_ = TakeUploads(request_);
     }
     const auto self = std::static_pointer_cast<UnaryCall>(shared_from_this());
     const auto handle = [this, self] {
