@@ -1,6 +1,7 @@
 #ifndef NPUD_DAEMON_JOBS_QUOTA_H_
 #define NPUD_DAEMON_JOBS_QUOTA_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -9,14 +10,20 @@ namespace npud {
 // A bounded amount of something. Copies count the same amount.
 class Quota {
  public:
-  // Gives its amount back when the last copy goes.
+  // Gives its amount back when the last copy goes, on any thread.
   using Charge = std::shared_ptr<void>;
 
   explicit Quota(uint64_t limit) : limit_(limit) {}
 
   // Null if the limit would be passed.
   Charge Take(uint64_t amount) {
-    if (amount > limit_ - *used_) return nullptr;
+    const uint64_t before = used();
+    if (before > limit_ || amount > limit_ - before) return nullptr;
+    return Overdraw(amount);
+  }
+
+  // For what exists already. It may pass the limit.
+  Charge Overdraw(uint64_t amount) {
     *used_ += amount;
     return {used_.get(), [used = used_, amount](void*) { *used -= amount; }};
   }
@@ -26,7 +33,8 @@ class Quota {
 
  private:
   uint64_t limit_;
-  std::shared_ptr<uint64_t> used_ = std::make_shared<uint64_t>(0);
+  std::shared_ptr<std::atomic<uint64_t>> used_ =
+      std::make_shared<std::atomic<uint64_t>>(0);
 };
 
 }  // namespace npud

@@ -138,6 +138,12 @@ absl::StatusOr<JobQueue::JobId> Session::Submit(
                     });
 }
 
+Quota::Charge Session::ChargeOutputs(const v1::JobResult& result) {
+  uint64_t bytes = 0;
+  for (const auto& output : result.outputs()) bytes += output.data().size();
+  return bytes == 0 ? nullptr : quotas_.buffer_bytes.Overdraw(bytes);
+}
+
 absl::Status Session::OfferRing(const v1::Job& untrusted, Job& job,
                                 RingPorts::ClosedHandler on_closed) {
   // The client has moved on, and this job may need the slot of an idle ring.

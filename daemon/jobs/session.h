@@ -55,6 +55,9 @@ class Session {
   absl::StatusOr<JobQueue::JobId> Submit(
       const v1::Job& untrusted, const Uploads& uploads, JobQueue::Done done,
       RingPorts::ClosedHandler on_ring_closed = nullptr);
+  // Counts a result's inline outputs as the user's buffers. Keep the charge
+  // until they are sent, or a client that does not read could fill the memory.
+  Quota::Charge ChargeOutputs(const v1::JobResult& result);
   void CloseRings() { rings_.CloseAll(); }
   void Cancel(JobQueue::JobId id);
   void Evict(uint64_t kernel, std::function<void(absl::StatusOr<bool>)> done);

@@ -30,8 +30,14 @@ void ServeJobMethods(CallEnvironment& calls, const RpcServer::Parts& parts) {
   UnaryCall<v1::Job, v1::JobResult>::Serve(
       calls, service,
       {&Service::RequestRun, [](const auto& call, Session& session) {
-         const auto id =
-             session.Submit(call->request(), call->uploads(), call->Replier());
+         const auto done = [weak = std::weak_ptr(call), &session](
+                               const absl::StatusOr<v1::JobResult>& result) {
+           const auto alive = weak.lock();
+           if (alive == nullptr) return;
+           if (result.ok()) alive->KeepUntilEnd(session.ChargeOutputs(*result));
+           alive->Reply(result);
+         };
+         const auto id = session.Submit(call->request(), call->uploads(), done);
          if (!id.ok()) return call->Reply(id.status());
          call->OnCancel([id = *id](Session& s) { s.Cancel(id); });
        }});

@@ -113,7 +113,11 @@ void SubmitCall::Complete(uint64_t tag, absl::StatusOr<v1::JobResult> result) {
 
 void SubmitCall::Send(v1::Completion completion) {
   if (finished_) return;
-  outbox_bytes_ += Weight(outbox_.emplace_back(std::move(completion)));
+  outbox_bytes_ += Weight(completion);
+  Quota::Charge charge = session() == nullptr
+                             ? nullptr
+                             : session()->ChargeOutputs(completion.result());
+  outbox_.push_back({std::move(completion), std::move(charge)});
   Pump();
 }
 
@@ -121,10 +125,10 @@ void SubmitCall::Pump() {
   if (finished_ || environment_.closed) return;
   if (!writing_ && !outbox_.empty()) {
     writing_ = true;
-    stream_.Write(outbox_.front(), Then([this](bool) {
+    stream_.Write(outbox_.front().completion, Then([this](bool) {
                     environment_.loop.Call([this] {
                       writing_ = false;
-                      outbox_bytes_ -= Weight(outbox_.front());
+                      outbox_bytes_ -= Weight(outbox_.front().completion);
                       outbox_.pop_front();
                       Pump();
                     });

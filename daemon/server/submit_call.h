@@ -23,6 +23,11 @@ class SubmitCall : public Call {
   static void Serve(CallEnvironment& environment);
 
  private:
+  struct Outgoing {
+    v1::Completion completion;
+    Quota::Charge charge;
+  };
+
   void OnStart() override;
   void OnEnd() override;
   void OnRead(bool ok);
@@ -36,7 +41,7 @@ class SubmitCall : public Call {
       &context_};
   v1::Submission incoming_;
   absl::flat_hash_map<uint64_t, JobQueue::JobId> unfinished_;
-  std::deque<v1::Completion> outbox_;
+  std::deque<Outgoing> outbox_;
   uint64_t outbox_bytes_ = 0;
   bool reading_ = false;
   bool writing_ = false;

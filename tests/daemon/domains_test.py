@@ -8,7 +8,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from tests.daemon.client import Code, design_files, fails, words
+from tests.daemon.client import Code, design_files, fails, memfd, words
 from tests.daemon.rig import Rig, children, descriptors, is_alive, process_status
 from tests.harness import finish, wait_for
 
@@ -88,6 +88,23 @@ def test_a_disconnect_frees_all_that_a_client_held():
         assert rig.report()["contexts_live"] == 0 and not any(map(is_alive, workers))
         wait_for(lambda: "buffer" not in str(descriptors(pid)), "the buffers to go")
         assert all(job.done() for job in jobs)
+
+
+def test_unread_outputs_count_as_buffers_until_their_client_leaves():
+    with Rig("--user-buffer-bytes", "64MiB") as rig:
+        deaf, other = rig.client(), rig.client()
+        job, stream = deaf.load("add_1").job(), deaf.stream()
+        job.steps[0].arguments[1].inline_buffer.size = 12 << 20
+        # So that npud has them all before the first result stops its reading.
+        other.call("Drain")
+        for _ in range(4):
+            stream.send(job)
+        assert not stream.flush()
+        other.call("Resume")
+        rig.until(lambda s: s.counters.jobs_completed == 4, "the jobs")
+        assert "--user-buffer-bytes" in other.attach(memfd(48 << 20)).error.message
+        deaf.close()
+        wait_for(lambda: other.attach(memfd(48 << 20)).buffer, "room for a buffer")
 
 
 @pytest.mark.parametrize("design, flags", [("hang", []), ("copy", ["--pinned"])])
