@@ -33,7 +33,7 @@ absl::StatusOr<UniqueFd> Connections::Add(UniqueFd socket, const Peer& peer) {
     connection->verdict = absl::ResourceExhaustedError(
         absl::StrCat("uid ", peer.uid, " has ", quotas.connections.limit(),
                      " connections already; close some, or raise npud's "
-                     "--user-connections"));
+                     "--user-connections or its limit on open files"));
     connection->charge = quotas.side_connections.Take(1);
     if (connection->charge == nullptr) return connection->verdict;
   }
