@@ -70,7 +70,7 @@ class Session {
     return (!jobs_ || jobs_->size() == 0) && !rings_.AnyOpen();
   }
 
-  // Null before its first load or job.
+  // Null until it has joined its domain, as its first job makes it do.
   JobQueue* jobs() { return jobs_ ? &*jobs_ : nullptr; }
 
   const Owner& owner() const { return owner_; }
