@@ -47,7 +47,12 @@ bool ParseHex(const std::string& hex, char (&field)[kSize]) {
       !std::ranges::all_of(hex, absl::ascii_isxdigit)) {
     return false;
   }
-  SetText(field, absl::HexStringToBytes(hex));
+  // Abseil's own function for this differs between the supported versions.
+  std::string text(hex.size() / 2, '\0');
+  for (size_t i = 0; i < text.size(); ++i) {
+    text[i] = static_cast<char>(std::stoi(hex.substr(2 * i, 2), nullptr, 16));
+  }
+  SetText(field, text);
   return true;
 }
 
