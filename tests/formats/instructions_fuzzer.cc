@@ -36,7 +36,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   const auto strict = npud::formats::Check(input, {});
   const auto lenient = npud::formats::Check(input, {.dpu_sequence = true});
-  npud::formats::Require(!strict || strict == lenient,
+  npud::Require(!strict || strict == lenient,
                          "the option changes no accepted input");
   return 0;
 }

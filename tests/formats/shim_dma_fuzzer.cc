@@ -39,7 +39,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
              [&budget](const auto& transfer) {
                npud::formats::CheckTransfer(transfer, budget);
              });
-    npud::formats::Require(
+    npud::Require(
         result.detail.empty() == (result.end == WalkResult::End::kComplete),
         "a walk that stops early says why");
   }
