@@ -176,6 +176,56 @@ TEST(Admission, AStoppedCreatorLosesItsTurnButNotItsSlot) {
   EXPECT_EQ(m.core.ledger().Used(), 2);
 }
 
+TEST(Admission, AStoppedCreatorDoesNotHideADeadlock) {
+  Machine m(6);
+  Hold(m, 1, 3);
+  m.create_time = absl::InfiniteDuration();
+  m.Ask(Gated(2));
+  m.create_time = absl::ZeroDuration();
+  m.Pass(absl::Seconds(6));
+  Hold(m, 1, 2);
+  EXPECT_EQ(m.Denied(m.Ask(Gated(1))), Denial::kStalled);
+}
+
+TEST(Admission, ARetryThatIsUnderWayIsNotDenied) {
+  Machine m(6);
+  Hold(m, 1, 3);
+  m.refusals[1] = Refusal::kFull;
+  const TicketId fourth = m.Ask(Gated(1));
+  m.create_time = absl::Seconds(10);
+  m.Pass(absl::Seconds(9));
+  EXPECT_FALSE(m.Denied(fourth));
+  m.Pass(absl::Seconds(2));
+  EXPECT_EQ(m.Denied(fourth), Denial::kStalled);
+}
+
+TEST(Admission, AProgramThatWaitsForItsJobKeepsItsHeadroom) {
+  Machine m(6);
+  Hold(m, 1, 3);
+  m.Pass(absl::Seconds(5));
+  Hold(m, 2, 1);
+  m.Pass(absl::Seconds(5));
+  Hold(m, 3, 2);
+  const TicketId newcomer = m.Ask(Gated(4));
+  const TicketId job = m.Ask(Within(3, Job(5)));
+  m.Pass(absl::Seconds(5));
+  m.Exit(2);
+  EXPECT_TRUE(m.Has(job));
+  EXPECT_FALSE(m.Has(newcomer));
+}
+
+TEST(Admission, APinThatWaitsForTheTenancyIsNotMerelyIdle) {
+  Machine m(4, {.max_tenants = 1});
+  m.Run(Pin(1));
+  m.Ask(Reserve(2, 3));
+  for (const int who : {3, 3, 4}) m.Ask(Within(2, Gated(who)));
+  m.Ask(Pin(1));
+  const TicketId first = m.Ask(Within(2, Gated(3)));
+  const TicketId second = m.Ask(Within(2, Gated(4)));
+  EXPECT_FALSE(m.Denied(first));
+  EXPECT_EQ(m.Denied(second), Denial::kStalled);
+}
+
 TEST(Admission, ADrainServesOnlyCommandsThatMustFinish) {
   Machine m(6);
   m.Run(Job(1));

@@ -14,6 +14,18 @@ bool CanFinish(const std::vector<int>& counts, int available, int goal) {
   return available + std::ranges::max(counts) >= std::min(goal, total);
 }
 
+bool IsCreating(const State& state, const Waiter& waiter) {
+  return waiter.slot &&
+         state.ledger.slots.at(*waiter.slot).state == Slot::State::kCreating;
+}
+
+// Whether it was stopped during its turn. It waits for nothing that npud can
+// give and may never go on, so it is like any idle holder.
+bool IsLate(const State& state, const Waiter& waiter) {
+  return IsCreating(state, waiter) &&
+         !(state.turn && state.turn->slot == waiter.slot);
+}
+
 }  // namespace
 
 Holds::Holds(const State& state, Clock& clock) : state_(state), clock_(clock) {
@@ -25,8 +37,16 @@ Holds::Holds(const State& state, Clock& clock) : state_(state), clock_(clock) {
   }
   if (holds_.empty()) return;
   for (const Waiter& waiter : state.queue) {
-    const auto hold = holds_.find(waiter.request.holder);
-    if (hold != holds_.end()) hold->second.waiting = true;
+    if (IsLate(state, waiter)) continue;
+    const Request& request = waiter.request;
+    if (const auto hold = holds_.find(request.holder); hold != holds_.end()) {
+      hold->second.waiting = true;
+    }
+    if (request.kind != Kind::kCached) continue;
+    // A program may be waiting for its command's job.
+    for (auto& [holder, hold] : holds_) {
+      hold.waiting |= hold.tenant == request.tenant;
+    }
   }
 }
 
@@ -70,6 +90,7 @@ bool Holds::Admits(const Request& request, int available) {
 }
 
 bool Holds::IsBlocked(const Waiter& waiter) {
+  if (IsCreating(state_, waiter)) return false;
   if (waiter.slot || waiter.misfit) {
     return waiter.refused() &&
            clock_.Reached(waiter.refused_since + state_.policy.stall_time);
@@ -79,15 +100,23 @@ bool Holds::IsBlocked(const Waiter& waiter) {
 
 Holds::Blockage Holds::Survey() {
   Blockage blockage = {.committed = state_.ledger.CommittedTenants()};
+  // No tenancy comes free until one of these commands lets go.
+  const bool closed =
+      std::ssize(blockage.committed) >= state_.policy.max_tenants;
   for (const Waiter& waiter : state_.queue) {
+    if (IsLate(state_, waiter)) continue;
     const Request& request = waiter.request;
     if (!IsBlocked(waiter)) {
       // What it sets aside while it makes room comes back when it has finished.
       blockage.moving |= request.kind != Kind::kCached && !waiter.slot &&
                          waiter.wait == Wait::kSlot;
       if (!holds_.contains(request.holder)) continue;
-      const bool shut_out = !waiter.slot && waiter.wait == Wait::kTenancy;
-      (shut_out ? blockage.shut_out : blockage.moving) = true;
+      if (closed && !waiter.slot && waiter.wait == Wait::kTenancy) {
+        blockage.shut_out = true;
+        blockage.holders.insert(request.holder);
+      } else {
+        blockage.moving = true;
+      }
       continue;
     }
     if (!blockage.committed.contains(request.tenant)) {

@@ -31,9 +31,8 @@ struct ProgramPlan {
   bool runs_job = false;
   // It has its contexts from before npud started, and never lets go.
   bool squats = false;
-  // Its command reserved enough for all its programs, or too little.
+  // Its command reserved enough for all its programs.
   bool covered = false;
-  bool overbooked = false;
 };
 std::unique_ptr<Actor> NewProgram(World& world, const ProgramPlan& plan);
 

@@ -37,9 +37,10 @@ class Command : public Actor {
     }
     // Nested commands share the larger of their reservations.
     const bool shares = nests_ || plan_.nested;
-    for (ProgramPlan& program : programs_) {
-      program.covered = request.contexts == needed && !shares && !pins_;
-      program.overbooked = shares || (request.contexts > 0 && !program.covered);
+    const bool covered = request.contexts == needed && !shares && !pins_;
+    for (ProgramPlan& program : programs_) program.covered = covered;
+    if (request.contexts > 0 && !covered) {
+      world_.overbooked.insert(request.tenant);
     }
     Proceed();
   }
@@ -102,7 +103,8 @@ class Command : public Actor {
   void Exit() {
     if (done) return;
     // Programs may go on without the reservation that let them in.
-    world_.room_was_lost |= granted_ > 0 && (children_ > 0 || plan_.nested);
+    const bool reserved = granted_ > 0 && wanted_[granted_ - 1].contexts > 0;
+    world_.room_was_lost |= reserved && (children_ > 0 || plan_.nested);
     if (!wanted_.empty()) world_.RemoveHolder(*this);
     world_.Done(*this);
   }

@@ -1,5 +1,6 @@
 // A gated program. It outlives npud, and can be stopped during its turn.
 
+#include <utility>
 #include <vector>
 
 #include "tests/simulation/actors.h"
@@ -25,7 +26,6 @@ class Program : public Actor {
     world_.Note(this, "needs ", plan_.contexts, " at once",
                 plan_.runs_job ? " and a job" : "");
     to_create_ = plan_.contexts;
-    world_.overbooked |= plan_.overbooked;
     if (!plan_.squats) return Ask();
     while (std::ssize(held_) < plan_.contexts) {
       Begin({});
@@ -44,9 +44,9 @@ class Program : public Actor {
     if (command.denial != core::Denial::kStalled) return Exit();
     const bool modest = plan_.contexts + (plan_.runs_job ? 1 : 0) <=
                         world_.policy.guaranteed_holds;
-    world_.Require(
-        world_.room_was_lost || plan_.overbooked || !(modest || plan_.covered),
-        "a program fails because others hold contexts");
+    world_.Require(world_.room_was_lost || !(modest || plan_.covered) ||
+                       world_.overbooked.contains(plan_.base.tenant),
+                   "a program fails because others hold contexts");
     // Like Python's runtime, it may evict one of its own and try again.
     if (held_.empty() || random_.OneIn(3)) return Exit();
     FreeOldest();
@@ -75,8 +75,9 @@ class Program : public Actor {
 
   void Ask() {
     core::Request request = plan_.base;
-    if (random_.OneIn(30))
+    if (random_.OneIn(30)) {
       request.deadline = world_.now() + random_.UpToMs(500);
+    }
     asking_ = true;
     world_.Submit(*this, request);
   }
@@ -92,12 +93,14 @@ class Program : public Actor {
     asking_ = false;
     Begin(slot);
     const bool stopped = random_.OneIn(60);
+    silent_since_ = world_.now();
     world_.After(this, random_.UpToMs(stopped ? 15000 : 40),
                  [this] { FinishCreation(); });
   }
 
   void FinishCreation() {
     const Held held = held_.back();
+    if (to_create_ > 1 || plan_.runs_job) WantMore();
     const auto outcome = world_.FinishCreation(*this, held.slot, held.context);
     if (outcome != Device::Outcome::kCreated) {
       held_.pop_back();
@@ -108,21 +111,40 @@ class Program : public Actor {
       world_.Freed(*this, held.slot);
       Ask();
     } else if (--to_create_ > 0) {
-      world_.After(this, Pause(20), [this] { Ask(); });
+      world_.After(this, Pause(20), [this] {
+        WantMore();
+        Ask();
+      });
     } else if (plan_.runs_job) {
-      core::Request base = plan_.base;
-      base.kind = core::Kind::kCached;
-      base.deadline = world_.now() + kJobTimeout;
-      world_.Add(NewDomain(world_, {.base = base}), Pause(20)).on_done =
-          [this, deadline = base.deadline] {
-            world_.Require(world_.now() < deadline || world_.room_was_lost ||
-                               world_.overbooked,
-                           "a job fails because others hold contexts");
-            if (!done) Exit();
-          };
+      world_.After(this, Pause(20), [this] {
+        WantMore();
+        RunJob();
+      });
     } else {
       world_.After(this, Pause(200), [this] { WindDown(); });
     }
+  }
+
+  // Ends a time in which the core heard nothing from it.
+  void WantMore() {
+    const absl::Time since = std::exchange(silent_since_, world_.now());
+    if (world_.now() - since < world_.shortest_stall) return;
+    world_.Note(this, "wakes");
+    world_.on_sleeper_wakes();
+  }
+
+  void RunJob() {
+    core::Request base = plan_.base;
+    base.kind = core::Kind::kCached;
+    base.deadline = world_.now() + kJobTimeout;
+    Actor& job =
+        world_.Add(NewDomain(world_, {.base = base}), absl::ZeroDuration());
+    job.on_done = [this, deadline = base.deadline] {
+      world_.Require(world_.now() < deadline || world_.room_was_lost ||
+                         !world_.overbooked.empty(),
+                     "a job fails because others hold contexts");
+      if (!done) Exit();
+    };
   }
 
   // Now and then, long enough to count as idle.
@@ -156,6 +178,7 @@ class Program : public Actor {
   ProgramPlan plan_;
   int to_create_ = 0;
   bool asking_ = false;
+  absl::Time silent_since_;
   std::vector<Held> held_;
 };
 

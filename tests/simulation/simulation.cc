@@ -85,11 +85,19 @@ class Scenario {
     if (random_.OneIn(6)) {
       Add(NewDomain(world_, {.base = NewTenant(), .designs = 2, .hog = true}));
     }
-    if (squatter_) {
-      ProgramPlan plan = {.base = NewTenant(), .squats = true};
-      plan.contexts = random_.Between(1, std::min(3, world_.budget - 3));
-      world_.Add(NewProgram(world_, plan), absl::ZeroDuration());
-    }
+    if (squatter_) AddSquatter();
+  }
+
+  void AddSquatter() {
+    ProgramPlan plan = {.base = NewTenant(), .squats = true};
+    plan.contexts = random_.Between(1, std::min(3, world_.budget - 3));
+    Actor& squatter =
+        world_.Add(NewProgram(world_, plan), absl::ZeroDuration());
+    // Admission gives away an idle holder's headroom, so one that wakes may
+    // have to wait for the squatter. Nobody may fail meanwhile.
+    world_.on_sleeper_wakes = [this, &squatter] {
+      world_.After(&squatter, absl::Minutes(1), [&] { squatter.Kill(); });
+    };
   }
 
   void Misfortune() {
@@ -130,7 +138,7 @@ class Scenario {
     int taken = 0;
     for (; taken < wanted && !device.full(); ++taken) ++device.outsiders;
     world_.Note(nullptr, "outsiders take ", taken);
-    world_.room_was_lost = true;
+    world_.room_was_lost |= device.limit - device.outsiders < world_.budget;
     monitor_->CountAfter(random_.UpToMs(1000));
     Later([this, taken] {
       world_.Note(nullptr, "outsiders free ", taken);
@@ -159,6 +167,7 @@ class Scenario {
     policy.quantum = absl::Milliseconds(random_.Between(50, 300));
     policy.idle_timeout = random_.UpToMs(2000);
     policy.stall_time = absl::Milliseconds(random_.Between(100, 5000));
+    world_.shortest_stall = std::min(world_.shortest_stall, policy.stall_time);
     if (policy.max_tenants > 0 && !mixed_widths_) {
       policy.max_tenants = random_.Between(1, 3);
       world_.most_tenants = std::max(world_.most_tenants, policy.max_tenants);

@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -98,8 +99,12 @@ class World {
   int most_tenants = 0;
   // Room that the core counted on was taken away, so any program may stall.
   bool room_was_lost = false;
-  // Some command reserved less than it needs.
-  bool overbooked = false;
+  // The commands that reserved less than they need.
+  std::set<core::TenantId> overbooked;
+  // The lowest stall_time so far.
+  absl::Duration shortest_stall = policy.stall_time;
+  // Called when a program that admission may have counted as idle wants more.
+  std::function<void()> on_sleeper_wakes = [] {};
   // Tells the monitor of each creation that fails.
   std::function<void(Device::Outcome)> on_failure;
 
