@@ -140,5 +140,22 @@ TEST(Fairness, ALoweredCapRevokesLeasesButSparesPrograms) {
   EXPECT_TRUE(m.Has(m.Ask(Gated(1))));
 }
 
+TEST(Fairness, JobsDoNotStarveARequestBehindStuckPrograms) {
+  for (const Request& request : {Gated(1), Job(4)}) {
+    Machine m(3);
+    m.Ask(As(1, Gated(1)));
+    m.Ask(As(1, Gated(1)));
+    const TicketId busy = m.Ask(As(2, Job(5)));
+    for (const int who : {2, 3}) {
+      ASSERT_EQ(m.WaitsFor(m.Ask(As(1, Gated(who)))), Wait::kHeadroom);
+    }
+    const TicketId behind = m.Ask(As(1, request));
+    m.Pass(absl::Seconds(1));
+    m.Ask(As(2, Job(5)));
+    m.Release(busy);
+    EXPECT_TRUE(m.Has(behind));
+  }
+}
+
 }  // namespace
 }  // namespace npud::core

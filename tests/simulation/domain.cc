@@ -168,8 +168,9 @@ class Domain : public Actor {
     loaded.context = world_.device.Begin({.holder = id,
                                           .tenant = loaded.request.tenant,
                                           .columns = loaded.request.columns});
-    // A stopped worker, which the end of its turn kills.
-    if (random_.OneIn(200)) return;
+    // A stopped worker, which the end of its turn kills. Not a hog's, whose
+    // absence would rescue those that it starves.
+    if (!plan_.hog && random_.OneIn(200)) return;
     Work(random_.UpToMs(40), [this, slot, &loaded] {
       const auto outcome = world_.FinishCreation(*this, slot, loaded.context);
       if (outcome != Device::Outcome::kCreated) loaded.context = nullptr;
