@@ -28,31 +28,51 @@ class Round {
   std::vector<std::pair<uint32_t, bool>> turns_;
 };
 
-// The end of the round that follows the user's last waiter. Those that are
-// stuck while others are served must not use up their user's turn in every
-// round. So refused ones are not counted, and a job also lets a round pass of
-// those that are not waiting for headroom.
-Position NextTurn(State::Queue& queue, const Request& request) {
+Position EndOfRound(Position it, Position end) {
+  for (Round round; it != end; ++it) {
+    if (!it->refused() && !round.Add(*it)) break;
+  }
+  return it;
+}
+
+// Whether it may stay where it is for as long as jobs keep coming. One that
+// waits for a tenancy may find no headroom each time that it could have one.
+bool MayBeStuck(const Ledger& ledger, const Waiter& waiter) {
+  if (waiter.refused() || waiter.wait == Wait::kHeadroom) return true;
+  return waiter.wait == Wait::kTenancy &&
+         waiter.request.kind != Kind::kCached &&
+         ledger.FirmSlotsOf(waiter.request.tenant) == 0;
+}
+
+// Stuck waiters end every round at the same place, so jobs would starve all
+// that stand behind them. Those whose turn it would be without them move up
+// into the round from `start` to `end`. Returns its new end.
+Position FillRound(State& state, Position start, Position end) {
+  Round round;
+  bool beyond = false;
+  for (Position next = start; next != state.queue.end();) {
+    const Position it = next++;
+    beyond |= it == end;
+    if (MayBeStuck(state.ledger, *it)) continue;
+    if (!round.Add(*it)) break;
+    if (it == end) {
+      ++end;
+    } else if (beyond) {
+      state.queue.splice(end, state.queue, it);
+    }
+  }
+  return end;
+}
+
+// The end of the round that follows the user's last waiter.
+Position NextTurn(State& state, const Request& request) {
+  State::Queue& queue = state.queue;
   const Position start =
       std::find_if(queue.rbegin(), queue.rend(), [&](const Waiter& w) {
         return w.request.user == request.user || w.request.exclusive;
       }).base();
-  Position end = start;
-  for (Round round; end != queue.end(); ++end) {
-    if (!end->refused() && !round.Add(*end)) break;
-  }
-  if (request.kind != Kind::kCached) return end;
-
-  Round round;
-  bool beyond = false;
-  for (Position it = start; it != queue.end(); ++it) {
-    beyond |= it == end;
-    if (it->refused() || it->wait == Wait::kHeadroom) continue;
-    if (it->slot && it->request.kind != Kind::kCached) continue;
-    if (!round.Add(*it)) break;
-    if (beyond) end = std::next(it);
-  }
-  return end;
+  const Position end = EndOfRound(start, queue.end());
+  return request.kind == Kind::kCached ? FillRound(state, start, end) : end;
 }
 
 }  // namespace
@@ -62,7 +82,7 @@ void Enqueue(State& state, Waiter waiter) {
   if (waiter.request.exclusive) return queue.push_back(std::move(waiter));
 
   const uint32_t user = waiter.request.user;
-  const Position turn = NextTurn(queue, waiter.request);
+  const Position turn = NextTurn(state, waiter.request);
   auto place = queue.insert(turn, std::move(waiter));
   // Priority trades places only among the user's own waiters.
   const auto rank = [&](const Waiter& w) {

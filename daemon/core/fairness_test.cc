@@ -157,5 +157,17 @@ TEST(Fairness, JobsDoNotStarveARequestBehindStuckPrograms) {
   }
 }
 
+TEST(Fairness, JobsDoNotStarveAPinThatAReservationWaitsFor) {
+  Machine m(6, {.max_tenants = 1});
+  m.Run(As(1, Pin(1)));
+  const TicketId busy = m.Ask(As(2, Job(2)));
+  m.Ask(As(1, Reserve(3, 6)));
+  const TicketId pinned = m.Ask(As(1, Pin(1)));
+  m.Pass(absl::Seconds(1));
+  m.Ask(As(2, Job(2)));
+  m.Release(busy);
+  EXPECT_TRUE(m.Has(pinned));
+}
+
 }  // namespace
 }  // namespace npud::core
