@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/cpp/fork_guard.h"
-#include "client/cpp/lock.h"
+#include "common/os/lock.h"
 #include "common/os/unique_fd.h"
 
 namespace npud::client {

@@ -13,9 +13,9 @@
 
 #include "absl/status/statusor.h"
 #include "client/cpp/dispatcher.h"
-#include "client/cpp/lock.h"
 #include "client/cpp/pending_job.h"
 #include "client/cpp/state.h"
+#include "common/os/lock.h"
 #include "npud/client.h"
 
 namespace npud::client {

@@ -17,8 +17,8 @@
 
 #include "absl/status/status.h"
 #include "client/cpp/job_router.h"
-#include "client/cpp/lock.h"
 #include "client/cpp/pending_job.h"
+#include "common/os/lock.h"
 #include "common/ring/ring.h"
 
 namespace npud::client {

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cpp/link.h"
-#include "client/cpp/lock.h"
+#include "common/os/lock.h"
 
 namespace npud::client {
 

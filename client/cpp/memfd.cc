@@ -8,9 +8,9 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "client/cpp/lock.h"
 #include "common/base/status_macros.h"
 #include "common/os/file.h"
+#include "common/os/lock.h"
 #include "common/os/shared_memory.h"
 
 namespace npud::client {

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/cpp/link.h"
-#include "client/cpp/lock.h"
+#include "common/os/lock.h"
 #include "npud/client.h"
 
 namespace npud::client {

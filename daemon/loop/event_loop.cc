@@ -35,7 +35,7 @@ absl::Time EventLoop::Now() {
 
 absl::StatusOr<EventLoop::Handle> EventLoop::Watch(int fd, uint32_t events,
                                                    Callback callback) {
-  mutex_.AssertHeld();
+  mutex_.AssumeHeld();
   const uint64_t id = next_id_++;
   epoll_event event = {.events = events, .data = {.u64 = id}};
   if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) {
@@ -43,40 +43,40 @@ absl::StatusOr<EventLoop::Handle> EventLoop::Watch(int fd, uint32_t events,
   }
   watches_[id] = std::move(callback);
   return Handle([this, fd, id] {
-    mutex_.AssertHeld();
+    mutex_.AssumeHeld();
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
     watches_.extract(id);
   });
 }
 
 EventLoop::Handle EventLoop::At(absl::Time time, Callback callback) {
-  mutex_.AssertHeld();
+  mutex_.AssumeHeld();
   const std::pair key(time, next_id_++);
   timers_[key] = std::move(callback);
   return Handle([this, key] {
-    mutex_.AssertHeld();
+    mutex_.AssumeHeld();
     timers_.extract(key);
   });
 }
 
 EventLoop::Handle EventLoop::Soon(Callback callback) {
-  mutex_.AssertHeld();
+  mutex_.AssumeHeld();
   const uint64_t id = next_id_++;
   soon_[id] = std::move(callback);
   return Handle([this, id] {
-    mutex_.AssertHeld();
+    mutex_.AssumeHeld();
     soon_.extract(id);
   });
 }
 
 void EventLoop::Call(absl::FunctionRef<void()> work) {
-  const absl::MutexLock lock(&mutex_);
+  const Locked lock(mutex_);
   work();
   Settle();
 }
 
 void EventLoop::Stop() {
-  mutex_.AssertHeld();
+  mutex_.AssumeHeld();
   stopped_ = true;
   // Wakes Run() if this is another thread.
   timers_[{Now(), next_id_++}] = [] {};
@@ -87,7 +87,7 @@ void EventLoop::Run() {
   while (true) {
     const int count =
         epoll_wait(epoll_.get(), events.data(), events.size(), -1);
-    const absl::MutexLock lock(&mutex_);
+    const Locked lock(mutex_);
     for (int i = 0; i < count; ++i) {
       const uint64_t id = events[i].data.u64;
       if (id == kTimerId) {

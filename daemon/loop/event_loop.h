@@ -18,8 +18,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "common/os/lock.h"
 #include "common/os/unique_fd.h"
 
 namespace npud {
@@ -85,7 +85,7 @@ class EventLoop {
   const UniqueFd epoll_;
   const UniqueFd timer_;
 
-  absl::Mutex mutex_;
+  Mutex mutex_;
   uint64_t next_id_ ABSL_GUARDED_BY(mutex_) = 1;
   absl::flat_hash_map<uint64_t, Callback> watches_ ABSL_GUARDED_BY(mutex_);
   std::map<std::pair<absl::Time, uint64_t>, Callback> timers_

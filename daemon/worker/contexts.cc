@@ -103,7 +103,7 @@ wire::SlotOutcome Contexts::Create(uint64_t slot) {
         std::visit([&](auto& s) { return xrt::hw_context(design.registry, s); },
                    design.source),
         std::holds_alternative<xrt::elf>(design.source));
-    const absl::MutexLock lock(&mutex_);
+    const Locked lock(mutex_);
     live_[slot] = std::move(context);
   };
   std::optional<XrtFailure> failure;
@@ -126,7 +126,7 @@ void Contexts::Destroy(uint64_t slot) {
   // Destruction can take seconds, so it happens outside the lock.
   const std::shared_ptr<Context> last = Find(slot);
   {
-    const absl::MutexLock lock(&mutex_);
+    const Locked lock(mutex_);
     live_.erase(slot);
   }
   // A route that crossed its ring's end has no lease, yet holds the context
@@ -135,7 +135,7 @@ void Contexts::Destroy(uint64_t slot) {
 }
 
 std::shared_ptr<Context> Contexts::Find(uint64_t slot) {
-  const absl::MutexLock lock(&mutex_);
+  const Locked lock(mutex_);
   const auto it = live_.find(slot);
   return it == live_.end() ? nullptr : it->second;
 }

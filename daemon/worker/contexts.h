@@ -19,7 +19,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
+#include "common/os/lock.h"
 #include "daemon/worker/instruction_cache.h"
 #include "daemon/worker/lru_cache.h"
 #include "daemon/worker/npu.h"
@@ -80,7 +80,7 @@ class Contexts {
   const Npu& npu_;
   InstructionCache& instructions_;
   std::map<uint64_t, Design> prepared_;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   std::map<uint64_t, std::shared_ptr<Context>> live_ ABSL_GUARDED_BY(mutex_);
 };
 

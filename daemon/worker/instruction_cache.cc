@@ -9,7 +9,7 @@ namespace npud::worker {
 absl::StatusOr<xrt::bo> InstructionCache::Get(uint64_t blob,
                                               std::string_view words,
                                               uint32_t bank) {
-  const absl::MutexLock lock(&mutex_);
+  const Locked lock(mutex_);
   if (auto cached = cache_.Find({blob, bank})) return *cached;
   xrt::bo bo;
   const auto upload = [&] {
@@ -35,12 +35,12 @@ absl::StatusOr<xrt::bo> InstructionCache::Get(uint64_t blob,
 }
 
 void InstructionCache::Forget(uint64_t blob) {
-  const absl::MutexLock lock(&mutex_);
+  const Locked lock(mutex_);
   cache_.EraseIf([blob](const auto& key) { return key.first == blob; });
 }
 
 void InstructionCache::Clear() {
-  const absl::MutexLock lock(&mutex_);
+  const Locked lock(mutex_);
   cache_.EraseIf([](const auto&) { return true; });
 }
 

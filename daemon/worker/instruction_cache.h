@@ -9,7 +9,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
+#include "common/os/lock.h"
 #include "daemon/worker/lru_cache.h"
 #include "daemon/worker/npu.h"
 
@@ -33,7 +33,7 @@ class InstructionCache {
   static constexpr uint64_t kBudget = 32 << 20;
 
   const Npu& npu_;
-  absl::Mutex mutex_;
+  Mutex mutex_;
   LruCache<std::pair<uint64_t, uint32_t>, xrt::bo> cache_
       ABSL_GUARDED_BY(mutex_){kBudget};
 };

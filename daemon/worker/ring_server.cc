@@ -2,11 +2,12 @@
 
 #include <array>
 #include <chrono>
+#include <condition_variable>
 #include <system_error>
 #include <thread>
 #include <vector>
 
-#include "absl/synchronization/mutex.h"
+#include "common/os/lock.h"
 #include "common/ring/ring.h"
 #include "daemon/worker/batch.h"
 #include "daemon/worker/ring_intake.h"
@@ -16,7 +17,7 @@ namespace npud::worker {
 namespace {
 
 // A client can hear of a route before the worker does.
-constexpr absl::Duration kRouteDelay = absl::Milliseconds(50);
+constexpr auto kRouteDelay = std::chrono::milliseconds(50);
 
 }  // namespace
 
@@ -25,8 +26,9 @@ class RingServer::Lane {
  public:
   // Thread-safe. Once the ring has ended, it drops the plan.
   void Add(uint32_t number, std::unique_ptr<Plan> plan) {
-    const absl::MutexLock lock(&mutex_);
+    const Locked lock(mutex_);
     if (!ended_) arrived_.emplace_back(number, std::move(plan));
+    arrival_.notify_one();
   }
 
   // Returns when the ring is closed and all its plans are dropped.
@@ -47,7 +49,7 @@ class RingServer::Lane {
       if (outcome.stuck()) ReportAndFreeze(report, message);
     }
     routes_ = {};
-    const absl::MutexLock lock(&mutex_);
+    const Locked lock(mutex_);
     ended_ = true;
     arrived_.clear();
   }
@@ -58,13 +60,11 @@ class RingServer::Lane {
     if (untrusted_number - 1 >= routes_.size()) return nullptr;
     Route& route = routes_[untrusted_number - 1];
     while (route.plan == nullptr) {
-      const absl::MutexLock lock(&mutex_);
-      const auto any = [this] {
-        mutex_.AssertReaderHeld();
-        return !arrived_.empty();
-      };
-      if (!mutex_.AwaitWithTimeout(absl::Condition(&any), kRouteDelay)) {
-        return nullptr;
+      const Locked lock(mutex_);
+      const auto limit = std::chrono::steady_clock::now() + kRouteDelay;
+      while (arrived_.empty()) {
+        if (std::chrono::steady_clock::now() >= limit) return nullptr;
+        mutex_.Wait(arrival_, limit);
       }
       for (auto& [number, plan] : std::exchange(arrived_, {})) {
         routes_.at(number - 1).plan = std::move(plan);
@@ -104,7 +104,8 @@ class RingServer::Lane {
   std::vector<uint32_t> numbers_;
   std::vector<Route*> entries_;
 
-  absl::Mutex mutex_;
+  Mutex mutex_;
+  std::condition_variable arrival_;
   std::vector<std::pair<uint32_t, std::unique_ptr<Plan>>> arrived_
       ABSL_GUARDED_BY(mutex_);
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;

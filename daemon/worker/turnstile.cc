@@ -1,7 +1,5 @@
 #include "daemon/worker/turnstile.h"
 
-#include "absl/time/time.h"
-
 namespace npud::worker {
 namespace {
 
@@ -13,7 +11,7 @@ constexpr auto kPatience = std::chrono::milliseconds(200);
 }  // namespace
 
 Turnstile::Pass Turnstile::Enter(uint64_t slot, bool returning) {
-  const absl::MutexLock lock(&mutex_);
+  const Locked lock(mutex_);
   if (slot == current_ && (waiting_.empty() || Clock::now() < slice_end_)) {
     ++inside_;
   } else if (Waiter waiter = {.slot = slot}; !Await(waiter)) {
@@ -33,14 +31,12 @@ bool Turnstile::Await(Waiter& waiter) {
       SwitchTo(waiter.slot);
     } else if (now >= arrived + kPatience) {
       waiting_.remove(&waiter);
-      changed_.SignalAll();
+      changed_.notify_all();
       return false;
     } else {
       // Within a slice, those who leave wake nobody, so the first looks.
-      changed_.WaitWithTimeout(
-          &mutex_, first && now < slice_end_
-                       ? absl::FromChrono(2 * kReturnTime)
-                       : absl::FromChrono(arrived + kPatience - now));
+      mutex_.Wait(changed_, first && now < slice_end_ ? now + 2 * kReturnTime
+                                                      : arrived + kPatience);
     }
   }
   return true;
@@ -53,14 +49,15 @@ void Turnstile::SwitchTo(uint64_t slot) {
   inside_ = static_cast<int>(waiting_.remove_if([slot](Waiter* waiter) {
     return waiter->admitted = waiter->slot == slot;
   }));
-  changed_.SignalAll();
+  changed_.notify_all();
 }
 
 void Turnstile::Leave(bool returning) {
-  const absl::MutexLock lock(&mutex_);
+  const Locked lock(mutex_);
   const Clock::time_point now = Clock::now();
   if (returning) kept_until_ = now + kReturnTime;
-  if (--inside_ == 0 && (!returning || now >= slice_end_)) changed_.SignalAll();
+  if (--inside_ == 0 && (!returning || now >= slice_end_))
+    changed_.notify_all();
 }
 
 }  // namespace npud::worker

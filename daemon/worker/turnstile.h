@@ -2,12 +2,13 @@
 #define NPUD_DAEMON_WORKER_TURNSTILE_H_
 
 #include <chrono>
+#include <condition_variable>
 #include <cstdint>
 #include <list>
 #include <memory>
 
 #include "absl/base/thread_annotations.h"
-#include "absl/synchronization/mutex.h"
+#include "common/os/lock.h"
 
 namespace npud::worker {
 
@@ -40,8 +41,8 @@ class Turnstile {
   void SwitchTo(uint64_t slot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Leave(bool returning) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  absl::Mutex mutex_;
-  absl::CondVar changed_;
+  Mutex mutex_;
+  std::condition_variable changed_;
   uint64_t current_ ABSL_GUARDED_BY(mutex_) = 0;
   int inside_ ABSL_GUARDED_BY(mutex_) = 0;
   std::list<Waiter*> waiting_ ABSL_GUARDED_BY(mutex_);

@@ -1,10 +1,11 @@
 // The standard mutex, with thread annotations.
 //
 // Not Abseil's: the first wait for one of those sleeps 3 ms to calibrate a
-// clock, which a short-lived client cannot afford.
+// clock, which a new client or worker cannot afford, and ThreadSanitizer cannot
+// see into a system library's locks.
 
-#ifndef NPUD_CLIENT_CPP_LOCK_H_
-#define NPUD_CLIENT_CPP_LOCK_H_
+#ifndef NPUD_COMMON_OS_LOCK_H_
+#define NPUD_COMMON_OS_LOCK_H_
 
 #include <chrono>
 #include <condition_variable>
@@ -12,12 +13,14 @@
 
 #include "absl/base/thread_annotations.h"
 
-namespace npud::client {
+namespace npud {
 
 class ABSL_LOCKABLE Mutex {
  public:
   void Lock() ABSL_EXCLUSIVE_LOCK_FUNCTION() { mutex_.lock(); }
   void Unlock() ABSL_UNLOCK_FUNCTION() { mutex_.unlock(); }
+  // Tells the analysis what it cannot see, and checks nothing.
+  void AssumeHeld() const ABSL_ASSERT_EXCLUSIVE_LOCK() {}
 
   // Lets go meanwhile. It may return early, so call it in a loop.
   void Wait(std::condition_variable& wake,
@@ -65,6 +68,6 @@ class ABSL_SCOPED_LOCKABLE Unlocked {
   Mutex& mutex_;
 };
 
-}  // namespace npud::client
+}  // namespace npud
 
-#endif  // NPUD_CLIENT_CPP_LOCK_H_
+#endif  // NPUD_COMMON_OS_LOCK_H_
