@@ -87,6 +87,12 @@ void Domain::OnCommand(const core::Command& command) {
     case Type::kCreate:
       return host_.Create(command.slot);
     case Type::kEvict:
+      // After a refusal, the core can take a slot back from a task that waits.
+      for (auto& [id, entry] : entries_) {
+        if (entry.lease.slot != command.slot) continue;
+        entry.lease.slot.reset();
+        entry.created_context = false;
+      }
       return host_.Evict(command.slot);
     case Type::kTurnExpired:
       return host_.Kill("it did not finish creating a context");
