@@ -78,7 +78,8 @@ class DirectJob : public Job {
     return 0;
   }
 
-  // Two runlists take turns, so that the device never runs dry.
+  // Two runlists take turns, so that the device never runs dry. Each is
+  // flushed once, as npud's worker does for a batch that repeats one job.
   size_t Pipeline(size_t count) override {
     constexpr size_t kEach = kWindow / 2;
     while (lists_.size() < 2) {
@@ -90,10 +91,10 @@ class DirectJob : public Job {
       xrt::runlist& list = lists_[turn % 2];
       if (turn >= 2) {
         list.wait();
-        for (size_t i = 0; i < kEach; ++i) FlushAfter();
+        FlushAfter();
       }
       if (turn < turns) {
-        for (size_t i = 0; i < kEach; ++i) FlushBefore();
+        FlushBefore();
         list.execute();
       }
     }
