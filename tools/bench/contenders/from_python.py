@@ -98,6 +98,8 @@ def measure(way: Way, count: int) -> None:
         outcome = call()
         durations.append(time.monotonic_ns() - start)
         starts.append(start)
+        if isinstance(outcome, tuple):  # An NPUKernel's handle and result.
+            outcome = outcome[1].result
         fast_runs += getattr(outcome, "fast_path", False)
         if not np.array_equal(result, words + 1):
             sys.exit("wrong output")
