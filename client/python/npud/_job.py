@@ -9,11 +9,12 @@ from typing import Any, TypedDict
 
 from . import _abi, _convert
 from ._arguments import ArgumentLike, to_c
-from ._library import Owned, check, library
+from ._library import Owned, check, library, unconverted
 from ._result import Result
 
 # Python handles signals only between calls, so no wait in C is longer.
 _SLICE_MS = 50
+_C_SLICE = ctypes.c_int64(_SLICE_MS)
 
 
 class RunOptions(TypedDict, total=False):
@@ -112,7 +113,7 @@ class Job:
             )
         c = library()
         self._client = client
-        self._run = c.npud_job_run
+        self._run = unconverted("npud_job_run")
         self._job = Owned(
             c.npud_job_create,
             c.npud_job_free,
@@ -125,7 +126,7 @@ class Job:
         """Runs it and waits. Ctrl-C withdraws the run if it is still queued."""
         filled, future = _abi.Result(_abi.RESULT_SIZE), c_void_p()
         try:
-            code = self._run(self._job, _SLICE_MS, byref(filled), byref(future))
+            code = self._run(self._job, _C_SLICE, byref(filled), byref(future))
             if code == 0:
                 return Result(filled)
             if code != _abi.PENDING:

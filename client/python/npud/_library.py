@@ -55,6 +55,14 @@ def library() -> ctypes.CDLL:
     )
 
 
+@functools.cache
+def unconverted(name: str) -> Any:
+    """A function that takes only ctypes' own values, and is quicker for it."""
+    function = library()[name]
+    function.restype = _abi.FUNCTIONS[name][0]
+    return function
+
+
 def check(code: int) -> None:
     """Raises the error, if any, of this thread's latest call."""
     if code:
