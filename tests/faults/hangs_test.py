@@ -51,7 +51,7 @@ def test_a_hung_chain_is_never_a_success(driver):
         client = rig.client()
         step = client.load("add_1").step()
         result = client.call("Run", steps=[step, step], allow_failure=True)
-        assert result.state in (api.RUN_STATE_ERROR, api.RUN_STATE_TIMEOUT)
+        assert result.state in (api.RUN_STATE_ABORT, api.RUN_STATE_TIMEOUT)
 
 
 def test_a_bystander_of_a_reset_is_told_so_and_is_not_run_again():

@@ -183,8 +183,9 @@ def test_only_staging_hides_other_users(driver, visible):
         user = rig.puppet().do("os.setuid(12345); d.create()")
         assert user("len(d.listed())") == visible
         assert user("d.call(0x48, 'IIQ', 0, 8, address_of(a.memory))") == "EACCES"
+        root.do("a.fill(3)")
         if root("d.call(0x48, 'IIQ', 0, 8, address_of(a.memory))") != "EACCES":
-            assert root("len(d.listed()), d.query(9, 'B7x')") == [2, [1]]
+            assert root("len(d.listed()), d.query(9, 'B7x')") == [2, [3]]
 
 
 def test_the_heap_is_limited_and_contexts_need_it():

@@ -52,7 +52,7 @@ def test_what_is_missing_is_named(machine, tmp_path):
     assert "no script 'none.py'" in complaint(*LAUNCHER, "none.py")
     assert "needs mlir-aie" in complaint(*LAUNCHER, script)
     assert "needs mlir-aie" in complaint(*PYTEST, script, expect=4)
-    env = {**WITH_STAND_IN, "NPUD_SOCKET": str(tmp_path / "none")}
+    env = {**WITH_STAND_IN, "NPUD_SOCKET": str(machine.dir / "none")}
     assert "no npud" in complaint(*LAUNCHER, script, expect=1, env=env)
 
 
