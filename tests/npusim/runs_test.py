@@ -274,3 +274,14 @@ def test_needs_no_file_once_the_device_is_open():
             "COMPLETED",
             [2],
         ]
+
+
+def test_an_address_that_was_mapped_anew_no_longer_names_its_old_buffer():
+    with Rig() as rig:
+        p = rig.puppet().do(
+            "old = d.buffer(1 << 18); libc = ctypes.CDLL(None)"
+            "; fixed = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | 0x10"
+            "; libc.mmap(ctypes.c_void_p(old.address), 4096, 3, fixed, -1, 0)"
+            "; new = d.wrap(memoryview(old.memory)[:4096])"
+        )
+        assert p("d.load('copy').run(a, new), new.values()") == ["COMPLETED", [1]]

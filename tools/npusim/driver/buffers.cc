@@ -237,16 +237,23 @@ void Buffers::Index(const std::shared_ptr<Buffer>& buffer) {
   if (next != by_address_.end() && next->first - start < buffer->size) {
     overlap_reach_ = std::max(overlap_reach_, buffer->size);
   }
+  buffer->serial = ++last_serial_;
   by_address_.emplace(start, buffer);
 }
 
-// Of the buffers that hold the address, takes the one that reaches furthest.
+// Of user pointers that hold the address, takes the one that reaches furthest.
+// Otherwise the latest: XRT unmaps a buffer before it closes it, and meanwhile
+// another thread can be given its addresses.
 Window Buffers::Resolve(uint64_t address) const {
   Window window{address};
   for (auto it = by_address_.upper_bound(address); it != by_address_.begin();) {
     const auto& [start, buffer] = *--it;
     const uint64_t offset = address - start;
-    if (offset < buffer->size && buffer->size - offset > window.size) {
+    const Buffer* rival = window.buffer.get();
+    if (offset < buffer->size &&
+        (rival == nullptr || (rival->user_pointer && buffer->user_pointer
+                                  ? buffer->size - offset > window.size
+                                  : buffer->serial > rival->serial))) {
       char* data = buffer->device_copy.empty() ? buffer->data
                                                : buffer->device_copy.data();
       window = {address, buffer, data + offset, buffer->size - offset};

@@ -31,6 +31,7 @@ struct Buffer {
   char* data = nullptr;
   bool user_pointer = false;
   uint64_t address = 0;  // What the device calls it; 0 until it is mapped.
+  uint64_t serial = 0;   // Larger for one that got its address later.
   uint64_t locked = 0;   // Bytes charged to the memlock limit.
   // If memory is not coherent: what the device sees, and what the host saw
   // after the last sync.
@@ -80,6 +81,7 @@ class Buffers {
   char* heap_ = nullptr;
   uint64_t heap_size_ = 0, heap_limit_ = 0;
   uint32_t last_handle_ = 0;
+  uint64_t last_serial_ = 0;
   std::map<uint64_t, uint64_t> heap_blocks_;  // Offset to size.
   // Several buffers may wrap the same pages.
   std::multimap<uint64_t, std::shared_ptr<Buffer>> by_address_;
