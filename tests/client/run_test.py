@@ -147,6 +147,31 @@ def test_refuses_bad_arrays(run, message):
     assert message in error and "bad.npy" in error
 
 
+def test_refuses_archives_and_text_unless_they_are_named_as_raw(run):
+    np.savez("a.npz", WORDS)
+    np.savetxt("a.CSV", WORDS)
+    for name, form in (("a.npz", "a NumPy archive"), ("a.CSV", "text")):
+        error = run(COPY, f"--in 0={name} --out 1=out", expect=2).stderr
+        assert f"'{name}' is {form}" in error
+        os.rename(name, "a.bin")
+        run(COPY, "--in 0=a.bin --out 1=out")
+    shutil.copy("in", "raw.txt")
+    run(COPY, "--in 0=raw.txt --expect 1=in")
+
+
+def test_warns_of_an_array_with_wider_elements(run):
+    np.save("right.npy", WORDS)
+    np.save("wide.npy", WORDS.astype(np.int64))
+    assert "dtype" not in run(COPY, "--in 0=right.npy --out 1=out").stderr
+    error = run(COPY, "--in 0=wide.npy --out 1=out").stderr
+    assert "'wide.npy' holds 2 times the 4096 bytes" in error
+
+
+def test_an_xclbin_alone_asks_for_its_instructions(run):
+    error = run(COPY / "npu2/final.xclbin", "--in 0=in --out 1=out", expect=2).stderr
+    assert "no instructions were named" in error
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "int8"])
 def test_expect_with_a_tolerance(run, dtype):
     def save(name, odd_one):
@@ -260,6 +285,7 @@ def test_preflight_can_be_turned_off(run):
         ("--in 0=in --expect 1=in --atol nan", "--atol"),
         ("--atol 1", "--expect"),
         ("--repeat 0", "--repeat"),
+        ("--fresh --pinned", "--fresh contradicts --pinned"),
         ("--priority 3", "--priority"),
         ("--queue-timeout soon", "--queue-timeout"),
         ("--count-unit bits", "words or bytes"),
@@ -307,8 +333,10 @@ def test_follows_links_and_keeps_permissions(run):
     assert stat.S_IMODE(os.stat("real").st_mode) == 0o640
 
 
-def test_standard_streams_carry_only_data(run):
-    flags = "--in 0=/dev/stdin --out 1=/dev/stdout"
+@pytest.mark.parametrize(
+    "flags", ["--in 0=/dev/stdin --out 1=/dev/stdout", "--in 0=- --out 1=-"]
+)
+def test_standard_streams_carry_only_data(run, flags):
     result = run(COPY, flags, input=WORDS.tobytes(), text=False)
     assert result.stdout == WORDS.tobytes() and b"completed" in result.stderr
     Path("log").write_bytes(b"head")

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "absl/memory/memory.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
@@ -36,6 +39,23 @@ Mapping MapLargeFile(const std::string& path) {
   return mapping.ok() ? *std::move(mapping) : Mapping();
 }
 
+// What a file is, if its name and content agree on a form that holds numbers
+// but not as raw bytes. Otherwise null, since raw data can look like anything.
+const char* ForeignForm(const std::string& path, std::string_view data) {
+  const std::string suffix =
+      absl::AsciiStrToLower(std::filesystem::path(path).extension().native());
+  if (data.starts_with("PK\3\4")) {
+    if (suffix == ".npz") return "a NumPy archive";
+    if (suffix == ".pt" || suffix == ".pth") return "a PyTorch archive";
+  }
+  if (suffix != ".csv" && suffix != ".tsv" && suffix != ".txt") return nullptr;
+  if (data.starts_with("\xef\xbb\xbf")) data.remove_prefix(3);
+  const bool text = std::ranges::all_of(data.substr(0, 4096), [](char c) {
+    return absl::ascii_isprint(c) || absl::ascii_isspace(c);
+  });
+  return text && !data.empty() ? "text" : nullptr;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ArrayFile>> ArrayFile::Read(
@@ -62,6 +82,11 @@ absl::Status ArrayFile::Load(const std::string& path) {
     }
     data_ = array->data;
     type_ = std::move(array->type);
+  } else if (const char* form = ForeignForm(path, data_)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(Quoted(path), " is ", form,
+                     "; write the array with numpy.save, or name the file .bin "
+                     "to pass its bytes as they are"));
   }
   if (!data_.empty()) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
+#include <filesystem>
 #include <iostream>
+#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -52,11 +54,12 @@ class Runner {
         client.Load(options_.design, options_.instructions, plan.kernel));
     report_.kernel = kernel.info().name;
     Warn(kernel.info().warnings);
-    NPUD_RETURN_IF_ERROR(buffers.Allocate(client, kernel.info()));
+    NPUD_RETURN_IF_ERROR(
+        WithHint(buffers.Allocate(client, kernel.info()), kernel.info()));
 
     absl::Status outcome;
     for (uint64_t i = 1; i <= plan.repeat && outcome.ok(); ++i) {
-      outcome = RunOnce(kernel, plan.run, buffers);
+      outcome = RunOnce(kernel, plan, buffers);
       if (!outcome.ok() && plan.repeat > 1) {
         outcome = {outcome.code(), absl::StrCat("run ", i, " of ", plan.repeat,
                                                 ": ", outcome.message())};
@@ -74,13 +77,50 @@ class Runner {
     return outcome;
   }
 
-  absl::Status RunOnce(const Kernel& kernel, const RunOptions& options,
+  // An xclbin loads without instructions, and then no buffer has a size.
+  absl::Status WithHint(const absl::Status& status,
+                        const KernelInfo& kernel) const {
+    std::error_code ignored;
+    if (!absl::IsInvalidArgument(status) || !kernel.buffers.empty() ||
+        !options_.instructions.empty() ||
+        std::filesystem::is_directory(options_.design, ignored)) {
+      return status;
+    }
+    return absl::InvalidArgumentError(absl::StrCat(
+        "no instructions were named, which an xclbin needs (`npuctl run "
+        "XCLBIN INSTS`); otherwise: ",
+        status.message()));
+  }
+
+  // A design may use part of an array, but exactly a half, a quarter or an
+  // eighth of one suggests that its elements are too wide.
+  void WarnOfWideArrays(const KernelInfo& kernel, const RunPlan& plan,
+                        const std::vector<Argument>& arguments) {
+    for (const BufferUse& use : kernel.buffers) {
+      const auto buffer = plan.buffers.find(use.index);
+      if (buffer == plan.buffers.end() || buffer->second.size) continue;
+      const BufferPlan& named = buffer->second;
+      const std::string& file =
+          named.input.empty() ? named.expected : named.input;
+      if (!file.ends_with(".npy")) continue;
+      for (const uint64_t factor : {2, 4, 8}) {
+        if (arguments[use.index].buffer.size() != factor * use.bytes) continue;
+        Warn({absl::StrCat(
+            Quoted(file), " holds ", factor, " times the ", use.bytes,
+            " bytes that the instructions reach in buffer ", use.index,
+            "; check its dtype, as NumPy's default has 64 bits")});
+      }
+    }
+  }
+
+  absl::Status RunOnce(const Kernel& kernel, const RunPlan& plan,
                        RunBuffers& buffers) {
     report_.matched.clear();
     const std::vector<Argument> arguments = buffers.Fill();
+    if (!report_.first) WarnOfWideArrays(kernel.info(), plan, arguments);
     const auto start = std::chrono::steady_clock::now();
     NPUD_ASSIGN_OR_RETURN(const RunResult result,
-                          kernel.Run(arguments, options));
+                          kernel.Run(arguments, plan.run));
     report_.total.push_back(std::chrono::steady_clock::now() - start);
     report_.npu.push_back(result.timing.npu);
     report_.state = result.state;

@@ -120,8 +120,10 @@ absl::Status ForEachBuffer(
 
 absl::Status PlanFiles(const RunCommandOptions& options, RunPlan& plan) {
   const auto into = [](std::string BufferPlan::* field) {
-    return [field](BufferPlan& buffer, absl::string_view file) {
-      buffer.*field = std::string(file);
+    const char* stream =
+        field == &BufferPlan::output ? "/dev/stdout" : "/dev/stdin";
+    return [field, stream](BufferPlan& buffer, absl::string_view file) {
+      buffer.*field = file == "-" ? stream : std::string(file);
       return absl::OkStatus();
     };
   };
@@ -182,7 +184,7 @@ absl::Status PlanTolerance(const RunCommandOptions& options, RunPlan& plan) {
 
 absl::Status PlanTrace(const RunCommandOptions& options, RunPlan& plan) {
   if (options.trace.empty()) return absl::OkStatus();
-  plan.trace = {.file = options.trace};
+  plan.trace = {.file = options.trace == "-" ? "/dev/stdout" : options.trace};
   if (!options.trace_size.empty()) {
     NPUD_ASSIGN_OR_RETURN(plan.trace->size,
                           ParseSize("--trace-size", options.trace_size));
@@ -219,6 +221,12 @@ absl::Status PlanKernel(const RunCommandOptions& options,
 }
 
 absl::Status PlanJob(const RunCommandOptions& options, RunOptions& run) {
+  if (options.fresh && (options.pinned || options.only_if_loaded)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--fresh contradicts ",
+                     options.pinned ? "--pinned" : "--only-if-loaded",
+                     "; drop one of them"));
+  }
   // A failed run comes back as a result, so that its state can be reported.
   run = {.fail_on_error = false,
          .only_if_loaded = options.only_if_loaded,
