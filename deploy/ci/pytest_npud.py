@@ -25,6 +25,8 @@ def main() -> None:
     if status.returncode != 0:
         sys.exit(status.returncode)
     budget = json.loads(status.stdout)["budget"]
+    if flags.cache > budget["limit"] > 0:
+        parser.error(f"--cache must be at most npud's budget of {budget['limit']}")
     # The workers are one command to npud, so max_tenants does not part them.
     workers = min(flags.workers, budget["max_tenants"] or flags.workers)
     workers = max(1, min(workers, budget["limit"] // flags.cache))
