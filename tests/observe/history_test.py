@@ -2,14 +2,16 @@
 
 import itertools
 import json
+import select
 import signal
+import socket
 
 import pytest
 
 from tests.daemon.client import Code, fails, sha256, words
 from tests.daemon.rig import ALICE, BOB, Rig, needs_root, run_arguments
 from tests.daemon.stubs import api
-from tests.harness import wait_for
+from tests.harness import PATIENCE, wait_for
 from tests.observe.views import (
     ask,
     ask_for_context,
@@ -182,6 +184,31 @@ def test_following_outlasts_a_restart(rig):
     rig.start_npud()
     rig.client("again").load("add_1").check()
     assert any("job 1 completed" in line for line in follower.stdout)
+
+
+def test_following_repeats_nothing_after_a_dropped_connection(rig):
+    def relay_until_a_line():
+        with listener.accept()[0] as near, socket.socket(socket.AF_UNIX) as far:
+            far.connect(str(rig.socket))
+            while True:
+                ready = select.select([near, far, follower.stdout], [], [], PATIENCE)[0]
+                assert ready
+                if follower.stdout in ready:
+                    return follower.stdout.readline()
+                for source in ready:
+                    (far if source is near else near).sendall(source.recv(1 << 16))
+
+    path = str(rig.dir / "relay")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.settimeout(PATIENCE)
+        listener.bind(path)
+        listener.listen()
+        follower = rig.start(
+            "npuctl", "events", "--follow", env={"NPUD_SOCKET": path}, on_device=False
+        )
+        assert "the device is ready" in relay_until_a_line()
+        rig.client().load("add_1").check()
+        assert "job 1" in relay_until_a_line()
 
 
 @needs_root

@@ -26,6 +26,7 @@ struct Reader {
   std::unique_ptr<DaemonLink> link;
   v1::ReadEventsRequest request;
   v1::ReadEventsResponse history;
+  uint32_t npud_pid = 0;  // Only when following.
 };
 
 absl::StatusOr<Reader> Start(const HistoryOptions& options, bool jobs_only) {
@@ -42,6 +43,11 @@ absl::StatusOr<Reader> Start(const HistoryOptions& options, bool jobs_only) {
     request.set_uid(uid);
   }
   NPUD_ASSIGN_OR_RETURN(reader.link, DaemonLink::Open());
+  if (options.follow) {
+    NPUD_ASSIGN_OR_RETURN(const auto status,
+                          reader.link->Status(/*cached=*/true));
+    reader.npud_pid = status.pid();
+  }
   NPUD_ASSIGN_OR_RETURN(reader.history,
                         npuctl::ReadHistory(*reader.link, request));
   return reader;
@@ -57,13 +63,29 @@ int PrintEvents(const v1::ReadEventsResponse& page, bool json) {
   return npuctl::Print(text);
 }
 
-std::unique_ptr<DaemonLink> Reconnect() {
+// Keeps the reader's place in the log, unless npud has restarted.
+absl::Status TryToReconnect(Reader& reader) {
+  NPUD_ASSIGN_OR_RETURN(reader.link, DaemonLink::Open());
+  NPUD_ASSIGN_OR_RETURN(const auto status,
+                        reader.link->Status(/*cached=*/true));
+  v1::ReadEventsRequest nothing;
+  nothing.set_last(0);
+  NPUD_ASSIGN_OR_RETURN(const auto end, reader.link->ReadEvents(nothing));
+  // In a container a new npud may have the old pid, but its log is shorter.
+  if (status.pid() != reader.npud_pid ||
+      end.cursor() < reader.request.after()) {
+    reader.request.set_after(0);
+  }
+  reader.npud_pid = status.pid();
+  return absl::OkStatus();
+}
+
+// Fails only if the new npud's version does not suit this npuctl.
+absl::Status Reconnect(Reader& reader) {
   while (true) {
     absl::SleepFor(kReconnectPeriod);
-    auto link = DaemonLink::Open();
-    if (link.ok() && (*link)->Status(/*cached=*/true).ok()) {
-      return *std::move(link);
-    }
+    absl::Status status = TryToReconnect(reader);
+    if (status.ok() || absl::IsUnimplemented(status)) return status;
   }
 }
 
@@ -76,8 +98,9 @@ int Follow(Reader reader, bool json) {
     const auto page = reader.link->ReadEvents(request);
     if (absl::IsUnavailable(page.status())) {
       std::cerr << "npuctl: npud has gone; waiting for it to return\n";
-      reader.link = Reconnect();
-      request.set_after(0);
+      if (const absl::Status status = Reconnect(reader); !status.ok()) {
+        return npuctl::Fail(status);
+      }
       continue;
     }
     if (!page.ok()) return npuctl::Fail(page.status());
