@@ -2,6 +2,7 @@
 
 import gc
 import os
+import pickle
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -223,6 +224,14 @@ def test_any_shape_can_be_allocated(npu, shape):
     assert np.array_equal(npu.zeros(shape, np.int8), np.zeros(shape))
 
 
+def test_a_result_can_be_pickled(npu, pair):
+    result = npu.load(DESIGNS / "copy")(*pair)
+    restored = pickle.loads(pickle.dumps(result))
+    for name, member in vars(npud.Result).items():
+        if isinstance(member, property):
+            assert getattr(restored, name) == getattr(result, name)
+
+
 INVALID = npud.InvalidArgument
 REFUSALS = [
     ("copy(np.zeros(1024, np.int32), b)", INVALID, "argument 0.*Client.array"),
@@ -234,6 +243,11 @@ REFUSALS = [
     ("copy(a, b, a, a, a, a)", INVALID, "5"),
     ("copy([a, b])", TypeError, "argument 0 has the type list"),
     ("copy(np.ndarray(1024, 'i4', other.zeros(1024, 'i4')), b)", INVALID, "another"),
+    ("copy(a, b, priority='high')", TypeError, "priority has the type str"),
+    ("copy(a, b, run_timeout='5s')", TypeError, "run_timeout.*number of seconds"),
+    ("npu.load_bytes('final.xclbin')", TypeError, "design.*the file's bytes"),
+    ("npu.load('final.xclbin', WORDS)", TypeError, "instructions' path.*ndarray"),
+    ("pickle.dumps(copy)", TypeError, "connect and load in each process"),
     ("copy(a, b, priority=2**32)", INVALID, "priority"),
     ("copy(a, b, queue_timeout=-1)", INVALID, "queue_timeout"),
     ("copy(a, b, run_timeout=float('nan'))", INVALID, "run_timeout"),

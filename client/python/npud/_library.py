@@ -7,7 +7,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from . import _abi
 from ._errors import BY_CODE, Error, LibraryNotFound
@@ -80,6 +80,12 @@ class Owned(ctypes.c_void_p):
     def __del__(self) -> None:
         if self:
             self._free(self)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "npud's clients, kernels, jobs and futures cannot be pickled or deeply "
+            "copied; connect and load in each process"
+        )
 
 
 def interruptibly(call: Callable[[], _T]) -> _T:

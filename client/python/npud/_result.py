@@ -1,5 +1,7 @@
 """What a run returns."""
 
+from typing import Any
+
 from . import _abi
 
 
@@ -83,7 +85,19 @@ class Result:
         """Whether the device is npusim."""
         return bool(self._c.simulated)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Lets a worker process return it."""
+        fields = {"detail": self._detail, "warnings": self._warnings}
+        for name, *_ in self._c._fields_:
+            if name not in fields:
+                fields[name] = getattr(self._c, name)
+        return _restore, (fields,)
+
     def __repr__(self) -> str:
         where = "npusim" if self.simulated else "the NPU"
         time = f"{self.npu_ns / 1000:.1f} us on {where}"
         return f"<npud.Result {self.state}, context {self.context}, {time}>"
+
+
+def _restore(fields: dict[str, Any]) -> Result:
+    return Result(_abi.Result(**fields))
