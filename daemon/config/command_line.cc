@@ -54,7 +54,8 @@ std::variant<CommandLine, int> ParseCommandLine(int argc, char** argv) {
   CLI::App app(
       "Owns an AMD XDNA NPU and shares its hardware contexts between clients.",
       "npud");
-  app.usage("Usage: npud [OPTIONS] [-- CMD...]");
+  // CLI11 before 2.4 has no App::usage(). It adds the outer brackets.
+  app.get_formatter()->label("OPTIONS", "OPTIONS] [-- CMD...");
   app.footer(absl::StrCat(
       "Each setting is also a key of the file, such as quantum = \"50ms\". "
       "Flags win.\n\nWith CMD, npud serves a private socket, runs CMD with $",

@@ -253,8 +253,16 @@ void MetricsFlags(CLI::App& app, MetricsOptions& options) {
   JsonFlag(app, options);
 }
 
+// CLI11 before 2.4 has no App::usage().
+class ExecFormatter : public CLI::Formatter {
+ public:
+  std::string make_usage(const CLI::App* app, std::string name) const override {
+    return "Usage: npuctl exec [OPTIONS] -- COMMAND...\n";
+  }
+};
+
 void ExecFlags(CLI::App& app, ExecOptions& options) {
-  app.usage("Usage: npuctl exec [OPTIONS] -- COMMAND...");
+  app.formatter(std::make_shared<ExecFormatter>());
   app.add_option("--contexts", options.contexts,
                  "Reserve this many contexts before the command starts");
   app.add_flag("--exclusive", options.exclusive,
