@@ -35,7 +35,8 @@ PKG_CONFIG_PATH=$work/moved/lib/pkgconfig build_and_run "$work/moved"
 for package in "$packages"/*.deb; do dpkg-deb --extract "$package" installed; done
 mount -t overlay overlay -o "lowerdir=$work/installed/usr:/usr" /usr
 build_and_run /usr
-python3 -c 'import npud'
+# Isolated, or the clone beside it would pass for the module.
+python3 -I -c 'import npud'
 umount --lazy /usr
 
 echo "== Bazel, by git URL"
