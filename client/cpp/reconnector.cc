@@ -60,7 +60,7 @@ absl::StatusOr<std::shared_ptr<Link>> Reconnector::LiveLink() {
     }
     if (!missed_since_) missed_since_ = absl::Now();
     const absl::Time end = *missed_since_ + timeout_;
-    const absl::Status status = Dial();
+    absl::Status status = Dial();
     if (closed_) return ClosedError();
     if (status.ok()) return link_;
     // Other refusals may pass, while a new npud sets its socket up.

@@ -35,7 +35,7 @@ constinit std::atomic<pid_t> locked_by;
 constinit std::atomic<pid_t> owner;
 // Bit (fd % 64) is set for each entry that has not ended.
 constinit std::atomic<uint64_t> descriptor_bits;
-constinit Entry entries[kMaxHolds];
+constinit Entry entries[kMaxHolds] = {};
 constinit size_t entry_count = 0;
 
 uint64_t BitOf(unsigned fd) { return uint64_t{1} << (fd % 64); }

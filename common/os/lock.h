@@ -29,7 +29,7 @@ class ABSL_LOCKABLE Mutex {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(this) {
     std::unique_lock lock(mutex_, std::adopt_lock);
     if (until == std::chrono::steady_clock::time_point::max()) {
-      wake.wait(lock);
+      wake.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
     } else {
       wake.wait_until(lock, until);
     }
@@ -57,7 +57,12 @@ class ABSL_SCOPED_LOCKABLE Locked {
 // Lets go of a held mutex for a scope.
 class ABSL_SCOPED_LOCKABLE Unlocked {
  public:
-  explicit Unlocked(Mutex& mutex) ABSL_UNLOCK_FUNCTION(mutex) : mutex_(mutex) {
+  // The analysis does not take Abseil's annotation to be undone by the scope.
+  explicit Unlocked(Mutex& mutex)
+#ifdef __clang__
+      __attribute__((release_capability(mutex)))
+#endif
+      : mutex_(mutex) {
     mutex_.Unlock();
   }
   Unlocked(const Unlocked&) = delete;

@@ -79,8 +79,7 @@ absl::Status Apply(const std::string& key, const toml::node& value,
     return absl::InvalidArgumentError(setting->name + " is set twice");
   }
   const auto text = TextOf(value);
-  const auto status =
-      text.ok() ? setting->parse(*text, options) : text.status();
+  auto status = text.ok() ? setting->parse(*text, options) : text.status();
   if (status.ok()) return status;
   return absl::InvalidArgumentError(absl::StrCat(key, ": ", status.message()));
 }

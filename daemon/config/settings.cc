@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
+#include "common/os/tcp_address.h"
 #include "daemon/config/values.h"
 
 namespace npud {
@@ -15,6 +16,7 @@ template <typename T>
 struct Kind {
   const char* type;
   std::function<absl::StatusOr<T>(const std::string&)> parse;
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): most are numbers.
   std::string (*show)(T) = [](T value) { return absl::StrCat(value); };
 
   template <typename Value>
@@ -32,6 +34,11 @@ Kind<std::string> Text(const char* type) {
 
 Kind<int> Count(int least, int most) {
   return {"N", [=](const auto& text) { return ParseCount(text, least, most); }};
+}
+
+absl::StatusOr<std::string> ParseAddress(const std::string& text) {
+  if (!text.empty()) NPUD_RETURN_IF_ERROR(ParseTcpAddress(text).status());
+  return text;
 }
 
 // `field` picks the setting's place in the options.
@@ -60,6 +67,7 @@ std::vector<Setting> MakeSettings() {
   const Kind<absl::Duration> time = {"TIME", ParseTime, absl::FormatDuration};
   const Kind<uint64_t> size = {"SIZE", ParseSize, ShowSize};
   const Kind<gid_t> group = {"GROUP", ParseGroup};
+  const Kind<std::string> address = {"ADDRESS:PORT", ParseAddress};
   const Kind<std::string> level = {"LEVEL", ParseLogLevel};
   return {
       Make(
@@ -75,7 +83,7 @@ std::vector<Setting> MakeSettings() {
            "programs have let go of it"),
       Make("recovery-socket", Text("PATH"), NPUD_FIELD(recovery_socket),
            "Have the service at this socket run the recovery command"),
-      Make("metrics-listen", Text("ADDRESS:PORT"), NPUD_FIELD(metrics_listen),
+      Make("metrics-listen", address, NPUD_FIELD(metrics_listen),
            "Serve Prometheus metrics there, such as at 127.0.0.1:9464"),
       Make("device", Text("NPU"), NPUD_FIELD(device),
            "The NPU: an index, a PCI address or a /dev/accel node"),

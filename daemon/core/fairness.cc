@@ -88,7 +88,8 @@ void Enqueue(State& state, Waiter waiter) {
   const auto rank = [&](const Waiter& w) {
     return w.since - w.request.priority * state.policy.priority_step;
   };
-  for (auto it = place; it != queue.begin() && !(--it)->request.exclusive;) {
+  for (auto it = place; it != queue.begin();) {
+    if ((--it)->request.exclusive) break;
     if (it->request.user != user) continue;
     if (rank(*it) <= rank(*place)) break;
     std::iter_swap(it, std::exchange(place, it));

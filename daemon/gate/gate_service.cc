@@ -89,7 +89,7 @@ std::vector<gate::Grant> GateService::ListGrants() const {
 }
 
 // Where this closes the connection without a word, a live gate asks again.
-void GateService::Serve(UniqueFd connection, Peer peer) {
+void GateService::Serve(UniqueFd connection, const Peer& peer) {
   const absl::StatusOr<Process*> found = FindProcess(connection.get(), peer);
   if (absl::IsUnimplemented(found.status())) {
     Reply reply = {.type = Reply::Type::kFailed, .exit_code = kExitNoDaemon};

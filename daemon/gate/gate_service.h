@@ -47,7 +47,7 @@ class GateService {
   void set_device_limit(int limit) { environment_.device_limit = limit; }
 
   // Takes a non-blocking connection to the gate's socket.
-  void Serve(UniqueFd connection, Peer peer);
+  void Serve(UniqueFd connection, const Peer& peer);
 
  private:
   // Known while it has a connection or a reservation, and as a rule from its

@@ -86,7 +86,7 @@ absl::StatusOr<Job> Job::Create(const v1::Job& untrusted,
 
   StepBinder binder(buffers, task, job.outputs_);
   for (int i = 0; i < untrusted.steps().size(); ++i) {
-    const absl::Status status =
+    absl::Status status =
         job.AddStep(untrusted.steps(i), !untrusted.skip_preflight(), kernels,
                     loader, binder);
     if (status.ok()) continue;

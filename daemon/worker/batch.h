@@ -29,8 +29,8 @@ struct Route {
 // revocation nor a result waits long for it.
 class Batch {
  public:
-  // XRT submits 24 runs at a time, and four submissions fit in flight.
-  static constexpr size_t kMaxRuns = 96;
+  // Four chains fit in flight.
+  static constexpr size_t kMaxRuns = 4 * kChainLength;
 
   explicit Batch(const xrt::hw_context& context) : submission_(context) {}
 

@@ -1,5 +1,6 @@
 #include "daemon/worker/ring_server.h"
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <condition_variable>
@@ -74,7 +75,13 @@ class RingServer::Lane {
   }
 
   bool Fill(const RingIntake& intake, Batch& batch) {
-    intake.Peek(Batch::kMaxRuns, numbers_);
+    // At most half of what the client keeps in flight, so that it refills one
+    // half while the other runs. Whole chains make batches recur, and so spare
+    // building a runlist.
+    intake.Peek(2 * Batch::kMaxRuns, numbers_);
+    const size_t chains = (numbers_.size() + batch.size()) / 2 / kChainLength;
+    numbers_.resize(
+        std::min(numbers_.size(), std::max<size_t>(chains, 1) * kChainLength));
     entries_.clear();
     for (const uint32_t number : numbers_) {
       if (entries_.emplace_back(Find(number)) == nullptr) return false;

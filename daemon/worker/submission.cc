@@ -14,8 +14,6 @@ namespace {
 // An interrupted wait throws once. A command that the driver dropped stays NEW,
 // and makes every wait throw.
 constexpr int kMaxFailedWaits = 8;
-// XRT submits a runlist as chains of this many.
-constexpr size_t kChainLength = 24;
 
 // After a timeout the driver writes it over the packet, or a chain's first one.
 // It is all ones if the firmware has none.

@@ -16,6 +16,9 @@
 
 namespace npud::worker {
 
+// XRT submits a runlist as chains of this many.
+inline constexpr size_t kChainLength = 24;
+
 // One run, or several as one runlist. It can be executed again.
 class Submission {
  public:

@@ -123,6 +123,7 @@ TEST_F(FastPathTest, JobsThatNobodyWaitsForFinish) {
 TEST_F(FastPathTest, OtherJobsKeepTheirPlace) {
   const Kernel copy = Load("copy");
   std::vector<Buffer> snapshots;
+  snapshots.reserve(10);
   for (int i = 0; i < 10; ++i)
     snapshots.push_back(client.Allocate<int32_t>(kWords).value());
   Future last;
@@ -195,6 +196,7 @@ TEST_F(FastPathTest, AWorkersDeathLosesOnlyWhatItClaimed) {
 
 TEST_F(FastPathTest, ThreadsShareIt) {
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int n = 0; n < 4; ++n) {
     threads.emplace_back([&] {
       const Buffer buffer = client.Allocate<int32_t>(kWords).value();

@@ -221,6 +221,7 @@ TEST_F(JobTest, ALostPinSaysSo) {
 TEST_F(JobTest, ThreadsShareOneClient) {
   const Kernel shared = Load("add_1");
   std::vector<std::jthread> threads;
+  threads.reserve(8);
   for (int n = 0; n < 8; ++n) {
     threads.emplace_back([&, n] {
       for (int round = 0; round < 10; ++round) {

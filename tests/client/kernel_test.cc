@@ -133,6 +133,7 @@ TEST_F(KernelTest, APinKeepsItsStateUnderPressure) {
 
 TEST_F(KernelTest, DroppingAPinMakesRoomForAnother) {
   std::vector<Kernel> pins;
+  pins.reserve(4);
   for (int n = 0; n < 4; ++n) {
     pins.push_back(Load("add_" + std::to_string(n), {.pinned = true}));
   }

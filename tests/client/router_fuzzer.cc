@@ -144,7 +144,7 @@ class Rig {
     const std::array fields = {&ring_->submitted, &ring_->cursor,
                                &ring_->completed, &ring_->timings[0].npu_ns};
     std::atomic<uint64_t>& field = *fields[Next() % fields.size()];
-    const uint64_t value = static_cast<int8_t>(Next());
+    const uint64_t value = (uint64_t{Next()} ^ 0x80) - 0x80;  // From -128.
     field = Next() % 2 == 0 ? field + value : value << Next() % 64;
   }
 

@@ -37,6 +37,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto strict = npud::formats::Check(input, {});
   const auto lenient = npud::formats::Check(input, {.dpu_sequence = true});
   npud::Require(!strict || strict == lenient,
-                         "the option changes no accepted input");
+                "the option changes no accepted input");
   return 0;
 }

@@ -58,8 +58,8 @@ def test_ctest(bench, tmp_path):
         "add_executable(hold IMPORTED)\n"
         f'set_property(TARGET hold PROPERTY IMPORTED_LOCATION "{PROGRAMS}/xrt_hold")\n'
         + "".join(
-            f'add_npu_test(NAME t{index} {flag} COMMAND hold "{DESIGNS}" npu2 {n} 100)\n'
-            for index, (flag, n) in enumerate(tests)
+            f'add_npu_test(NAME t{i} {flag} COMMAND hold "{DESIGNS}" npu2 {n} 100)\n'
+            for i, (flag, n) in enumerate(tests)
         )
     )
     bench.run("cmake", "-S", tmp_path, "-B", tmp_path / "build")

@@ -183,3 +183,4 @@ def test_a_bad_address_is_refused(rig):
         for address in (*bad, f"{LOOPBACK}:{rig.port}"):
             result = other.run("npud", "--metrics-listen", address, expect=2)
             assert address in result.stderr
+        other.run("npud", "--check", "--metrics-listen", bad[0], expect=2)

@@ -130,11 +130,11 @@ class Accumulator {
 int main(int argc, char** argv) {
   if (argc != 7 && argc != 8) Fail("see the usage in load_client.cc");
   const std::vector<std::string> words(argv, argv + argc);
-  std::mt19937 random(std::atoi(argv[3]));
+  std::mt19937 random(std::stoi(argv[3]));
   const npud::Client client =
       Persist([&] { return npud::Client::Connect({.share_group = words[6]}); });
 
-  std::vector<npud::Kernel> kernels(std::atoi(argv[4]));
+  std::vector<npud::Kernel> kernels(std::stoi(argv[4]));
   for (int addend = 1; npud::Kernel& kernel : kernels) {
     const std::string name = "/add_" + std::to_string(addend++) + "/";
     kernel = Persist([&] { return client.Load(words[1] + name + words[2]); });
@@ -144,13 +144,13 @@ int main(int argc, char** argv) {
     buffer = Persist([&] { return client.Allocate<uint32_t>(kWords); });
   }
 
-  const size_t stay = argc == 8 ? std::atoi(argv[7]) : 1;
+  const size_t stay = argc == 8 ? std::stoi(argv[7]) : 1;
   std::optional<Accumulator> accumulator;
   if (stay > 1 && words[6].empty()) {
     accumulator.emplace(client, words[1] + "/accumulator/" + words[2]);
   }
 
-  size_t left = std::atoi(argv[5]);
+  size_t left = std::stoi(argv[5]);
   for (size_t turn = random(); left > 0 && !StdinEnded(); ++turn) {
     for (int i = 0; accumulator && turn % stay == 0 && i < 5; ++i) {
       accumulator->Count();

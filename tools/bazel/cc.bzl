@@ -4,6 +4,7 @@ Parsing Abseil, protobuf and the standard library is most of each file's time.
 Code that must stay free of them, as in a preload, sets `precompiled = False`.
 """
 
+# buildifier: disable=function-docstring-args
 def cc_library(name, srcs = [], copts = [], deps = [], precompiled = True, **kwargs):
     """Like the native rule."""
     if precompiled and [source for source in srcs if source.endswith(".cc")]:

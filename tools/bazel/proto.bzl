@@ -16,6 +16,7 @@ def cc_proto(name, src, imports = [], deps = [], **kwargs):
     _generate(name, src, imports, [stem + ".cc", stem + ".h"], "--cpp_out")
     cc_library(name = name, srcs = [stem + ".cc"], hdrs = [stem + ".h"], deps = deps + ["@protobuf"], **kwargs)
 
+# buildifier: disable=function-docstring-args
 def cc_grpc(name, src, deps, imports = [], **kwargs):
     """The services of `src`. `deps` holds its cc_proto."""
     stem = src.removesuffix(".proto") + ".grpc.pb"

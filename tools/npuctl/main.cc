@@ -32,7 +32,7 @@ namespace {
 
 constexpr char kExitCodes[] = R"(Exit codes:
   0  success               69  no npud
-  1  the job failed        74  the device is sick
+  1  a job or check failed 74  the device is sick
   2  bad input or usage    75  the job waited past its deadline
                            77  no permission
 NPUD_SOCKET names npud's socket.)";
@@ -78,7 +78,12 @@ class CommandLine {
       return app_.exit(help);
     } catch (const CLI::ParseError& error) {
       const std::vector<CLI::App*> used = app_.get_subcommands();
-      std::cerr << "npuctl: " << Printable(error.what()) << "; see `npuctl "
+      const bool no_dashes =
+          !used.empty() && used[0]->get_name() == "exec" &&
+          dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr;
+      std::cerr << "npuctl: " << Printable(error.what())
+                << (no_dashes ? "; put the command after --" : "")
+                << "; see `npuctl "
                 << (used.empty() ? "" : used[0]->get_name() + " ")
                 << "--help`\n";
       return kExitRefused;

@@ -151,7 +151,7 @@ std::optional<Command> Decode(const Packet& packet, const Identity& identity,
                               std::span<const Design> units,
                               const Buffers& buffers) {
   if (!Supported(packet, identity)) return std::nullopt;
-  const Command rejected{.fails = true};
+  Command rejected{.fails = true};
   Command command;
   uint32_t unit = 0;
   if (packet.opcode() != Packet::kStartFullElf) {

@@ -110,6 +110,7 @@ class Replay {
     std::vector<Words> inputs;
     uint32_t* output = nullptr;
     std::vector<uint32_t*> linear;
+    linear.reserve(command_.transfers.size());
     for (const Transfer& transfer : command_.transfers) {
       linear.push_back(command_.hangs ? nullptr : Linear(transfer));
     }

@@ -24,9 +24,9 @@ enum class CountUnit { kDefault, kWords, kBytes };
 
 struct KernelOptions {
   // Empty selects the design's first NPU kernel.
-  std::string name;
+  std::string name = {};
   // Override the kernel's opcode, and the unit of its instruction count.
-  std::optional<uint64_t> opcode;
+  std::optional<uint64_t> opcode = {};
   CountUnit count_unit = CountUnit::kDefault;
   // The context is never evicted to make room, so tile state lasts. If it is
   // lost all the same, runs give kDataLoss until Evict is called.
