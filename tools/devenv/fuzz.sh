@@ -15,7 +15,7 @@ command_fuzz() {
   "$TOP/bazel-bin/tests/formats/write_samples" "$work/seeds"
   cp -RLf --no-preserve=mode "$TOP/bazel-bin/deploy/root/share/npud/designs" "$work/seeds"
   CC=clang bazel --batch --output_base="$work/bazel" build --config=asan \
-    --symlink_prefix="$work/" --copt=-fsanitize=fuzzer-no-link \
+    --symlink_prefix="$work/" --copt=-O1 --copt=-fsanitize=fuzzer-no-link \
     --copt=-D_GLIBCXX_ASSERTIONS --linkopt=-fsanitize-link-c++-runtime "${targets[@]}"
   ASAN_SYMBOLIZER_PATH=$(command -v llvm-symbolizer || command -v addr2line)
   export ASAN_SYMBOLIZER_PATH
