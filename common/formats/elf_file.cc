@@ -69,7 +69,8 @@ absl::StatusOr<std::vector<Elf32_Shdr>> ReadSectionHeaders(
   }
   std::vector<Elf32_Shdr> headers(count);
   for (size_t i = 0; i < count; ++i) {
-    const Elf32_Shdr* header = elf32_getshdr(elf_getscn(elf.get(), i));
+    // It points into the image, where the table need not be aligned.
+    const void* header = elf32_getshdr(elf_getscn(elf.get(), i));
     if (header == nullptr) return DamagedElf(elf_errmsg(-1));
     std::memcpy(&headers[i], header, sizeof(Elf32_Shdr));
   }

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <cstring>
 #include <string>
 
 #include "absl/strings/ascii.h"
@@ -248,6 +249,17 @@ TEST_F(InstructionElfTest, AsksForNoBufferThatXrtSupplies) {
   const Analysis analysis = Analyze(elf_.Build());
   EXPECT_EQ(Uses(analysis), "2:write:128");
   EXPECT_TRUE(Warns(analysis.warnings, {"control packets"}));
+}
+
+TEST_F(InstructionElfTest, ReadsAnUnalignedSectionTable) {
+  std::string file = elf_.Build();
+  Elf32_Ehdr header;
+  std::memcpy(&header, file.data(), sizeof(header));
+  const std::string table = file.substr(header.e_shoff);
+  file.resize((file.size() + 3) / 4 * 4 + 2);
+  header.e_shoff = file.size();
+  std::memcpy(file.data(), &header, sizeof(header));
+  EXPECT_EQ(Uses(Analyze(file + table)), Uses(Analyze(elf_.Build())));
 }
 
 TEST_F(InstructionElfTest, BoundsItsTables) {
