@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "common/os/unique_fd.h"
 #include "daemon/jobs/users.h"
@@ -34,7 +34,7 @@ class Buffers {
 
   UserQuotas& quotas_;
   uint64_t next_id_ = 1;
-  absl::flat_hash_map<uint64_t, std::shared_ptr<Blob>> attached_;
+  std::unordered_map<uint64_t, std::shared_ptr<Blob>> attached_;
 };
 
 }  // namespace npud

@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "daemon/domain/task.h"
 #include "daemon/jobs/buffers.h"
@@ -19,7 +19,7 @@
 
 namespace npud {
 
-using Kernels = absl::flat_hash_map<uint64_t, std::shared_ptr<Kernel>>;
+using Kernels = std::unordered_map<uint64_t, std::shared_ptr<Kernel>>;
 
 // A job that passed every check, and holds all that it needs.
 class Job {

@@ -12,10 +12,10 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <unordered_map>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -87,7 +87,7 @@ class EventLoop {
 
   Mutex mutex_;
   uint64_t next_id_ ABSL_GUARDED_BY(mutex_) = 1;
-  absl::flat_hash_map<uint64_t, Callback> watches_ ABSL_GUARDED_BY(mutex_);
+  std::unordered_map<uint64_t, Callback> watches_ ABSL_GUARDED_BY(mutex_);
   std::map<std::pair<absl::Time, uint64_t>, Callback> timers_
       ABSL_GUARDED_BY(mutex_);
   std::map<uint64_t, Callback> soon_ ABSL_GUARDED_BY(mutex_);

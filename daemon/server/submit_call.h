@@ -5,8 +5,8 @@
 
 #include <cstdint>
 #include <deque>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "daemon/jobs/artifact.h"
 #include "daemon/server/call.h"
@@ -40,7 +40,7 @@ class SubmitCall : public Call {
   grpc::ServerAsyncReaderWriter<v1::Completion, v1::Submission> stream_{
       &context_};
   v1::Submission incoming_;
-  absl::flat_hash_map<uint64_t, JobQueue::JobId> unfinished_;
+  std::unordered_map<uint64_t, JobQueue::JobId> unfinished_;
   std::deque<Outgoing> outbox_;
   uint64_t outbox_bytes_ = 0;
   bool reading_ = false;

@@ -83,6 +83,8 @@ def test_becomes_the_command_when_it_has_nothing_left_to_do():
 
 
 def test_appends_to_the_environment_once():
+    if "ASAN_OPTIONS" in os.environ:
+        pytest.skip("a sanitized npusim does not start behind another preload")
     env = {**os.environ, "LD_PRELOAD": "libm.so.6", "ASAN_OPTIONS": "a=1"}
     words = ["--", "npusim", "--", "printenv", "LD_PRELOAD", "ASAN_OPTIONS"]
     preload, options = npusim(*words, env=env).stdout.split()
