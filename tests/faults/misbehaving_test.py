@@ -105,10 +105,14 @@ def test_calls_with_damaged_messages():
 
 
 def test_a_client_that_never_reads_the_buffer_socket_is_dropped():
-    with Rig() as rig, rig.bystander(), connect(f"{rig.socket}.buffers") as peer:
-        with pytest.raises(ConnectionError):
-            for _ in range(100_000):
-                peer.send(b"?")
+    with (
+        Rig() as rig,
+        rig.bystander(),
+        connect(f"{rig.socket}.buffers") as peer,
+        pytest.raises(ConnectionError),
+    ):
+        for _ in range(100_000):
+            peer.send(b"?")
 
 
 def test_a_client_that_never_reads_its_results_holds_no_slot_and_little_memory():
