@@ -73,6 +73,10 @@ absl::Status EnterSandbox(int device_fd) {
 
   Filter filter;
   for (const char* name : kHarmless) filter.Add(SCMP_ACT_ALLOW, name);
+#ifdef __SANITIZE_ADDRESS__
+  // UBSan tells whether an address can be read by writing it to a pipe.
+  filter.Add(SCMP_ACT_ALLOW, "pipe2");
+#endif
   filter.AllowWith("ioctl", 0, {static_cast<scmp_datum_t>(device_fd)});
   // F_SETOWN would signal other processes.
   filter.AllowWith("fcntl", 1,
