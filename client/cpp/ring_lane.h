@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "client/cpp/pending_job.h"
 #include "common/ring/ring.h"
 #include "npud/job.h"
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds every program and library that needs no XRT, with the host's own
+# Builds all the C++ that needs no XRT, and runs its tests, with the host's own
 # compiler and libraries. Usage: no_xrt.sh WORK, with a clone in WORK/npud.
 set -euo pipefail
 cd "$1"
@@ -14,7 +14,7 @@ cd npud
 g++ --version | head -n 1
 # shellcheck disable=SC2016  # The variable is the query's.
 bazel query --override_repository=xrt="$1/xrt" --noimplicit_deps '
-  let product = kind("cc_(binary|library)", //... - //tests/...) in
-  $product - attr(testonly, 1, $product) - rdeps($product, @xrt)' >../targets
+  let code = kind("cc_(binary|library|test)", //...) in
+  $code - attr(tags, manual, $code) - rdeps($code, @xrt)' >../targets
 # shellcheck disable=SC2086  # A list of flags.
-bazel build $BAZEL_FLAGS --keep_going --target_pattern_file=../targets
+bazel test $BAZEL_FLAGS --keep_going --target_pattern_file=../targets

@@ -1,0 +1,32 @@
+#include "common/os/stop_mark.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "absl/time/clock.h"
+
+namespace npud {
+namespace {
+
+constexpr char kSuffix[] = ".stopping";
+// For a busy npud, and file systems that count in seconds.
+constexpr absl::Duration kSlack = absl::Seconds(2);
+
+}  // namespace
+
+void TouchStopMark(const std::string& socket) {
+  const std::string path = socket + kSuffix;
+  if (utimensat(AT_FDCWD, path.c_str(), nullptr, AT_SYMLINK_NOFOLLOW) != 0) {
+    mknod(path.c_str(), S_IFREG | 0600, 0);
+  }
+}
+
+bool StoppedWithin(const std::string& socket, absl::Duration period) {
+  struct stat info;
+  if (lstat((socket + kSuffix).c_str(), &info) != 0) return false;
+  // The clock may have been set back since.
+  return absl::AbsDuration(absl::Now() - absl::TimeFromTimespec(info.st_mtim)) <
+         period + kSlack;
+}
+
+}  // namespace npud
