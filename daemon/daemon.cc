@@ -8,6 +8,8 @@
 
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/os/stop_mark.h"
+#include "daemon/server/turn_away.h"
 
 namespace npud {
 namespace {
@@ -60,7 +62,8 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
       arbiter_(loop, PolicyFor(options, device)),
       pool_(loop, device, options.spare_workers,
             [this, on_start = std::move(on_start)](const auto& report) {
-              if (report.ok()) OnOpened(*report);
+              report.ok() ? OnOpened(*report)
+                          : rpc_->Refuse(CannotStartError(report.status()));
               on_start(report.status());
             }),
       monitor_(loop, arbiter_, pool_, options.recovery_command),
@@ -127,6 +130,7 @@ void Daemon::Drain(std::function<void()> done) {
     idle &= session.idle();
   });
   if (idle) return done();
+  TouchStopMark(options_.socket);
   drain_ = loop_.After(absl::Milliseconds(10),
                        [this, done = std::move(done)] { Drain(done); });
 }

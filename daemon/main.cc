@@ -11,6 +11,7 @@
 #include "daemon/config/command_line.h"
 #include "daemon/process.h"
 #include "daemon/serve.h"
+#include "daemon/server/turn_away.h"
 #include "daemon/service/log.h"
 #include "daemon/service/recovery_unit.h"
 #include "daemon/wire/wire.h"
@@ -52,10 +53,14 @@ int main(int argc, char** argv) {
   }
   const auto parsed = npud::ParseCommandLine(argc, argv);
   if (const int* code = std::get_if<int>(&parsed)) return *code;
-  const auto code = npud::Execute(*std::get_if<npud::CommandLine>(&parsed));
+  const auto& line = *std::get_if<npud::CommandLine>(&parsed);
+  const auto code = npud::Execute(line);
   if (code.ok()) return *code;
   for (const auto mistake : absl::StrSplit(code.status().message(), '\n')) {
     std::cerr << "npud: " << mistake << "\n";
+  }
+  if (line.action == npud::CommandLine::Action::kServe) {
+    npud::TurnClientsAway(code.status());
   }
   return npud::kExitRefused;
 }

@@ -21,6 +21,7 @@
 #include "daemon/daemon.h"
 #include "daemon/device/device_lock.h"
 #include "daemon/process.h"
+#include "daemon/server/turn_away.h"
 #include "daemon/service/activation.h"
 #include "daemon/service/log.h"
 #include "daemon/service/notifier.h"
@@ -77,6 +78,7 @@ class Supervisor {
       daemon_ = nullptr;
     });
     NPUD_RETURN_IF_ERROR(status);
+    if (!opened_.ok()) TurnClientsAway(opened_);
     return exit_;
   }
 
@@ -98,6 +100,7 @@ class Supervisor {
   }
 
   void OnStart(const absl::Status& status) {
+    opened_ = status;
     if (!status.ok()) return Stop(Fail(status, kExitSickDevice));
     if (stopping_) return;
     if (notifier_) return notifier_->Ready();
@@ -168,6 +171,7 @@ class Supervisor {
   std::optional<Notifier> notifier_;
   std::unique_ptr<Child> command_;
   EventLoop::Handle signals_;
+  absl::Status opened_;
   bool stopping_ = false;
   Exit exit_;
 };
@@ -222,7 +226,10 @@ absl::StatusOr<Exit> ServeOrFail(Configuration& configuration) {
 
 Exit Serve(Configuration& configuration) {
   const absl::StatusOr<Exit> exit = ServeOrFail(configuration);
-  return exit.ok() ? *exit : Fail(exit.status(), kExitRefused);
+  if (exit.ok()) return *exit;
+  const Exit failure = Fail(exit.status(), kExitRefused);
+  TurnClientsAway(exit.status());
+  return failure;
 }
 
 }  // namespace npud

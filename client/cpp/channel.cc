@@ -13,8 +13,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "client/cpp/fork_guard.h"
+#include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/os/stop_mark.h"
 #include "common/os/unix_socket.h"
 #include "proto/npud.grpc.pb.h"
 
@@ -167,14 +169,23 @@ absl::StatusOr<std::unique_ptr<Channel>> Channel::Open(
 }
 
 absl::Status LostDaemonError(std::string_view socket, std::string_view cause) {
+  if (cause.starts_with(kCannotStart)) {
+    return absl::UnavailableError(Printable(cause));
+  }
   return absl::UnavailableError(absl::StrCat("lost npud at ", Quoted(socket),
                                              " (", Printable(cause),
                                              "); check that it is running"));
 }
 
 absl::Status SilentDaemonError(std::string_view socket, absl::Duration waited) {
-  absl::Status error = LostDaemonError(
-      socket, absl::StrCat("no answer in ", absl::FormatDuration(waited)));
+  absl::Status error =
+      StoppedWithin(std::string(socket), absl::ZeroDuration())
+          ? absl::UnavailableError(
+                absl::StrCat("npud at ", Quoted(socket),
+                             " is stopping or restarting; try again once its "
+                             "running jobs have finished"))
+          : LostDaemonError(socket, absl::StrCat("no answer in ",
+                                                 absl::FormatDuration(waited)));
   error.SetPayload(kSilence, {});
   return error;
 }

@@ -4,6 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "common/base/status_macros.h"
+#include "common/os/stop_mark.h"
 
 namespace npud::client {
 namespace {
@@ -44,8 +45,17 @@ absl::Status Reconnector::Call(
 
 bool Reconnector::IsRestart(const Link& link, const absl::Status& error) const {
   if (error.ok() || timeout_ == absl::ZeroDuration()) return false;
-  const bool stopping = absl::IsUnavailable(error) && !IsSilence(error);
-  return link.channel().AwaitHangUp(stopping ? timeout_ : absl::ZeroDuration());
+  const auto stopping = [this] {
+    return StoppedWithin(options_.socket, absl::ZeroDuration());
+  };
+  const Channel& channel = link.channel();
+  if (!absl::IsUnavailable(error) || (IsSilence(error) && !stopping())) {
+    return channel.AwaitHangUp(absl::ZeroDuration());
+  }
+  while (!channel.AwaitHangUp(timeout_)) {
+    if (!stopping()) return false;
+  }
+  return true;
 }
 
 absl::StatusOr<std::shared_ptr<Link>> Reconnector::LiveLink() {
@@ -72,9 +82,18 @@ absl::StatusOr<std::shared_ptr<Link>> Reconnector::LiveLink() {
 }
 
 absl::Status Reconnector::Dial() {
-  NPUD_ASSIGN_OR_RETURN(
-      greeting_, Channel::Open(options_.socket,
-                               absl::FromChrono(options_.answer_timeout)));
+  const absl::Duration patience = absl::FromChrono(options_.answer_timeout);
+  while (true) {
+    absl::Status status = Greet(patience);
+    if (closed_ || !IsSilence(status) ||
+        !StoppedWithin(options_.socket, patience)) {
+      return status;
+    }
+  }
+}
+
+absl::Status Reconnector::Greet(absl::Duration patience) {
+  NPUD_ASSIGN_OR_RETURN(greeting_, Channel::Open(options_.socket, patience));
   const std::shared_ptr<Channel> channel = greeting_;
   const uint64_t epoch = link_ ? link_->epoch() + 1 : 1;
   mutex_.Unlock();

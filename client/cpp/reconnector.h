@@ -43,8 +43,11 @@ class Reconnector {
 
  private:
   absl::StatusOr<std::shared_ptr<Link>> LiveLink();
-  // One attempt. Lets go of the lock meanwhile.
+  // One attempt, which outlasts an npud that is stopping behind systemd's
+  // socket. Both let go of the lock meanwhile.
   absl::Status Dial() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Greet(absl::Duration patience)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const ClientOptions options_;
   const absl::Duration timeout_;

@@ -59,8 +59,8 @@ inline bool WasLost(const ContextEpoch& had, uint64_t epoch) {
 
 inline absl::Status ClosedError() {
   return absl::UnavailableError(
-      "the npud::Client was closed, destroyed or moved from; keep it for as "
-      "long as its kernels are used");
+      "the client was closed or is gone; keep it open for as long as its "
+      "kernels are used");
 }
 
 // The library's way into the public types.

@@ -11,6 +11,9 @@ inline constexpr char kDefaultSocket[] = "/run/npud/npud.sock";
 inline constexpr char kBufferSocketSuffix[] = ".buffers";
 inline constexpr char kGateSocketSuffix[] = ".gate";
 
+// Begins the answer of an npud that systemd has started in vain.
+inline constexpr char kCannotStart[] = "npud cannot start: ";
+
 // Set by `npuctl exec` to a random token. One user's processes with the same
 // token are one command, and share its tenancy, reservation and exclusivity.
 inline constexpr char kCommandVariable[] = "NPUD_COMMAND";

@@ -27,7 +27,7 @@ namespace npud {
 // lock, and then deleted.
 using Tag = std::function<void(bool ok)>;
 
-// What calls share. The loop's lock guards the last three.
+// What calls share. The loop's lock guards the last four.
 struct CallEnvironment {
   EventLoop& loop;
   const Connections& connections;
@@ -36,11 +36,13 @@ struct CallEnvironment {
 
   // Runs `work` now, or if the device is still opening, once it is open.
   void WhenOpen(std::function<void()> work) {
-    if (open) return work();
+    if (open || !refusal.ok()) return work();
     postponed.push_back(std::move(work));
   }
 
   bool open = false;
+  // Set if the device will never open. No call has a session then.
+  absl::Status refusal;
   std::vector<std::function<void()>> postponed;
   // No operation may start on the queue any more.
   bool closed = false;
@@ -96,10 +98,12 @@ class Call : public std::enable_shared_from_this<Call> {
   }
   // Null if the connection has ended.
   Session* session() const {
-    return connection_ ? connection_->session.get() : nullptr;
+    return connection_ && environment_.refusal.ok() ? connection_->session.get()
+                                                    : nullptr;
   }
 
   absl::Status WhyNoSession() const {
+    if (!environment_.refusal.ok()) return environment_.refusal;
     return connection_ ? connection_->verdict
                        : Connections::Connection().verdict;
   }

@@ -61,7 +61,12 @@ class RpcServerImpl : public RpcServer {
 
   void Open() override {
     calls_.open = true;
-    for (const auto& work : std::exchange(calls_.postponed, {})) work();
+    RunPostponed();
+  }
+
+  void Refuse(const absl::Status& error) override {
+    calls_.refusal = error;
+    RunPostponed();
   }
 
   void Shutdown() override {
@@ -76,6 +81,10 @@ class RpcServerImpl : public RpcServer {
   }
 
  private:
+  void RunPostponed() {
+    for (const auto& work : std::exchange(calls_.postponed, {})) work();
+  }
+
   void Poll() {
     relay_.Run([this] {
       void* tag = nullptr;

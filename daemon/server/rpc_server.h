@@ -35,6 +35,8 @@ class RpcServer {
 
   virtual void Serve(UniqueFd connection, const Peer& peer) = 0;
   virtual void Open() = 0;
+  // In place of Open(): every call, waiting or new, ends with `error`.
+  virtual void Refuse(const absl::Status& error) = 0;
 
   // Sends what has been answered, and ends all calls and threads. Call it
   // without the lock, before destroying this object.

@@ -30,11 +30,13 @@ void SubmitCall::Serve(CallEnvironment& environment) {
 void SubmitCall::OnStart() {
   environment_.loop.Call([this] {
     Identify();
-    if (session() == nullptr) {
-      read_all_ = true;
-      verdict_ = WhyNoSession();
-    }
-    environment_.WhenOpen([this, self = shared_from_this()] { Pump(); });
+    environment_.WhenOpen([this, self = shared_from_this()] {
+      if (session() == nullptr) {
+        read_all_ = true;
+        verdict_ = WhyNoSession();
+      }
+      Pump();
+    });
     Serve(environment_);
   });
 }

@@ -62,4 +62,8 @@ void Notifier::Send(const std::string& assignments) {
   if (!message.empty()) sd_notify(0, message.c_str());
 }
 
+void SetServiceStatus(const std::string& line) {
+  sd_notify(0, ("STATUS=" + line + "\n").c_str());
+}
+
 }  // namespace npud

@@ -45,6 +45,9 @@ class Notifier {
   EventLoop::Handle patience_;
 };
 
+// Sets the status line, for an npud that has no Notifier.
+void SetServiceStatus(const std::string& line);
+
 }  // namespace npud
 
 #endif  // NPUD_DAEMON_SERVICE_NOTIFIER_H_

@@ -75,8 +75,7 @@ class GrpcLink final : public DaemonLink {
                                const Request& request) {
     absl::StatusOr<Response> response = Call(stub, method, request, patience_);
     if (!absl::IsDeadlineExceeded(response.status())) return response;
-    return client::LostDaemonError(
-        path_, absl::StrCat("no answer in ", absl::FormatDuration(patience_)));
+    return client::SilentDaemonError(path_, patience_);
   }
 
   template <typename Stub, typename Request, typename Response>

@@ -16,8 +16,8 @@ namespace npud::npuctl {
 // will all later ones. The .proto files have the contracts.
 class DaemonLink {
  public:
-  // `patience` bounds the calls that npud answers without waiting. It has to
-  // cover a restart, during which systemd accepts connections for npud.
+  // `patience` bounds the calls that npud answers without waiting. The default
+  // covers most restarts, during which systemd accepts connections for npud.
   static absl::StatusOr<std::unique_ptr<DaemonLink>> Open(
       absl::Duration patience = absl::Seconds(30));
 

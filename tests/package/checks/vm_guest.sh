@@ -10,6 +10,7 @@ as() { setpriv --reuid "$1" --regid "$1" --init-groups -- "${@:2}"; }
 job() { as "$1" npuctl run "$DESIGNS/$2" --size 0=4096 --size 1=4096 "${@:3}"; }
 property() { systemctl show --value --property "$1" npud.service; }
 status_line_has() { property StatusText | grep -F "$1"; }
+has_failed() { [[ $(property ActiveState) == failed ]]; }
 status_is() { npuctl status --json | jq -e "$1" >/dev/null; }
 logged() { journalctl --unit npud --output cat | grep -F -- "$1"; }
 simulate() { npusim --state /run/npud/npusim "$@"; }
@@ -40,6 +41,16 @@ step_install() {
 step_without_an_npu_npud_says_so() {
   exits_with 1 systemctl start npud
   eventually logged "no NPU"
+  # More clients than the start limit allows starts.
+  for _ in {1..25}; do
+    exits_with 69 as member npuctl status 2>error.txt
+    # One may arrive just as an npud leaves.
+    grep -c "cannot start: no NPU" error.txt >>told.txt || true
+  done
+  (($(grep -cx 1 told.txt) >= 20))
+  eventually has_failed
+  status_line_has "cannot start: no NPU"
+  systemctl is-active npud.socket
 }
 
 step_a_member_runs_a_job_through_activation() {
@@ -116,6 +127,20 @@ step_upgrade_under_load() {
   dpkg-deb -Znone --build newer newer.deb
   under_load dpkg --install newer.deb
   [[ $(readlink "/proc/$(property MainPID)/exe") == /usr/bin/npud ]]
+}
+
+step_a_restart_may_outlast_the_clients_timeouts() {
+  local long restart
+  simulate --set watchdog_ms=0
+  job member hang --run-timeout 50 &
+  long=$!
+  eventually status_is 'any(.contexts[]; .state == "busy")'
+  systemctl restart npud &
+  restart=$!
+  eventually status_line_has stopping
+  job member add_1
+  exits_with 1 wait "$long"
+  wait "$restart"
 }
 
 step_a_reservation_outlives_a_restart() {

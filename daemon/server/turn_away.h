@@ -1,0 +1,21 @@
+#ifndef NPUD_DAEMON_SERVER_TURN_AWAY_H_
+#define NPUD_DAEMON_SERVER_TURN_AWAY_H_
+
+#include "absl/status/status.h"
+
+namespace npud {
+
+// What clients are told by an npud that cannot start because of `cause`.
+absl::Status CannotStartError(const absl::Status& cause);
+
+// The last act of such an npud. Under socket activation, it gives every client
+// that error for a few seconds; otherwise it does nothing.
+//
+// Left unanswered, one waiting client would have systemd start npud over and
+// over, until the start limit closed the sockets for good. This way the limit
+// is never reached, and the first client after the fault is mended is served.
+void TurnClientsAway(const absl::Status& cause);
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_SERVER_TURN_AWAY_H_
