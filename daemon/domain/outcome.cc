@@ -77,6 +77,12 @@ absl::Status DenialError(core::Denial denial, const Task& task,
     return absl::InternalError("the NPU is sick: " +
                                arbiter.watcher().Diagnosis());
   }
+  if (denial != core::Denial::kTooManyPins &&
+      arbiter.scheduler().mode() == core::Mode::kDraining) {
+    return absl::DeadlineExceededError(
+        "the job did not start within its queue timeout, because the NPU is "
+        "drained; an administrator ends that with `npuctl resume`");
+  }
   if (denial != core::Denial::kTooManyPins) {
     return QueueDeadlineError(task.submitted, task.request.deadline);
   }

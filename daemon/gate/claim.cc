@@ -90,7 +90,11 @@ std::vector<Holding> ListHoldings(const Arbiter& arbiter) {
   return holdings;
 }
 
-std::string DescribeHolders(const Arbiter& arbiter) {
+// What keeps a waiter from the NPU.
+std::string DescribeObstacle(const Arbiter& arbiter) {
+  if (arbiter.scheduler().mode() == core::Mode::kDraining) {
+    return "it is drained until `npuctl resume`";
+  }
   const std::vector<Holding> holdings = ListHoldings(arbiter);
   if (holdings.empty()) return "no program under npud holds a context";
   std::vector<std::string> parts;
@@ -186,7 +190,7 @@ void Claim::SendDenial(core::Denial denial) {
     return;
   }
   Send(Reply::Type::kFailed,
-       absl::StrCat("gave up waiting for the NPU; ", DescribeHolders(arbiter),
+       absl::StrCat("gave up waiting for the NPU; ", DescribeObstacle(arbiter),
                     "; `npuctl exec --timeout` allows a longer wait"),
        kExitQueueDeadline);
 }
@@ -197,10 +201,11 @@ void Claim::SendNotice() {
   const auto waiter = std::ranges::find(
       queue, ticket_, [](const core::Waiter& w) { return w.request.ticket; });
   if (waiter == queue.end()) return;
-  Send(Reply::Type::kNotice,
-       absl::StrCat("waiting for ", Describe(*waiter), ", at position ",
-                    std::distance(queue.begin(), waiter) + 1, " of ",
-                    queue.size(), " in the queue; ", DescribeHolders(arbiter)));
+  Send(
+      Reply::Type::kNotice,
+      absl::StrCat("waiting for ", Describe(*waiter), ", at position ",
+                   std::distance(queue.begin(), waiter) + 1, " of ",
+                   queue.size(), " in the queue; ", DescribeObstacle(arbiter)));
 }
 
 }  // namespace npud::gate

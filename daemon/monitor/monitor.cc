@@ -167,8 +167,7 @@ void Monitor::OnCounted(const wire::Inspection& result) {
     const int before = outsiders_.count();
     outsiders_.EndCount(static_cast<int>(result.contexts()));
     if (outsiders_.count() != before) {
-      spdlog::info("programs outside npud have {} contexts",
-                   outsiders_.count());
+      spdlog::info("contexts held outside npud: {}", outsiders_.count());
     }
     Withhold();
   } else {

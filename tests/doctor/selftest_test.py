@@ -104,6 +104,7 @@ def test_a_broken_machine_still_gets_a_report():
         (["copy", "--size", "9=8"], "N below 5"),
         (["copy", "--in", "0=/dev/zero"], "plain file"),
         (["copy", "--report", "missing/report"], "cannot write"),
+        (["copy", "--report", "same", "--profile", "./same"], "name two files"),
     ],
 )
 def test_bad_input_reaches_no_context(words, message):

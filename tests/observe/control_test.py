@@ -196,3 +196,36 @@ def test_usage_and_no_npud():
             "timeline --since=-1",
         ):
             assert rig.npuctl(*bad.split(), expect=2).stderr.startswith("npuctl: ")
+
+
+def test_a_long_wait_is_explained():
+    with Rig("--budget", 1, "--guaranteed-holds", 1) as rig:
+        holder = rig.gated().hold(1)
+        job = rig.npuctl_run("copy", "--queue-timeout", "inf")
+        (waiter,) = rig.until_queued(1)
+        notice = job.stderr.readline()
+        assert f"job {waiter.id} waits for " in notice and "position 1 of 1" in notice
+        holder.leave()
+        assert finish(job).stderr == ""
+
+
+def test_those_who_wait_hear_of_a_drain():
+    with Rig() as rig:
+        rig.npuctl("drain")
+        patient = rig.npuctl_run("copy")
+        for late in (
+            rig.npuctl_run("copy", "--queue-timeout", "10ms"),
+            rig.start("npuctl", "exec", "--contexts=1", "--timeout=10ms", "--", "true"),
+        ):
+            assert "`npuctl resume`" in finish(late, 75).stderr
+        assert "the NPU is drained" in patient.stderr.readline()
+        rig.npuctl("resume")
+        finish(patient)
+
+
+def test_resuming_a_sick_npu_is_no_success():
+    with Rig() as rig:
+        rig.npuctl("drain")
+        rig.set(wedged=1)
+        result = rig.npuctl("resume", expect=74)
+        assert result.stdout == "" and "the NPU is sick" in result.stderr

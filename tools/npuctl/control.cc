@@ -151,13 +151,16 @@ int Resume(const ResumeOptions& options) {
   const absl::StatusOr<v1::DaemonStatus> status = ResumeDevice();
   if (!status.ok()) return Fail(status.status());
   const v1::Device& device = status->device();
-  const int failure =
-      device.state() != "sick"
-          ? kExitOk
-          : Fail(absl::InternalError("the NPU is sick: " + device.diagnosis()));
-  return Conclude(failure, options.json ? npuctl::ToJson(*status)
-                                        : StrCat("resumed: the NPU is ",
-                                                 device.state(), "\n"));
+  const std::string json = options.json ? npuctl::ToJson(*status) : "";
+  if (device.state() == "sick") {
+    return Conclude(
+        Fail(absl::InternalError("the drain has ended, but the NPU is sick: " +
+                                 device.diagnosis())),
+        json);
+  }
+  return Print(options.json
+                   ? json
+                   : StrCat("resumed: the NPU is ", device.state(), "\n"));
 }
 
 }  // namespace npud

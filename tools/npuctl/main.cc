@@ -174,7 +174,7 @@ void RunFlags(CLI::App& app, RunCommandOptions& options) {
   add("--label", options.label, "TEXT", "Name the job in `npuctl status`");
   add("--priority", options.priority, "P", "From -2 to 2; higher goes first");
   add("--queue-timeout", options.queue_timeout, "TIME",
-      "Give up if not started by then: 30, 500ms, 2m");
+      "Give up if not started by then: 30, 500ms, 2m, inf");
   add("--run-timeout", options.run_timeout, "TIME", "End a longer run");
   flag("--pinned", options.pinned, "Keep one context for all the repeats");
   flag("--fresh", options.fresh, "Use a new context for each run");
@@ -301,6 +301,12 @@ void DeviceFlags(CLI::App& app, Options& options) {
   JsonFlag(app, options);
 }
 
+void DoctorFlags(CLI::App& app, DoctorOptions& options) {
+  app.footer(
+      "It exits 1 if a check failed. Warnings leave the exit code at 0.");
+  DeviceFlags(app, options);
+}
+
 void SelftestFlags(CLI::App& app, SelftestOptions& options) {
   app.add_option("DESIGN", options.design,
                  "An xclbin, a full ELF, or a design's folder")
@@ -363,7 +369,7 @@ int main(int argc, char** argv) {
            npud::JsonFlag<npud::ResumeOptions>, npud::Resume);
   line.Add("doctor",
            "Check the machine and npud, and say how to fix each fault",
-           npud::DeviceFlags<npud::DoctorOptions>, npud::Doctor);
+           npud::DoctorFlags, npud::Doctor);
   line.Add("selftest", "Check what npud assumes of the NPU, with your design",
            npud::SelftestFlags, npud::Selftest);
   return line.Execute();

@@ -19,6 +19,7 @@
 #include "tools/npuctl/run_buffers.h"
 #include "tools/npuctl/run_plan.h"
 #include "tools/npuctl/run_report.h"
+#include "tools/npuctl/run_wait.h"
 #include "tools/npuctl/terminal.h"
 
 namespace npud {
@@ -59,7 +60,7 @@ class Runner {
 
     absl::Status outcome;
     for (uint64_t i = 1; i <= plan.repeat && outcome.ok(); ++i) {
-      outcome = RunOnce(kernel, plan, buffers);
+      outcome = RunOnce(client, kernel, plan, buffers);
       if (!outcome.ok() && plan.repeat > 1) {
         outcome = {outcome.code(), absl::StrCat("run ", i, " of ", plan.repeat,
                                                 ": ", outcome.message())};
@@ -113,14 +114,16 @@ class Runner {
     }
   }
 
-  absl::Status RunOnce(const Kernel& kernel, const RunPlan& plan,
-                       RunBuffers& buffers) {
+  absl::Status RunOnce(const Client& client, const Kernel& kernel,
+                       const RunPlan& plan, RunBuffers& buffers) {
     report_.matched.clear();
     const std::vector<Argument> arguments = buffers.Fill();
     if (!report_.first) WarnOfWideArrays(kernel.info(), plan, arguments);
     const auto start = std::chrono::steady_clock::now();
-    NPUD_ASSIGN_OR_RETURN(const RunResult result,
-                          kernel.Run(arguments, plan.run));
+    NPUD_ASSIGN_OR_RETURN(
+        const RunResult result,
+        report_.first ? kernel.Run(arguments, plan.run)
+                      : AwaitAloud(client, kernel.Submit(arguments, plan.run)));
     report_.total.push_back(std::chrono::steady_clock::now() - start);
     report_.npu.push_back(result.timing.npu);
     report_.state = result.state;

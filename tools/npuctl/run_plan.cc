@@ -78,9 +78,10 @@ absl::StatusOr<std::vector<uint64_t>> ParseShape(absl::string_view text) {
 absl::StatusOr<std::chrono::milliseconds> ParseTimeout(
     const char* flag, const std::string& text) {
   if (text.empty()) return std::chrono::milliseconds(0);
-  NPUD_ASSIGN_OR_RETURN(const absl::Duration time, ParseTime(flag, text));
-  if (time > absl::Hours(24 * 365))
-    return Refuse(flag, text, "a time up to a year");
+  constexpr absl::Duration kYear = absl::Hours(24 * 365);
+  NPUD_ASSIGN_OR_RETURN(absl::Duration time, ParseTime(flag, text));
+  if (time == absl::InfiniteDuration()) time = kYear;
+  if (time > kYear) return Refuse(flag, text, "a time up to a year, or inf");
   return absl::ToChronoMilliseconds(absl::Ceil(time, absl::Milliseconds(1)));
 }
 

@@ -54,10 +54,11 @@ std::optional<Device> CheckDriver(const std::string& selector,
   }
   absl::StatusOr<Device> device = FindDevice(selector);
   if (!device.ok()) {
-    findings.Fail("driver", std::string(device.status().message()),
-                  absl::IsNotFound(device.status())
-                      ? "pass --device"
-                      : "upgrade npud, or report this part");
+    findings.Fail(
+        "driver", std::string(device.status().message()),
+        absl::IsNotFound(device.status())
+            ? "give --device an index, address or node from `npuctl devices`"
+            : "upgrade npud, or report this part");
     return std::nullopt;
   }
   findings.Ok("driver",

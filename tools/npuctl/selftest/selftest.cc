@@ -57,6 +57,20 @@ absl::Status CheckWritable(const std::string& path) {
                                             : CannotWrite(path);
 }
 
+absl::Status CheckDistinct(const SelftestOptions& options) {
+  std::error_code ignored;
+  const auto resolve = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  const fs::path report = resolve(options.report);
+  // Both may go to /dev/null or a terminal.
+  if (report != resolve(options.profile) || fs::is_other(report, ignored))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(StrCat("--report and --profile are both ",
+                                           Quoted(options.report),
+                                           "; name two files"));
+}
+
 absl::Status Write(const std::string& path, const std::string& text) {
   const UniqueFd fd(
       open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
@@ -126,6 +140,7 @@ int Conclude(const SelftestOptions& options, const doctor::Findings& findings,
 absl::StatusOr<int> Run(const SelftestOptions& options) {
   NPUD_RETURN_IF_ERROR(CheckWritable(options.report));
   NPUD_RETURN_IF_ERROR(CheckWritable(options.profile));
+  NPUD_RETURN_IF_ERROR(CheckDistinct(options));
   const absl::StatusOr<v1::DaemonStatus> daemon = AskDaemon();
   const std::string served = daemon.ok() ? daemon->device().pci_address() : "";
   doctor::Findings findings;
