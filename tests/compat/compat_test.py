@@ -1,17 +1,21 @@
 """The released API may grow, but nothing in it may change or go."""
 
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
 from tests.compat.interface import facts, proto_facts
+from tests.compat.layouts import layout_facts
+from tests.compat.signatures import python_facts
 from tests.harness import ROOT
 
 RELEASED = set(Path("tests/compat/released.txt").read_text().splitlines())
 
 
 def test_everything_released_is_still_there():
-    assert {line.split()[0] for line in RELEASED} >= {"field", "rpc", "symbol"}
+    kinds = {line.split()[0] for line in RELEASED}
+    assert kinds >= {"field", "rpc", "symbol", "flag", "offset", "constant", "python"}
     broken = "\n".join(sorted(RELEASED - facts(ROOT)))
     assert not broken, f"released programs depend on these:\n{broken}"
 
@@ -44,3 +48,58 @@ def test_what_counts_as_breaking(tmp_path, old, new, breaks):
         return set(proto_facts(tmp_path))
 
     assert bool(facts_of(SAMPLE) - facts_of(SAMPLE.replace(old, new))) == breaks
+
+
+HEADER = """namespace npud { enum class E { kX, kY };
+struct S { int a; long b; long reserved[2]; }; }
+struct npud_c { unsigned struct_size; int c; }; enum { NPUD_ONE = 1 };"""
+
+
+@pytest.mark.parametrize(
+    "old, new, breaks",
+    [
+        ("long reserved[2]", "long d; long reserved[1]", False),
+        ("int c;", "int c; int e;", False),
+        ("kY", "kY, kZ", False),
+        ("long reserved[2]", "long d; long reserved[2]", True),
+        ("int a; long b;", "long b; int a;", True),
+        ("int c;", "int e; int c;", True),
+        ("kX, kY", "kX, kZ, kY", True),
+        ("= 1", "= 2", True),
+    ],
+)
+def test_what_breaks_a_layout(tmp_path, old, new, breaks):
+    def facts_of(text):
+        (tmp_path / "sample.h").write_text(text)
+        return set(layout_facts(tmp_path / "sample.h"))
+
+    assert bool(facts_of(HEADER) - facts_of(HEADER.replace(old, new))) == breaks
+
+
+PACKAGE = """__all__ = ["C", "E"]
+class E(ValueError): pass
+class C:
+    def f(self, a, b=1, *, c=2): pass
+    def _g(self): pass
+"""
+
+
+@pytest.mark.parametrize(
+    "old, new, breaks",
+    [
+        ("b=1,", "b=1, d=3,", False),
+        ("_g", "_h", False),
+        ("a, b=1", "a, d=3, b=1", True),
+        ("b=1", "b", True),
+        ("c=2", "d=2", True),
+        ("def f", "def h", True),
+        ("ValueError", "Exception", True),
+    ],
+)
+def test_what_breaks_a_python_caller(old, new, breaks):
+    def facts_of(text):
+        package = ModuleType("p")
+        exec(text, vars(package))
+        return set(python_facts(package))
+
+    assert bool(facts_of(PACKAGE) - facts_of(PACKAGE.replace(old, new))) == breaks

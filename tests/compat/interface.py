@@ -3,6 +3,7 @@
 usage: python3 -m tests.compat.interface INSTALL_TREE
 """
 
+import importlib
 import re
 import subprocess
 import sys
@@ -10,6 +11,13 @@ import tempfile
 from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorSet
+
+from deploy.package import help_text
+from tests.compat.layouts import layout_facts
+from tests.compat.signatures import python_facts
+
+# npud's flags are also the keys of its configuration file.
+PROGRAMS = ("npud", "npuctl", "npusim")
 
 
 def _types(scope, messages, enums):
@@ -57,8 +65,22 @@ def symbol_facts(library):
         yield "symbol " + re.sub(r"absl::(lts_|debian)\w+::", "absl::", symbol)
 
 
+def command_facts(command):
+    name = " ".join(command.words)
+    yield f"command {name}"
+    for flag in command.flags:
+        yield from (f"flag {name} {spelling}" for spelling in flag.names)
+    for subcommand in command.subcommands:
+        yield from command_facts(subcommand)
+
+
 def facts(tree):
+    sys.path.insert(0, str(tree / "lib/python3/dist-packages"))
+    programs = [help_text.read(tree / "bin" / name) for name in PROGRAMS]
     return {
+        *(fact for program in programs for fact in command_facts(program)),
+        *layout_facts(tree / "include/npud/npud.h", tree / "include/npud/npud_c.h"),
+        *python_facts(importlib.import_module("npud")),
         *proto_facts(tree / "share/npud/proto"),
         *symbol_facts(tree / "lib/libnpud.so.0"),
     }

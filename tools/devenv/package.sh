@@ -33,7 +33,7 @@ command_package() {
 }
 
 command_record-release() {
-  bazel build //deploy:client >&2
+  bazel build //deploy:all_files >&2
   cd "$TOP" || return
   python3 -B -m tests.compat.interface bazel-bin/deploy/root >tests/compat/released.new
   mv tests/compat/released.new tests/compat/released.txt

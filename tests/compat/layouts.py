@@ -1,0 +1,50 @@
+"""The sizes, offsets and enum values that programs compile in from the headers."""
+
+import subprocess
+import tempfile
+
+from elftools.elf.elffile import ELFFile
+
+RECORDS = ("DW_TAG_structure_type", "DW_TAG_class_type")
+
+
+def _attribute(entry, name):
+    found = entry.attributes.get(f"DW_AT_{name}")
+    value = found.value if found else None
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _facts(parent, scope):
+    for entry in parent.iter_children():
+        name = _attribute(entry, "name") or ""
+        ours = bool(scope) or name.lower().startswith("npud")
+        if entry.tag == "DW_TAG_enumeration_type":
+            for value in entry.iter_children():
+                label = _attribute(value, "name")
+                if ours or label.startswith("NPUD_"):
+                    owner = f"{scope}{name}::" if name else scope
+                    yield f"constant {owner}{label} = {_attribute(value, 'const_value')}"
+        elif not ours or _attribute(entry, "declaration"):
+            continue
+        elif entry.tag == "DW_TAG_namespace":
+            yield from _facts(entry, f"{scope}{name}::")
+        elif entry.tag in RECORDS:
+            # The C API's structs that state their own size may grow.
+            members = {_attribute(child, "name") for child in entry.iter_children()}
+            if "struct_size" not in members:
+                yield f"size {scope}{name} = {_attribute(entry, 'byte_size')}"
+            yield from _facts(entry, f"{scope}{name}::")
+        # New fields come out of `reserved`, which then moves.
+        elif entry.tag == "DW_TAG_member" and name != "reserved":
+            yield f"offset {scope}{name} = {_attribute(entry, 'data_member_location')}"
+
+
+def layout_facts(*headers):
+    with tempfile.NamedTemporaryFile() as output:
+        command = ["g++", "-c", "-g", "-fno-eliminate-unused-debug-types", "-xc++"]
+        command += ["-femit-class-debug-always", "-o", output.name, "-"]
+        for header in headers:
+            command += ["-I", header.parents[1], "-include", header]
+        subprocess.run(command, input=b"", check=True)
+        for unit in ELFFile(output).get_dwarf_info().iter_CUs():
+            yield from _facts(unit.get_top_DIE(), "")
