@@ -55,12 +55,14 @@ check_lintian() {
 }
 
 with_own_mounts() {
-  need_packages
   need_tool mount mount
   with_clone in_build_environment unshare --mount --map-root-user "$CHECKS/$1"
 }
 
-check_consumers() { with_own_mounts consumers.sh; }
+check_consumers() {
+  need_packages
+  with_own_mounts consumers.sh
+}
 
 check_moved-xrt() { with_own_mounts moved_xrt.sh; }
 
