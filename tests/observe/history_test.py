@@ -246,7 +246,7 @@ def test_the_timeline_has_slots_waits_creations_and_runs(rig):
     rig.npuctl("timeline", path)
     trace = json.loads(path.read_text())["traceEvents"]
     groups = {e["pid"]: e["args"]["name"] for e in trace if e["name"] == "process_name"}
-    rows = {e["tid"] for e in trace if e["name"] == "thread_name"}
+    rows = {(e["pid"], e["tid"]) for e in trace if e["name"] == "thread_name"}
     spans = [e for e in trace if e["ph"] == "X"]
     assert sorted((groups[s["pid"]], s["name"]) for s in spans) == [
         ("Runs", "gated"),
@@ -256,12 +256,14 @@ def test_the_timeline_has_slots_waits_creations_and_runs(rig):
         ("Slots", "patient"),
         ("Waits", "patient: slot"),
     ]
-    assert len({s["tid"] for s in spans if groups[s["pid"]] == "Slots"}) == 3
+    assert {s["tid"] for s in spans if groups[s["pid"]] == "Slots"} == {1, 2, 3}
     # The format's one rule: spans of a row are nested or apart.
     for a, b in itertools.combinations(spans, 2):
-        assert a["tid"] in rows and a["ts"] >= 0 and a["dur"] >= 0
+        row = a["pid"], a["tid"]
+        assert row in rows and a["ts"] >= 0 and a["dur"] >= 0
         end = a["ts"] + a["dur"]
-        assert a["tid"] != b["tid"] or end <= b["ts"] or b["ts"] + b["dur"] <= end
+        apart = row != (b["pid"], b["tid"]) or end <= b["ts"]
+        assert apart or b["ts"] + b["dur"] <= end
     recent = ask(rig, "timeline", "--since", "1us")["traceEvents"]
     assert [e["name"] for e in recent if e["ph"] == "X"] == ["patient"]
     assert "missing" in rig.npuctl("timeline", rig.dir / "missing/t", expect=2).stderr

@@ -81,6 +81,21 @@ v1::Event SoFar(const char* type, const v1::Owner& owner, uint64_t age_ms,
   return event;
 }
 
+// A ring opens a moment before the job that opened it is recorded. Left so, the
+// two would overlap, and take a row each.
+void StartBatchesAfterRuns(std::vector<Span>& spans) {
+  std::map<std::string, absl::Time> run_ends;
+  for (Span& span : spans) {
+    if (span.name == "run") run_ends[span.track] = span.end;
+    const auto run_end = run_ends.find(span.track);
+    if (span.name == "fast path" && run_end != run_ends.end() &&
+        run_end->second <
+            std::min(span.start + absl::Milliseconds(5), span.end)) {
+      span.start = std::max(span.start, run_end->second);
+    }
+  }
+}
+
 // `status` was taken at `now`, before `history`.
 std::vector<Span> Arrange(const v1::DaemonStatus& status, absl::Time now,
                           const v1::ReadEventsResponse& history) {
@@ -116,6 +131,7 @@ std::vector<Span> Arrange(const v1::DaemonStatus& status, absl::Time now,
       context.notes = span.notes;
     }
   }
+  StartBatchesAfterRuns(spans);
   for (auto& [id, span] : contexts) spans.push_back(std::move(span));
   return spans;
 }

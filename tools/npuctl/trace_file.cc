@@ -13,7 +13,11 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// Groups are written as processes, and rows as threads.
+// So that no row has its group's id, which would make it a "main thread".
+constexpr int kFirstGroupId = 10001;
+
+// Groups are written as processes, and rows as threads. Viewers show a thread's
+// id after its name, so the ids count the rows of each group.
 class Writer {
  public:
   explicit Writer(absl::Time origin) : origin_(origin) {}
@@ -21,11 +25,11 @@ class Writer {
   void Add(const Span& span) {
     const int64_t start = Microseconds(span.start);
     const int64_t end = std::max(start, Microseconds(span.end));
-    const int pid = GroupOf(span);
+    Group& group = GroupOf(span);
     Json event = {{"name", span.name},
                   {"ph", "X"},
-                  {"pid", pid},
-                  {"tid", RowOf(span, pid, start, end)},
+                  {"pid", group.pid},
+                  {"tid", RowOf(span, group, start, end)},
                   {"ts", start}};
     if (span.start == span.end) {
       event.update({{"ph", "i"}, {"s", "t"}});
@@ -54,24 +58,30 @@ class Writer {
     int64_t free_from;
   };
 
+  struct Group {
+    int pid;
+    int rows = 0;
+    std::map<std::string, std::vector<Row>> tracks;
+  };
+
   int64_t Microseconds(absl::Time time) const {
     return absl::ToInt64Microseconds(time - origin_);
   }
 
-  int GroupOf(const Span& span) {
-    const auto [it, added] = groups_.try_emplace(span.group, next_id_);
-    if (added) Name("process_name", next_id_++, it->second, span.group);
+  Group& GroupOf(const Span& span) {
+    const int pid = kFirstGroupId + static_cast<int>(groups_.size());
+    const auto [it, added] = groups_.try_emplace(span.group, Group{pid});
+    if (added) Name("process_name", pid, pid, span.group);
     return it->second;
   }
 
-  int RowOf(const Span& span, int pid, int64_t start, int64_t end) {
-    std::vector<Row>& rows = rows_[{span.group, span.track}];
+  int RowOf(const Span& span, Group& group, int64_t start, int64_t end) {
+    std::vector<Row>& rows = group.tracks[span.track];
     auto row = std::ranges::find_if(
         rows, [=](const Row& r) { return r.free_from <= start; });
     if (row == rows.end()) {
-      row = rows.insert(rows.end(), Row{next_id_++, 0});
-      Name("thread_name", pid, row->tid,
-           absl::StrCat(span.track, " #", rows.size()));
+      row = rows.insert(rows.end(), Row{++group.rows, 0});
+      Name("thread_name", group.pid, row->tid, span.track);
     }
     row->free_from = end;
     return row->tid;
@@ -91,9 +101,7 @@ class Writer {
   }
 
   const absl::Time origin_;
-  int next_id_ = 1;
-  std::map<std::string, int> groups_;
-  std::map<std::pair<std::string, std::string>, std::vector<Row>> rows_;
+  std::map<std::string, Group> groups_;
   std::vector<std::string> lines_;
 };
 
