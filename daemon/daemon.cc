@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/os/stop_mark.h"
-#include "daemon/server/turn_away.h"
+#include "daemon/turn_away.h"
 
 namespace npud {
 namespace {
@@ -21,6 +23,14 @@ core::Policy PolicyFor(const Options& options, const Device& device) {
       device.generation == Generation::kNpu1 ? 1 : 0);
   policy.evict_together = device.generation == Generation::kNpu1;
   return policy;
+}
+
+std::string Name(const std::vector<const Owner*>& owners) {
+  const Owner& first = *owners.front();
+  return absl::StrCat(
+      Quoted(first.label), " (uid ", first.uid, ", pid ", first.pid, ")",
+      owners.size() == 1 ? ""
+                         : absl::StrCat(" and ", owners.size() - 1, " more"));
 }
 
 }  // namespace
@@ -121,15 +131,25 @@ void Daemon::OnOpened(const wire::Opened& report) {
   }
 }
 
+std::string Daemon::StatusLine() const {
+  return absl::StrCat(
+      reporter_.StatusLine(),
+      stragglers_.empty() ? "" : "; still running: ", stragglers_);
+}
+
 void Daemon::Drain(std::function<void()> done) {
   sockets_ = {};
-  bool idle = true;
+  std::vector<const Owner*> busy;
   connections_.ForEach([&](Session& session) {
     session.Drain(
         absl::UnavailableError("npud is stopping; the job did not run"));
-    idle &= session.idle();
+    if (!session.idle()) busy.push_back(&session.owner());
   });
-  if (idle) return done();
+  if (busy.empty()) return done();
+  const std::string names = Name(busy);
+  if (std::exchange(stragglers_, names) != names) {
+    spdlog::info("still running: {}", names);
+  }
   TouchStopMark(options_.socket);
   drain_ = loop_.After(absl::Milliseconds(10),
                        [this, done = std::move(done)] { Drain(done); });

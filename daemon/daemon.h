@@ -45,7 +45,7 @@ class Daemon {
   // default timeouts, and for new connections the admin group.
   void Reconfigure(const Options& options);
 
-  std::string StatusLine() const { return reporter_.StatusLine(); }
+  std::string StatusLine() const;
   // When the core next wants to run. If that stays in the past, it is stuck.
   absl::Time core_wake_time() const { return arbiter_.scheduler().wake_time(); }
 
@@ -83,6 +83,8 @@ class Daemon {
   std::unique_ptr<RpcServer> rpc_;
   Sockets sockets_;
   EventLoop::Handle drain_;
+  // Whose running jobs a stop is waiting for.
+  std::string stragglers_;
 };
 
 }  // namespace npud

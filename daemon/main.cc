@@ -11,9 +11,9 @@
 #include "daemon/config/command_line.h"
 #include "daemon/process.h"
 #include "daemon/serve.h"
-#include "daemon/server/turn_away.h"
 #include "daemon/service/log.h"
 #include "daemon/service/recovery_unit.h"
+#include "daemon/turn_away.h"
 #include "daemon/wire/wire.h"
 #include "daemon/worker/worker_main.h"
 

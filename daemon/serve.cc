@@ -21,11 +21,11 @@
 #include "daemon/daemon.h"
 #include "daemon/device/device_lock.h"
 #include "daemon/process.h"
-#include "daemon/server/turn_away.h"
 #include "daemon/service/activation.h"
 #include "daemon/service/log.h"
 #include "daemon/service/notifier.h"
 #include "daemon/service/recovery_unit.h"
+#include "daemon/turn_away.h"
 
 namespace npud {
 namespace {

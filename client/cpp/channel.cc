@@ -179,11 +179,11 @@ absl::Status LostDaemonError(std::string_view socket, std::string_view cause) {
 
 absl::Status SilentDaemonError(std::string_view socket, absl::Duration waited) {
   absl::Status error =
-      StoppedWithin(std::string(socket), absl::ZeroDuration())
+      IsStopping(std::string(socket))
           ? absl::UnavailableError(
                 absl::StrCat("npud at ", Quoted(socket),
-                             " is stopping or restarting; try again once its "
-                             "running jobs have finished"))
+                             " is stopping; its log and `systemctl status "
+                             "npud` name the running jobs that it waits for"))
           : LostDaemonError(socket, absl::StrCat("no answer in ",
                                                  absl::FormatDuration(waited)));
   error.SetPayload(kSilence, {});

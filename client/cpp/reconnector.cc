@@ -45,15 +45,13 @@ absl::Status Reconnector::Call(
 
 bool Reconnector::IsRestart(const Link& link, const absl::Status& error) const {
   if (error.ok() || timeout_ == absl::ZeroDuration()) return false;
-  const auto stopping = [this] {
-    return StoppedWithin(options_.socket, absl::ZeroDuration());
-  };
   const Channel& channel = link.channel();
-  if (!absl::IsUnavailable(error) || (IsSilence(error) && !stopping())) {
+  if (!absl::IsUnavailable(error) ||
+      (IsSilence(error) && !IsStopping(options_.socket))) {
     return channel.AwaitHangUp(absl::ZeroDuration());
   }
   while (!channel.AwaitHangUp(timeout_)) {
-    if (!stopping()) return false;
+    if (!IsStopping(options_.socket)) return false;
   }
   return true;
 }
@@ -85,8 +83,8 @@ absl::Status Reconnector::Dial() {
   const absl::Duration patience = absl::FromChrono(options_.answer_timeout);
   while (true) {
     absl::Status status = Greet(patience);
-    if (closed_ || !IsSilence(status) ||
-        !StoppedWithin(options_.socket, patience)) {
+    if (closed_ || !IsSilence(status) || timeout_ == absl::ZeroDuration() ||
+        StopMarkAge(options_.socket) > patience + kStaleStopMark) {
       return status;
     }
   }

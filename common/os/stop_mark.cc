@@ -9,8 +9,6 @@ namespace npud {
 namespace {
 
 constexpr char kSuffix[] = ".stopping";
-// For a busy npud, and file systems that count in seconds.
-constexpr absl::Duration kSlack = absl::Seconds(2);
 
 }  // namespace
 
@@ -21,12 +19,12 @@ void TouchStopMark(const std::string& socket) {
   }
 }
 
-bool StoppedWithin(const std::string& socket, absl::Duration period) {
+absl::Duration StopMarkAge(const std::string& socket) {
   struct stat info;
-  if (lstat((socket + kSuffix).c_str(), &info) != 0) return false;
+  if (lstat((socket + kSuffix).c_str(), &info) != 0)
+    return absl::InfiniteDuration();
   // The clock may have been set back since.
-  return absl::AbsDuration(absl::Now() - absl::TimeFromTimespec(info.st_mtim)) <
-         period + kSlack;
+  return absl::AbsDuration(absl::Now() - absl::TimeFromTimespec(info.st_mtim));
 }
 
 }  // namespace npud

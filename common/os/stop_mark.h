@@ -1,6 +1,6 @@
 // How clients tell a restart from an npud that hangs. A stopping npud takes no
 // connections while its running jobs finish, which can outlast any client's
-// patience. So it keeps touching the file SOCKET.stopping.
+// patience. So it touches the file SOCKET.stopping many times a second.
 
 #ifndef NPUD_COMMON_OS_STOP_MARK_H_
 #define NPUD_COMMON_OS_STOP_MARK_H_
@@ -11,11 +11,19 @@
 
 namespace npud {
 
+// An age that the mark of a stopping npud does not reach, even on a busy
+// machine or a file system that counts in seconds.
+inline constexpr absl::Duration kStaleStopMark = absl::Seconds(2);
+
 // If this fails, clients merely give up sooner.
 void TouchStopMark(const std::string& socket);
 
-// Whether an npud at `socket` is stopping, or was within about `period`.
-bool StoppedWithin(const std::string& socket, absl::Duration period);
+// Infinite if there is no mark.
+absl::Duration StopMarkAge(const std::string& socket);
+
+inline bool IsStopping(const std::string& socket) {
+  return StopMarkAge(socket) < kStaleStopMark;
+}
 
 }  // namespace npud
 

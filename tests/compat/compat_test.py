@@ -6,7 +6,7 @@ from types import ModuleType
 import pytest
 
 from tests.compat.interface import facts, proto_facts
-from tests.compat.layouts import layout_facts
+from tests.compat.layouts import c_facts, layout_facts
 from tests.compat.signatures import python_facts
 from tests.harness import ROOT
 
@@ -15,7 +15,7 @@ RELEASED = set(Path("tests/compat/released.txt").read_text().splitlines())
 
 def test_everything_released_is_still_there():
     kinds = {line.split()[0] for line in RELEASED}
-    assert kinds >= {"field", "rpc", "symbol", "flag", "offset", "constant", "python"}
+    assert kinds >= {"field", "rpc", "symbol", "flag", "member", "constant", "python"}
     broken = "\n".join(sorted(RELEASED - facts(ROOT)))
     assert not broken, f"released programs depend on these:\n{broken}"
 
@@ -65,6 +65,7 @@ struct npud_c { unsigned struct_size; int c; }; enum { NPUD_ONE = 1 };"""
         ("int a; long b;", "long b; int a;", True),
         ("int c;", "int e; int c;", True),
         ("kX, kY", "kX, kZ, kY", True),
+        ("int a;", "float a;", True),
         ("= 1", "= 2", True),
     ],
 )
@@ -74,6 +75,29 @@ def test_what_breaks_a_layout(tmp_path, old, new, breaks):
         return set(layout_facts(tmp_path / "sample.h"))
 
     assert bool(facts_of(HEADER) - facts_of(HEADER.replace(old, new))) == breaks
+
+
+C_HEADER = """#define NPUD_C_API_VERSION 1
+#define NPUD_FOREVER (-1)
+int npud_f(int a, const char* b);"""
+
+
+@pytest.mark.parametrize(
+    "old, new, breaks",
+    [
+        ("VERSION 1", "VERSION 2", False),
+        ("int a", "int renamed", False),
+        ("(-1)", "0", True),
+        ("int a", "long a", True),
+        ("int npud_f", "void npud_f", True),
+    ],
+)
+def test_what_breaks_a_c_caller(tmp_path, old, new, breaks):
+    def facts_of(text):
+        (tmp_path / "sample.h").write_text(text)
+        return set(c_facts(tmp_path / "sample.h"))
+
+    assert bool(facts_of(C_HEADER) - facts_of(C_HEADER.replace(old, new))) == breaks
 
 
 PACKAGE = """__all__ = ["C", "E"]
@@ -91,6 +115,7 @@ class C:
         ("_g", "_h", False),
         ("a, b=1", "a, d=3, b=1", True),
         ("b=1", "b", True),
+        ("c=2", "c=2, d", True),
         ("c=2", "d=2", True),
         ("def f", "def h", True),
         ("ValueError", "Exception", True),

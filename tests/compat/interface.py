@@ -13,7 +13,7 @@ from pathlib import Path
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorSet
 
 from deploy.package import help_text
-from tests.compat.layouts import layout_facts
+from tests.compat.layouts import c_facts, layout_facts
 from tests.compat.signatures import python_facts
 
 # npud's flags are also the keys of its configuration file.
@@ -80,6 +80,7 @@ def facts(tree):
     return {
         *(fact for program in programs for fact in command_facts(program)),
         *layout_facts(tree / "include/npud/npud.h", tree / "include/npud/npud_c.h"),
+        *c_facts(tree / "include/npud/npud_c.h"),
         *python_facts(importlib.import_module("npud")),
         *proto_facts(tree / "share/npud/proto"),
         *symbol_facts(tree / "lib/libnpud.so.0"),

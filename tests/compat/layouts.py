@@ -1,7 +1,9 @@
-"""The sizes, offsets and enum values that programs compile in from the headers."""
+"""What programs compile in from the headers: layouts, constants and C prototypes."""
 
+import re
 import subprocess
 import tempfile
+from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
@@ -12,6 +14,16 @@ def _attribute(entry, name):
     found = entry.attributes.get(f"DW_AT_{name}")
     value = found.value if found else None
     return value.decode() if isinstance(value, bytes) else value
+
+
+def _type(entry):
+    """Its name; for a template, without the arguments, whose spelling varies."""
+    if "DW_AT_type" not in entry.attributes:
+        return "void"
+    kind = entry.get_DIE_from_attribute("DW_AT_type")
+    if name := _attribute(kind, "name"):
+        return name.partition("<")[0]
+    return f"{kind.tag.removeprefix('DW_TAG_').removesuffix('_type')} {_type(kind)}"
 
 
 def _facts(parent, scope):
@@ -36,7 +48,8 @@ def _facts(parent, scope):
             yield from _facts(entry, f"{scope}{name}::")
         # New fields come out of `reserved`, which then moves.
         elif entry.tag == "DW_TAG_member" and name != "reserved":
-            yield f"offset {scope}{name} = {_attribute(entry, 'data_member_location')}"
+            offset = _attribute(entry, "data_member_location")
+            yield f"member {scope}{name} at {offset}: {_type(entry)}"
 
 
 def layout_facts(*headers):
@@ -48,3 +61,16 @@ def layout_facts(*headers):
         subprocess.run(command, input=b"", check=True)
         for unit in ELFFile(output).get_dwarf_info().iter_CUs():
             yield from _facts(unit.get_top_DIE(), "")
+
+
+def c_facts(header):
+    with tempfile.NamedTemporaryFile() as output:
+        check = ["gcc", "-xc", "-fsyntax-only", "-aux-info", output.name, header]
+        subprocess.run(check, check=True)
+        prototypes = Path(output.name).read_text()
+    for prototype in re.findall(r"extern (.*\bnpud_\w+ \(.*);", prototypes):
+        yield f"prototype {prototype}"
+    macros = subprocess.check_output(["gcc", "-xc", "-dM", "-E", header], text=True)
+    for name, value in re.findall(r"#define (NPUD_\w+) (.+)", macros):
+        if not name.endswith("_VERSION"):
+            yield f"constant {name} = {value}"

@@ -4,12 +4,18 @@ import inspect
 
 
 def _parameters(name, function):
-    parameters = inspect.signature(function).parameters.values()
-    for position, each in enumerate(p for p in parameters if p.name != "self"):
+    everything = inspect.signature(function).parameters.values()
+    parameters = [each for each in everything if each.name != "self"]
+    required = [
+        each.name
+        for each in parameters
+        if each.default is each.empty
+        and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
+    yield f"python {name} requires ({', '.join(required)})"
+    for position, each in enumerate(parameters):
         place = "by name" if each.kind == each.KEYWORD_ONLY else f"at {position}"
         yield f"python {name}({each.name}) {place}"
-        if each.default is not each.empty:
-            yield f"python {name}({each.name}) is optional"
 
 
 def _facts(name, thing):

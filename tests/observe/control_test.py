@@ -229,3 +229,12 @@ def test_resuming_a_sick_npu_is_no_success():
         rig.set(wedged=1)
         result = rig.npuctl("resume", expect=74)
         assert result.stdout == "" and "the NPU is sick" in result.stderr
+
+
+def test_a_waiting_job_says_that_npud_is_gone():
+    with Rig("--budget", 1, "--guaranteed-holds", 1) as rig:
+        rig.gated().hold(1)
+        job = rig.npuctl_run("copy", "--queue-timeout", "3s")
+        rig.until_queued(1)
+        rig.npud.kill()
+        assert "wait" in finish(job, 75).stderr.splitlines()[0]

@@ -89,6 +89,8 @@ int Cancel(const CancelOptions& options) {
   for (const v1::CancelRequest& request : *requests) {
     if (const auto response = (*link)->Cancel(request); response.ok()) {
       total.set_cancelled(total.cancelled() + response->cancelled());
+    } else if (absl::IsUnavailable(response.status())) {
+      return Fail(response.status());
     } else if (const int code = Fail(response.status()); failure == kExitOk) {
       failure = code;
     }

@@ -45,9 +45,11 @@ class Runner {
 
  private:
   absl::Status Execute() {
-    NPUD_ASSIGN_OR_RETURN(const RunPlan plan, PlanRun(options_));
+    NPUD_ASSIGN_OR_RETURN(RunPlan plan, PlanRun(options_));
     NPUD_ASSIGN_OR_RETURN(RunBuffers buffers, RunBuffers::Open(plan));
     stdout_has_data_ = buffers.writes_stdout();
+    NPUD_ASSIGN_OR_RETURN(plan.run.queue_timeout,
+                          AwaitRestart(plan.run.queue_timeout));
     NPUD_ASSIGN_OR_RETURN(Client client, Client::Connect(plan.client));
     report_.device = client.device();
     NPUD_ASSIGN_OR_RETURN(
@@ -60,7 +62,7 @@ class Runner {
 
     absl::Status outcome;
     for (uint64_t i = 1; i <= plan.repeat && outcome.ok(); ++i) {
-      outcome = RunOnce(client, kernel, plan, buffers);
+      outcome = RunOnce(kernel, plan, buffers);
       if (!outcome.ok() && plan.repeat > 1) {
         outcome = {outcome.code(), absl::StrCat("run ", i, " of ", plan.repeat,
                                                 ": ", outcome.message())};
@@ -114,16 +116,16 @@ class Runner {
     }
   }
 
-  absl::Status RunOnce(const Client& client, const Kernel& kernel,
-                       const RunPlan& plan, RunBuffers& buffers) {
+  absl::Status RunOnce(const Kernel& kernel, const RunPlan& plan,
+                       RunBuffers& buffers) {
     report_.matched.clear();
     const std::vector<Argument> arguments = buffers.Fill();
     if (!report_.first) WarnOfWideArrays(kernel.info(), plan, arguments);
     const auto start = std::chrono::steady_clock::now();
-    NPUD_ASSIGN_OR_RETURN(
-        const RunResult result,
-        report_.first ? kernel.Run(arguments, plan.run)
-                      : AwaitAloud(client, kernel.Submit(arguments, plan.run)));
+    NPUD_ASSIGN_OR_RETURN(const RunResult result,
+                          report_.first
+                              ? kernel.Run(arguments, plan.run)
+                              : AwaitJob(kernel.Submit(arguments, plan.run)));
     report_.total.push_back(std::chrono::steady_clock::now() - start);
     report_.npu.push_back(result.timing.npu);
     report_.state = result.state;

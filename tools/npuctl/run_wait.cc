@@ -3,41 +3,82 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <iostream>
+#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "common/base/status_macros.h"
+#include "common/os/stop_mark.h"
+#include "common/os/unix_socket.h"
 #include "tools/npuctl/cells.h"
+#include "tools/npuctl/daemon_link.h"
 
 namespace npud::npuctl {
 namespace {
 
 // As for a gated program.
-constexpr std::chrono::seconds kNoticeAfter(2);
+constexpr absl::Duration kNoticeAfter = absl::Seconds(2);
+// Shorter than kStaleStopMark, so as not to lag behind a restart. Missing a
+// stop costs only the notice and the bound.
+constexpr absl::Duration kFreshStopMark = absl::Milliseconds(250);
+constexpr char kRestarting[] =
+    "npud is stopping, and lets its running jobs finish first";
 
-void ExplainWait(const DaemonStatus& status) {
-  const auto own = std::ranges::find_if(status.queue, [](const auto& waiter) {
-    return waiter.owner.uid == geteuid() &&
-           std::cmp_equal(waiter.owner.pid, getpid());
+// Empty if the job is not queued. It has its own connection, since the client's
+// would wait for an npud that is gone, even past the job's deadline.
+absl::StatusOr<std::string> ExplainWait() {
+  if (StopMarkAge(DaemonSocketPath()) < kFreshStopMark) {
+    return absl::StrCat("waiting: ", kRestarting);
+  }
+  NPUD_ASSIGN_OR_RETURN(const auto link, DaemonLink::Open(absl::Seconds(2)));
+  NPUD_ASSIGN_OR_RETURN(const auto status, link->Status(/*cached=*/true));
+  const auto& queue = status.queue();
+  const auto own = std::ranges::find_if(queue, [](const v1::Waiter& waiter) {
+    return waiter.owner().uid() == geteuid() &&
+           std::cmp_equal(waiter.owner().pid(), getpid());
   });
-  if (own == status.queue.end()) return;
-  std::cerr << absl::StrCat("npuctl: job ", own->id, " waits for ",
-                            WaitInWords(own->waiting_for, own->kind),
-                            ", at position ", own - status.queue.begin() + 1,
-                            " of ", status.queue.size(), " in the queue; ",
-                            status.device.state == "ready"
-                                ? "`npuctl top` shows who holds the NPU"
-                                : "the NPU is " + status.device.state,
-                            "\n");
+  if (own == queue.end()) return "";
+  const std::string& state = status.device().state();
+  return absl::StrCat("job ", own->id(), " waits for ",
+                      WaitInWords(own->waiting_for(), own->kind()),
+                      ", at position ", own - queue.begin() + 1, " of ",
+                      queue.size(), " in the queue; ",
+                      state == "ready" ? "`npuctl top` shows who holds the NPU"
+                                       : "the NPU is " + state);
 }
 
 }  // namespace
 
-absl::StatusOr<RunResult> AwaitAloud(const Client& client, const Future& job) {
-  if (!job.WaitFor(kNoticeAfter)) {
-    if (const auto status = client.GetStatus(); status.ok())
-      ExplainWait(*status);
+absl::StatusOr<std::chrono::milliseconds> AwaitRestart(
+    std::chrono::milliseconds queue_timeout) {
+  const absl::Duration limit = absl::FromChrono(queue_timeout);
+  const absl::Time start = absl::Now();
+  absl::Duration waited;
+  for (bool told = false; StopMarkAge(DaemonSocketPath()) < kFreshStopMark;) {
+    waited = absl::Now() - start;
+    if (queue_timeout.count() > 0 && waited >= limit) {
+      return absl::DeadlineExceededError(
+          absl::StrCat("the job did not start within its queue timeout of ",
+                       absl::FormatDuration(limit), "; ", kRestarting));
+    }
+    if (waited > kNoticeAfter && !std::exchange(told, true)) {
+      std::cerr << absl::StrCat("npuctl: waiting: ", kRestarting, "\n");
+    }
+    absl::SleepFor(absl::Milliseconds(20));
+  }
+  if (queue_timeout.count() == 0) return queue_timeout;
+  return queue_timeout - absl::ToChronoMilliseconds(waited);
+}
+
+absl::StatusOr<RunResult> AwaitJob(const Future& job) {
+  if (!job.WaitFor(absl::ToChronoNanoseconds(kNoticeAfter))) {
+    const absl::StatusOr<std::string> why = ExplainWait();
+    if (!why.ok() || !why->empty()) {
+      std::cerr << absl::StrCat(
+          "npuctl: ", why.value_or("waiting for npud to answer"), "\n");
+    }
   }
   return job.Wait();
 }

@@ -13,8 +13,8 @@ printf 'XRT_%s = ""\n' BIN INCLUDE LIB >xrt/paths.bzl
 cd npud
 g++ --version | head -n 1
 # shellcheck disable=SC2016  # The variable is the query's.
-bazel query --override_repository=xrt="$1/xrt" --noimplicit_deps '
+bazel cquery --override_repository=xrt="$1/xrt" --noimplicit_deps '
   let code = kind("cc_(binary|library|test)", //...) in
-  $code - attr(tags, manual, $code) - rdeps($code, @xrt)' >../targets
+  $code - attr(tags, manual, $code) - rdeps($code, @xrt)' | cut -d ' ' -f 1 | sort -u >../targets
 # shellcheck disable=SC2086  # A list of flags.
 bazel test $BAZEL_FLAGS --keep_going --target_pattern_file=../targets

@@ -129,17 +129,26 @@ step_upgrade_under_load() {
   [[ $(readlink "/proc/$(property MainPID)/exe") == /usr/bin/npud ]]
 }
 
+step_an_upgrade_leaves_npud_running_if_the_file_has_a_mistake() {
+  local before
+  before=$(property MainPID)
+  echo 'bugdet = 2' >>"$CONFIG"
+  dpkg --install newer.deb 2>&1 | grep "not restarted"
+  [[ $(property MainPID) == "$before" ]]
+  sed -i '$d' "$CONFIG"
+}
+
 step_a_restart_may_outlast_the_clients_timeouts() {
   local long restart
   simulate --set watchdog_ms=0
-  job member hang --run-timeout 50 &
+  exits_with 1 job member hang --run-timeout 50 &
   long=$!
   eventually status_is 'any(.contexts[]; .state == "busy")'
   systemctl restart npud &
   restart=$!
-  eventually status_line_has stopping
+  eventually status_line_has "still running"
   job member add_1
-  exits_with 1 wait "$long"
+  wait "$long"
   wait "$restart"
 }
 

@@ -56,8 +56,8 @@ struct ClientOptions {
   // and GetStatus.
   std::chrono::milliseconds answer_timeout = std::chrono::seconds(30);
   // How long calls and queued jobs wait for an npud that has stopped or died to
-  // come back. Zero turns reconnecting off. Neither timeout runs while a
-  // stopping npud lets its running jobs finish.
+  // come back. Zero turns reconnecting off. Unless it is off, neither timeout
+  // runs while a stopping npud lets its running jobs finish.
   std::chrono::milliseconds reconnect_timeout = std::chrono::seconds(30);
   // Lets repeated jobs go straight to their worker, through shared memory.
   // NPUD_FAST_PATH=0 in the environment turns it off too.

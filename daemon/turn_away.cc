@@ -1,4 +1,4 @@
-#include "daemon/server/turn_away.h"
+#include "daemon/turn_away.h"
 
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/server.h>
@@ -7,16 +7,18 @@
 #include <sys/socket.h>
 
 #include <chrono>
-#include <deque>
+#include <csignal>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_replace.h"
 #include "common/base/endpoints.h"
 #include "common/base/exit_code.h"
 #include "common/base/text.h"
-#include "common/gate/protocol.h"
+#include "daemon/gate/connection.h"
 #include "daemon/loop/event_loop.h"
 #include "daemon/loop/listener.h"
 #include "daemon/service/activation.h"
@@ -27,12 +29,15 @@ namespace {
 
 // Keeps the starts well under npud.service's StartLimitBurst=.
 constexpr absl::Duration kDuration = absl::Seconds(5);
-constexpr size_t kMaxGateConnections = 256;
+// A gate with less time left may not ask again.
+constexpr int64_t kLastRequestMs = 500;
 
 // Ends every call, of any service, with one error.
 class Refuser : public grpc::CallbackGenericService {
  public:
-  explicit Refuser(const std::string& text) : error_(grpc::UNAVAILABLE, text) {}
+  explicit Refuser(const absl::Status& error)
+      : error_(static_cast<grpc::StatusCode>(error.code()),
+               std::string(error.message())) {}
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext*) override {
@@ -47,15 +52,27 @@ class Refuser : public grpc::CallbackGenericService {
   const grpc::Status error_;
 };
 
-void Refuse(EventLoop& loop, const std::string& path, const std::string& text) {
-  Refuser refuser(text);
+// A command that has begun waits for a mended npud, as for one that is away.
+gate::Reply ReplyTo(const gate::Request& untrusted, const absl::Status& error) {
+  const bool sick = absl::IsInternal(error);
+  const bool waits = !sick && untrusted.type != gate::Request::Type::kHello &&
+                     untrusted.timeout_ms > kLastRequestMs;
+  gate::Reply reply = {
+      .type = waits ? gate::Reply::Type::kBusy : gate::Reply::Type::kFailed,
+      .exit_code = sick ? kExitSickDevice : kExitNoDaemon};
+  gate::SetText(reply.text, std::string(error.message()));
+  return reply;
+}
+
+void Refuse(EventLoop& loop, const std::string& path,
+            const absl::Status& error) {
+  Refuser refuser(error);
   const std::unique_ptr<grpc::Server> server =
       grpc::ServerBuilder()
           .RegisterCallbackGenericService(&refuser)
           .BuildAndStart();
-  // A gate whose connection closes under it asks again, rather than reading.
-  std::deque<UniqueFd> gates;
-  std::deque<std::unique_ptr<Listener>> listeners;
+  std::map<gate::Connection*, std::shared_ptr<gate::Connection>> gates;
+  std::vector<std::unique_ptr<Listener>> listeners;
   const auto serve = [&](const char* suffix, int type,
                          Listener::Handler handler) {
     auto socket = ActivatedSocket(path + suffix, type);
@@ -70,12 +87,13 @@ void Refuse(EventLoop& loop, const std::string& path, const std::string& text) {
     });
     serve(kBufferSocketSuffix, SOCK_SEQPACKET, [](UniqueFd, const Peer&) {});
     serve(kGateSocketSuffix, SOCK_SEQPACKET, [&](UniqueFd fd, const Peer&) {
-      gate::Reply reply = {.type = gate::Reply::Type::kFailed,
-                           .exit_code = kExitNoDaemon};
-      gate::SetText(reply.text, text);
-      send(fd.get(), &reply, sizeof(reply), MSG_NOSIGNAL);
-      if (gates.size() == kMaxGateConnections) gates.pop_front();
-      gates.push_back(std::move(fd));
+      const auto connection = gate::Connection::Create(
+          loop, std::move(fd),
+          [&](auto& gate, const auto& request) {
+            gate.Send(ReplyTo(request, error));
+          },
+          [&](auto& gate) { gates.erase(&gate); });
+      if (connection.ok()) gates[connection->get()] = *connection;
     });
     end = loop.After(kDuration, [&] { loop.Stop(); });
   });
@@ -83,6 +101,7 @@ void Refuse(EventLoop& loop, const std::string& path, const std::string& text) {
   loop.Call([&] {
     end = {};
     listeners.clear();
+    gates.clear();
   });
   if (server) {
     server->Shutdown(std::chrono::system_clock::now() +
@@ -93,19 +112,24 @@ void Refuse(EventLoop& loop, const std::string& path, const std::string& text) {
 }  // namespace
 
 absl::Status CannotStartError(const absl::Status& cause) {
-  return absl::UnavailableError(
+  return {
+      absl::IsInternal(cause) ? absl::StatusCode::kInternal
+                              : absl::StatusCode::kUnavailable,
       kCannotStart +
-      Printable(absl::StrReplaceAll(cause.message(), {{"\n", "; "}}), 600));
+          Printable(absl::StrReplaceAll(cause.message(), {{"\n", "; "}}), 600)};
 }
 
 void TurnClientsAway(const absl::Status& cause) {
   const std::string path = ActivatedSocketPath().value_or("");
   if (path.empty()) return;
-  const std::string text(CannotStartError(cause).message());
-  SetServiceStatus(text);
-  if (const auto loop = EventLoop::Create(); loop.ok()) {
-    Refuse(**loop, path, text);
-  }
+  sigset_t stop;
+  sigemptyset(&stop);
+  sigaddset(&stop, SIGTERM);
+  pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
+  const absl::Status error = CannotStartError(cause);
+  SetServiceStatus(std::string(error.message()));
+  if (const auto loop = EventLoop::Create(); loop.ok())
+    Refuse(**loop, path, error);
 }
 
 }  // namespace npud

@@ -1,15 +1,17 @@
-#ifndef NPUD_DAEMON_SERVER_TURN_AWAY_H_
-#define NPUD_DAEMON_SERVER_TURN_AWAY_H_
+#ifndef NPUD_DAEMON_TURN_AWAY_H_
+#define NPUD_DAEMON_TURN_AWAY_H_
 
 #include "absl/status/status.h"
 
 namespace npud {
 
-// What clients are told by an npud that cannot start because of `cause`.
+// What clients are told by an npud that cannot start because of `cause`:
+// kInternal if the device is at fault, and otherwise kUnavailable.
 absl::Status CannotStartError(const absl::Status& cause);
 
 // The last act of such an npud. Under socket activation, it gives every client
-// that error for a few seconds; otherwise it does nothing.
+// that error for a few seconds, unless a signal ends the process; otherwise it
+// does nothing.
 //
 // Left unanswered, one waiting client would have systemd start npud over and
 // over, until the start limit closed the sockets for good. This way the limit
@@ -18,4 +20,4 @@ void TurnClientsAway(const absl::Status& cause);
 
 }  // namespace npud
 
-#endif  // NPUD_DAEMON_SERVER_TURN_AWAY_H_
+#endif  // NPUD_DAEMON_TURN_AWAY_H_
