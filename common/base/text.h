@@ -1,4 +1,4 @@
-// Puts other people's text, and sizes, into messages.
+// Puts other people's text, sizes and counts into messages.
 
 #ifndef NPUD_COMMON_BASE_TEXT_H_
 #define NPUD_COMMON_BASE_TEXT_H_
@@ -21,6 +21,9 @@ std::string Quoted(std::string_view untrusted);
 
 // "512 B", "64 KiB", "1.5 MiB".
 std::string FormatBytes(uint64_t bytes);
+
+// "1 context", "2 contexts".
+std::string Counted(uint64_t count, const std::string& noun);
 
 }  // namespace npud
 

@@ -8,10 +8,6 @@
 namespace npud::formats {
 namespace {
 
-std::string Count(uint64_t count, std::string_view noun) {
-  return Cat(count, " ", noun, count == 1 ? "" : "s");
-}
-
 std::string NameBuffer(const Kernel& kernel, uint32_t buffer) {
   const Argument* argument = kernel.FindBuffer(buffer);
   if (argument == nullptr) return Cat("buffer ", buffer);
@@ -60,7 +56,7 @@ absl::Status CheckStream(const Target& target, const Kernel& kernel,
   if (!uses.empty() && uses.back().index >= kernel.buffer_count) {
     return Refuse("the instructions use buffer ", uses.back().index,
                   ", but kernel ", Quoted(kernel.name), " declares ",
-                  Count(kernel.buffer_count, "buffer"),
+                  Counted(kernel.buffer_count, "buffer"),
                   ", counted from 0; pass the instructions that were built "
                   "with this design");
   }
@@ -89,7 +85,7 @@ std::vector<std::string> Doubts(const Target& target, const Design& design,
   const std::optional<uint32_t> columns = instructions->analysis.columns;
   if (columns && columns != design.columns) {
     doubts.push_back(Cat("the instructions were built for ",
-                         Count(*columns, "column"), " and the design for ",
+                         Counted(*columns, "column"), " and the design for ",
                          design.columns, "; check that they belong together"));
   }
   const bool transaction = instructions->form == InstructionForm::kElf ||
@@ -123,7 +119,7 @@ absl::Status CheckWidth(const Target& target, const Design& design) {
                              GenerationName(*design.likely_generation))
                        : "",
       ", but this ", device, " device has ", target.columns, "; build it for ",
-      device, " with at most ", Count(target.columns, "column"));
+      device, " with at most ", Counted(target.columns, "column"));
 }
 
 absl::Status CheckPairing(const Design& design,
@@ -140,7 +136,7 @@ absl::Status CheckBufferCount(const Kernel& kernel, size_t count) {
   if (count <= kernel.buffer_count) return absl::OkStatus();
   return Refuse(
       "buffer ", count - 1, " was passed, but kernel ", Quoted(kernel.name),
-      " declares ", Count(kernel.buffer_count, "buffer"),
+      " declares ", Counted(kernel.buffer_count, "buffer"),
       ", counted from 0; pass fewer, or build the design with ", count);
 }
 
@@ -177,9 +173,10 @@ absl::Status PreflightRun(const Kernel& kernel,
     }
     if (*sizes[use.index] < use.bytes) {
       return Refuse(NameBuffer(kernel, use.index), " is too small: it has ",
-                    Count(*sizes[use.index], "byte"), ", but the instructions ",
-                    Verb(use.access), " up to byte ", use.bytes,
-                    "; pass a buffer of at least ", use.bytes, " bytes");
+                    Counted(*sizes[use.index], "byte"),
+                    ", but the instructions ", Verb(use.access), " up to byte ",
+                    use.bytes, "; pass a buffer of at least ", use.bytes,
+                    " bytes");
     }
   }
   return absl::OkStatus();

@@ -54,8 +54,7 @@ std::string Describe(const Holding& holding) {
                 kLabelBytesShown),
       "' (");
   if (owner.pid != 0) absl::StrAppend(&text, "pid ", owner.pid, ", ");
-  absl::StrAppend(&text, holding.contexts,
-                  holding.contexts == 1 ? " context" : " contexts");
+  absl::StrAppend(&text, Counted(holding.contexts, "context"));
   if (holding.reserved > 0) {
     absl::StrAppend(&text, ", ", holding.reserved, " reserved");
   }

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
+#include "common/base/text.h"
 
 namespace npud::npuctl {
 
@@ -16,10 +17,6 @@ std::string OrDash(const std::string& text) {
 
 std::string OrDash(uint64_t number) {
   return number == 0 ? "-" : absl::StrCat(number);
-}
-
-std::string Counted(uint64_t count, const std::string& noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
 std::string UserName(uint32_t uid) {

@@ -16,9 +16,6 @@ namespace npud::npuctl {
 std::string OrDash(const std::string& text);
 std::string OrDash(uint64_t number);
 
-// "1 context", "2 contexts".
-std::string Counted(uint64_t count, const std::string& noun);
-
 // The number, if the user has no name here.
 std::string UserName(uint32_t uid);
 

@@ -8,7 +8,7 @@
 #include "absl/time/clock.h"
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
-#include "tools/npuctl/cells.h"
+#include "common/base/text.h"
 #include "tools/npuctl/daemon_link.h"
 #include "tools/npuctl/json.h"
 #include "tools/npuctl/terminal.h"
@@ -17,7 +17,6 @@ namespace npud {
 namespace {
 
 using absl::StrCat;
-using npuctl::Counted;
 using npuctl::DaemonLink;
 using npuctl::Fail;
 using npuctl::Print;

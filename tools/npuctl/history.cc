@@ -106,7 +106,7 @@ int Follow(Reader reader, bool json) {
     if (!page.ok()) return npuctl::Fail(page.status());
     if (page->missed() > 0) {
       std::cerr << absl::StrCat("npuctl: fell behind, and missed ",
-                                npuctl::Counted(page->missed(), "event"), "\n");
+                                Counted(page->missed(), "event"), "\n");
     }
     if (const int code = PrintEvents(*page, json); code != kExitOk) return code;
     request.set_after(page->cursor());

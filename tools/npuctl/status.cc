@@ -58,8 +58,8 @@ Table Summary(const v1::DaemonStatus& status) {
     absl::StrAppend(&slots, "; the device has ", budget.device_limit());
   }
   if (budget.max_tenants() != 0) {
-    absl::StrAppend(&slots, "; at most ", budget.max_tenants(),
-                    budget.max_tenants() == 1 ? " tenant" : " tenants");
+    absl::StrAppend(&slots, "; at most ",
+                    Counted(budget.max_tenants(), "tenant"));
   }
   rows.insert(
       rows.end(),
