@@ -4,7 +4,6 @@
 #define NPUD_CLIENT_CPP_JOB_STREAM_H_
 
 #include <memory>
-#include <utility>
 
 #include "absl/status/statusor.h"
 #include "client/cpp/link.h"

@@ -1,6 +1,5 @@
 #include "client/cpp/link.h"
 
-#include <cerrno>
 #include <cstdlib>
 #include <utility>
 #include <vector>

@@ -10,7 +10,7 @@
 #include <string>
 #include <utility>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "common/os/shared_memory.h"
 #include "common/os/unique_fd.h"
 #include "npud/buffer.h"

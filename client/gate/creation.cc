@@ -6,7 +6,6 @@
 #include <charconv>
 #include <cstdio>
 #include <optional>
-#include <string_view>
 #include <utility>
 
 #include "client/gate/holds.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <string>
-#include <utility>
 
 #include "common/formats/artifact_limits.h"
 #include "common/formats/message.h"

@@ -1,10 +1,8 @@
 #include "common/formats/xclbin.h"
 
-#include <algorithm>
 #include <optional>
 #include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"

@@ -1,7 +1,5 @@
 #include <gtest/gtest.h>
 
-#include <vector>
-
 #include "daemon/core/testing/machine.h"
 
 namespace npud::core {

@@ -1,6 +1,5 @@
 // The worker's end of a ring, while its client writes anything anywhere.
 
-#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <memory>

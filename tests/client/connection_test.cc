@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 
 #include <cstdlib>
-#include <optional>
 
 #include "common/os/unix_socket.h"
 #include "tests/client/fixture.h"

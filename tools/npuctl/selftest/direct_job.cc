@@ -7,7 +7,9 @@
 
 #include <cstring>
 #include <stdexcept>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "common/formats/convention.h"
 

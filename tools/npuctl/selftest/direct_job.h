@@ -12,8 +12,6 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <string>
-#include <vector>
 
 #include "common/os/shared_memory.h"
 #include "tools/npuctl/selftest/workload.h"
