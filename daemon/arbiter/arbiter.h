@@ -134,7 +134,6 @@ class Holder {
   std::optional<core::SlotId> Find(std::string_view key) const;
 
   const Owner& owner() const { return *owner_; }
-  const std::shared_ptr<const Owner>& shared_owner() const { return owner_; }
   // The process that has the contexts; by default the owner's.
   pid_t process() const { return process_; }
   void set_process(pid_t process) { process_ = process; }
