@@ -13,7 +13,7 @@ namespace {
 // Written only in a new child, which has one thread.
 bool forked = false;
 
-// std::mutex, because absl::Mutex may not be unlocked in the child.
+// The mutex is held across fork(), so that the child finds the set whole.
 struct Registry {
   std::mutex mutex;
   std::set<const CloseOnFork*> sockets;

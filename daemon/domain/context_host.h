@@ -45,6 +45,7 @@ class ContextHost {
               Observer& observer)
       : loop_(loop), pool_(pool), holder_(holder), observer_(observer) {}
 
+  // The core's commands of these names. Prepare orders a worker if need be.
   void Prepare(core::SlotId slot, DesignImage design);
   void Create(core::SlotId slot);
   void Evict(core::SlotId slot);

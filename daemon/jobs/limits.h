@@ -20,6 +20,7 @@ struct Limits {
   uint64_t store_bytes = 1 << 30;
   // For all of one user's connections together.
   uint64_t user_store_bytes = 768 << 20;
+  // config/configuration.cc makes the default half the machine's memory.
   uint64_t user_buffer_bytes = uint64_t{16} << 30;
   uint64_t user_connections = 1024;
   uint64_t user_jobs = 65536;

@@ -26,7 +26,8 @@ class RingPorts {
   RingPorts& operator=(const RingPorts&) = delete;
   ~RingPorts();
 
-  // The port for a job that names a ring; null if the job cannot be repeated.
+  // The port for a job that names a ring. Null if the job cannot be repeated,
+  // or the connection has too many rings.
   absl::StatusOr<std::shared_ptr<RingPort>> For(const v1::Job& untrusted,
                                                 const Buffers& buffers,
                                                 ClosedHandler on_closed);

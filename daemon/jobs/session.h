@@ -70,7 +70,7 @@ class Session {
     return (!jobs_ || jobs_->size() == 0) && !rings_.AnyOpen();
   }
 
-  // Null until it has joined its domain, as its first job makes it do.
+  // Null until it has joined its domain, as its first job or Evict makes it.
   JobQueue* jobs() { return jobs_ ? &*jobs_ : nullptr; }
 
   const Owner& owner() const { return owner_; }

@@ -33,7 +33,9 @@ class RpcServer {
                                                           const Parts& parts);
   virtual ~RpcServer() = default;
 
+  // Takes a connection to the gRPC socket, and gives it a session.
   virtual void Serve(UniqueFd connection, const Peer& peer) = 0;
+  // The device is open, so the calls that waited for it go on.
   virtual void Open() = 0;
   // In place of Open(): every call, waiting or new, ends with `error`.
   virtual void Refuse(const absl::Status& error) = 0;

@@ -14,6 +14,8 @@
 
 namespace npud {
 
+// One call of a method that has one request and one response. Its handler runs
+// only if the connection has a session; otherwise the call is told why not.
 template <typename Request, typename Response,
           typename Service = v1::Npud::AsyncService>
 class UnaryCall : public Call {
@@ -25,6 +27,7 @@ class UnaryCall : public Call {
                              grpc::ServerCompletionQueue*, void*);
     // Runs under the lock, and must see to it that Reply is called once.
     std::function<void(const std::shared_ptr<UnaryCall>&, Session&)> handle;
+    // Whether the call waits while npud first opens the device.
     bool needs_device = true;
   };
 

@@ -33,6 +33,7 @@ absl::StatusOr<absl::Duration> ParseTime(const char* flag,
 // A user's name or number.
 absl::StatusOr<uint32_t> ParseUser(const std::string& text);
 
+// One of common/base/exit_code.h. npud.proto says what each status code means.
 int ExitCodeFor(const absl::Status& status);
 
 // Prints `error` on standard error and returns its exit code.
