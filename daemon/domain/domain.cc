@@ -145,7 +145,7 @@ void Domain::MakeReady(TaskId id) {
   Entry& entry = entries_.at(id);
   const Task& task = entry.task;
   entry.timer = loop_.At(task.request.deadline, [this, id, &task] {
-    Finish(id, QueueDeadlineError(task.submitted, task.request.deadline));
+    Finish(id, DeadlineError(task.request.deadline - task.submitted));
   });
   ready_.push_back(id);
   Dispatch();
@@ -202,7 +202,7 @@ void Domain::Defer(TaskId id) {
   if (!entry.abandoned.ok()) return Finish(id, entry.abandoned);
   const absl::Time deadline = entry.task.request.deadline;
   if (EventLoop::Now() >= deadline) {
-    return Finish(id, QueueDeadlineError(entry.task.submitted, deadline));
+    return Finish(id, DeadlineError(deadline - entry.task.submitted));
   }
   entry.lease.revoked ? Requeue(id) : MakeReady(id);
   Dispatch();
@@ -246,6 +246,7 @@ void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
 // The task ends only with the worker, since until then the NPU may be writing
 // to the client's buffers.
 void Domain::EndByKilling(wire::Finished verdict) {
+  if (running_->verdict) return;
   verdict.clear_error();
   verdict.mutable_timing()->set_npu_ns(
       absl::ToInt64Nanoseconds(EventLoop::Now() - running_->sent));

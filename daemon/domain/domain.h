@@ -46,6 +46,11 @@ class Domain : private ContextHost::Observer {
     entries_.at(id).abandoned = cause;
   }
 
+  // What a task ends with that has waited for all of `timeout`.
+  absl::Status DeadlineError(absl::Duration timeout) const {
+    return QueueDeadlineError(timeout, arbiter_);
+  }
+
   bool HasContext(const std::string& key) const;
   // Has the context destroyed once it is idle. Reports whether there was one.
   void Evict(const std::string& key, std::function<void(bool)> done);

@@ -70,6 +70,17 @@ v1::JobResult Interpret(const wire::Finished& untrusted, bool alone) {
   return result;
 }
 
+absl::Status QueueDeadlineError(absl::Duration timeout,
+                                const Arbiter& arbiter) {
+  return absl::DeadlineExceededError(
+      absl::StrCat("the job did not start within its queue timeout of ",
+                   absl::FormatDuration(timeout),
+                   arbiter.scheduler().mode() == core::Mode::kDraining
+                       ? "; the NPU is drained until `npuctl resume`"
+                       : "; see who holds the NPU with `npuctl status`, or "
+                         "allow it longer"));
+}
+
 absl::Status DenialError(core::Denial denial, const Task& task,
                          const Arbiter& arbiter) {
   if (denial == core::Denial::kNotLoaded) return task.if_not_loaded;
@@ -77,14 +88,8 @@ absl::Status DenialError(core::Denial denial, const Task& task,
     return absl::InternalError("the NPU is sick: " +
                                arbiter.watcher().Diagnosis());
   }
-  if (denial != core::Denial::kTooManyPins &&
-      arbiter.scheduler().mode() == core::Mode::kDraining) {
-    return absl::DeadlineExceededError(
-        "the job did not start within its queue timeout, because the NPU is "
-        "drained; an administrator ends that with `npuctl resume`");
-  }
   if (denial != core::Denial::kTooManyPins) {
-    return QueueDeadlineError(task.submitted, task.request.deadline);
+    return QueueDeadlineError(task.request.deadline - task.submitted, arbiter);
   }
   const int budget = arbiter.scheduler().budget();
   const int headroom = arbiter.scheduler().policy().guaranteed_holds;

@@ -32,6 +32,9 @@ wire::Finished TimedOut(absl::Duration run_timeout);
 // The state, and for a failure all that is known of its cause.
 v1::JobResult Interpret(const wire::Finished& untrusted, bool alone);
 
+// The error of a job that waited for all of `timeout`.
+absl::Status QueueDeadlineError(absl::Duration timeout, const Arbiter& arbiter);
+
 // What the client is told when the core denies its task a lease.
 absl::Status DenialError(core::Denial denial, const Task& task,
                          const Arbiter& arbiter);

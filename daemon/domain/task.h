@@ -49,9 +49,6 @@ struct Task {
   std::function<void(absl::StatusOr<v1::JobResult>)> done;
 };
 
-// The error of a job that waited from `submitted` until its deadline.
-absl::Status QueueDeadlineError(absl::Time submitted, absl::Time deadline);
-
 }  // namespace npud
 
 #endif  // NPUD_DAEMON_DOMAIN_TASK_H_

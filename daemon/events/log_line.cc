@@ -9,7 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "common/base/text.h"
 #include "daemon/events/event_log.h"
-#include "daemon/service/log_fields.h"
+#include "daemon/events/log_fields.h"
 
 namespace npud {
 namespace {

@@ -48,11 +48,11 @@ struct Holding {
 
 std::string Describe(const Holding& holding) {
   const Owner& owner = *holding.owner;
-  std::string text = absl::StrCat(
-      "'",
-      Printable(owner.label.empty() ? owner.share_group : owner.label,
-                kLabelBytesShown),
-      "' (");
+  // A share group's name is for its own user only.
+  std::string text =
+      owner.share_group.empty() || owner.pid != 0
+          ? absl::StrCat("'", Printable(owner.label, kLabelBytesShown), "' (")
+          : absl::StrCat("share groups (uid ", owner.uid, ", ");
   if (owner.pid != 0) absl::StrAppend(&text, "pid ", owner.pid, ", ");
   absl::StrAppend(&text, Counted(holding.contexts, "context"));
   if (holding.reserved > 0) {
@@ -61,13 +61,14 @@ std::string Describe(const Holding& holding) {
   return absl::StrCat(text, holding.exclusive ? ", exclusive)" : ")");
 }
 
-// One entry for each process or share group, the largest first.
+// One entry for each process, and for each user's share groups, the largest
+// first.
 std::vector<Holding> ListHoldings(const Arbiter& arbiter) {
   std::vector<Holding> holdings;
   const auto of = [&](core::HolderId holder) -> Holding& {
     const Owner& owner = arbiter.FindHolder(holder)->owner();
     for (Holding& holding : holdings) {
-      if (holding.owner->pid == owner.pid &&
+      if (holding.owner->uid == owner.uid && holding.owner->pid == owner.pid &&
           holding.owner->label == owner.label) {
         return holding;
       }

@@ -2,7 +2,6 @@
 
 #include <spdlog/spdlog.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <string>
@@ -25,20 +24,12 @@ constexpr size_t kMaxConnections =
 // For a process whose user is at the limit.
 constexpr size_t kFewConnections = 2;
 
-// A connection and its process take two descriptors, and others need the rest.
-uint64_t ShareOfDescriptors() {
-  rlimit limit = {};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return std::max<uint64_t>(limit.rlim_cur / 32, 1);
-}
-
 }  // namespace
 
 GateService::GateService(EventLoop& loop, Arbiter& arbiter,
                          Generation generation, const GateOptions& options)
     : generation_(generation),
-      user_connections_(
-          std::min(options.user_connections, ShareOfDescriptors())),
+      user_connections_(options.user_connections),
       environment_{
           .loop = loop,
           .arbiter = arbiter,

@@ -47,7 +47,7 @@ void JobQueue::Park(JobId id) {
   parked_.insert(Rank(id));
   Entry& entry = entries_.at(id);
   entry.deadline = loop_.At(entry.job.deadline(), [this, id, &job = entry.job] {
-    End(id, QueueDeadlineError(job.submitted(), job.deadline()));
+    End(id, domain_.DeadlineError(job.deadline() - job.submitted()));
   });
 }
 

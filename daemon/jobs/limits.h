@@ -3,6 +3,7 @@
 #ifndef NPUD_DAEMON_JOBS_LIMITS_H_
 #define NPUD_DAEMON_JOBS_LIMITS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -29,6 +30,11 @@ struct Limits {
   absl::Duration run_timeout = absl::Minutes(2);
   // How many descriptors npud may open. Each buffer and artifact takes one.
   uint64_t descriptors = 1024;
+
+  // Of each kind. No user may take the descriptors that others need to connect.
+  uint64_t ConnectionsOfAUser() const {
+    return std::min(user_connections, std::max<uint64_t>(descriptors / 32, 1));
+  }
 };
 
 }  // namespace npud

@@ -39,7 +39,7 @@ absl::Status Session::CheckAdministrator() const {
 }
 
 absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
-  if (membership_ != nullptr) {
+  if (membership_ != nullptr || next_kernel_ > 1) {
     return absl::InvalidArgumentError(
         "Hello must come before this connection's first load or job; for "
         "another share group, open another connection");

@@ -35,9 +35,7 @@ class Users {
   UserQuotas& Of(uid_t uid) {
     auto it = users_.find(uid);
     if (it != users_.end()) return it->second;
-    // So that no user can take the whole of that quarter.
-    const uint64_t connections =
-        std::min(limits_.user_connections, limits_.descriptors / 32);
+    const uint64_t connections = limits_.ConnectionsOfAUser();
     const UserQuotas quotas = {
         .connections = Quota(connections),
         .side_connections =

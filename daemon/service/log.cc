@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "daemon/service/log_fields.h"
+#include "daemon/events/log_fields.h"
 
 namespace npud {
 namespace {

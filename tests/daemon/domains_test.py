@@ -213,3 +213,11 @@ def test_a_worker_that_crashes_while_loading_leaves_nothing():
         rig.set(create_ms=1)
         assert rig.state().budget.used == rig.report()["contexts_live"] == 0
         assert kernel.check() == "created"
+
+
+def test_hello_after_a_load_is_refused():
+    with Rig() as rig:
+        client = rig.connect()
+        client.load("add_1")
+        with fails(Code.INVALID_ARGUMENT, "Hello must come before"):
+            client.hello(share_group="late")

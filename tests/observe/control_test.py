@@ -238,3 +238,27 @@ def test_a_waiting_job_says_that_npud_is_gone():
         rig.until_queued(1)
         rig.npud.kill()
         assert "wait" in finish(job, 75).stderr.splitlines()[0]
+
+
+def test_every_job_of_a_connection_hears_of_a_drain():
+    with Rig() as rig:
+        kernel = rig.client().load("add_1")
+        rig.npuctl("drain")
+        first = kernel.start()
+        rig.until_queued(1)
+        with fails(Code.DEADLINE_EXCEEDED, "`npuctl resume`"):
+            kernel.run(queue_timeout_ms=10)
+        assert not first.done()
+
+
+@needs_root
+def test_a_waiter_sees_whose_share_groups_hold_the_npu_but_not_their_names():
+    with Rig(watchdog_ms=0) as rig:
+        rig.client(group="secret", uid=ALICE).load("add_1").check()
+        rig.client(group="secret", uid=BOB).load("add_1").check()
+        rig.gated().hold(1)
+        late = ("npuctl", "exec", "--exclusive", "--timeout=0", "--", "true")
+        error = rig.run(*late, expect=75).stderr
+        assert "secret" not in error
+        for uid in (ALICE, BOB):
+            assert f"share groups (uid {uid}, 1 context)" in error

@@ -1,5 +1,5 @@
-// npuctl's command line. Each subcommand is an options struct and a function in
-// a file of its own; only this file knows CLI11, which is slow to compile.
+// npuctl's command line. Each subcommand is an options struct and a function
+// elsewhere; only this file knows CLI11, which is slow to compile.
 
 #include <CLI/CLI.hpp>
 #include <algorithm>

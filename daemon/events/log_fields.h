@@ -1,5 +1,5 @@
-#ifndef NPUD_DAEMON_SERVICE_LOG_FIELDS_H_
-#define NPUD_DAEMON_SERVICE_LOG_FIELDS_H_
+#ifndef NPUD_DAEMON_EVENTS_LOG_FIELDS_H_
+#define NPUD_DAEMON_EVENTS_LOG_FIELDS_H_
 
 #include <string>
 #include <utility>
@@ -35,4 +35,4 @@ class LogFields {
 
 }  // namespace npud
 
-#endif  // NPUD_DAEMON_SERVICE_LOG_FIELDS_H_
+#endif  // NPUD_DAEMON_EVENTS_LOG_FIELDS_H_
