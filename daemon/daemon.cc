@@ -117,7 +117,7 @@ void Daemon::OnOpened(const wire::Opened& report) {
   arbiter_.SetBudget(budget);
   monitor_.Start(static_cast<int>(report.context_limit()));
   environment_.target = {device_.generation, report.columns()};
-  spdlog::info("serving {} contexts of {}{} at {} on {}", budget,
+  spdlog::info("serving {} of {}{} at {} on {}", Counted(budget, "context"),
                device_.simulated ? "a simulated " : "",
                GenerationName(device_.generation), device_.pci_address,
                Printable(options_.socket));

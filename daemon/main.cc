@@ -27,6 +27,9 @@ absl::StatusOr<int> Execute(const CommandLine& line) {
   const Options& options = configuration.options();
   switch (line.action) {
     case CommandLine::Action::kCheck:
+      if (configuration.file().empty()) {
+        std::cerr << "npud: no file was checked; name one with --config\n";
+      }
       return kExitOk;
     case CommandLine::Action::kRequestRecovery:
       return RequestRecovery(options.recovery_socket);
@@ -52,7 +55,12 @@ int main(int argc, char** argv) {
     npud::worker::Main(argv[1], limit);
   }
   const auto parsed = npud::ParseCommandLine(argc, argv);
-  if (const int* code = std::get_if<int>(&parsed)) return *code;
+  if (const int* code = std::get_if<int>(&parsed)) {
+    if (*code == npud::kExitOk) return *code;
+    npud::TurnClientsAway(absl::InvalidArgumentError(
+        "its command line has a mistake; see `journalctl -u npud`"));
+    return *code;
+  }
   const auto& line = *std::get_if<npud::CommandLine>(&parsed);
   const auto code = npud::Execute(line);
   if (code.ok()) return *code;

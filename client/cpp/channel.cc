@@ -180,10 +180,8 @@ absl::Status LostDaemonError(std::string_view socket, std::string_view cause) {
 absl::Status SilentDaemonError(std::string_view socket, absl::Duration waited) {
   absl::Status error =
       IsStopping(std::string(socket))
-          ? absl::UnavailableError(
-                absl::StrCat("npud at ", Quoted(socket),
-                             " is stopping; its log and `systemctl status "
-                             "npud` name the running jobs that it waits for"))
+          ? absl::UnavailableError(absl::StrCat(
+                kStopping, "; its log and `systemctl status npud` say whose"))
           : LostDaemonError(socket, absl::StrCat("no answer in ",
                                                  absl::FormatDuration(waited)));
   error.SetPayload(kSilence, {});

@@ -47,11 +47,11 @@ bool Reconnector::IsRestart(const Link& link, const absl::Status& error) const {
   if (error.ok() || timeout_ == absl::ZeroDuration()) return false;
   const Channel& channel = link.channel();
   if (!absl::IsUnavailable(error) ||
-      (IsSilence(error) && !IsStopping(options_.socket))) {
+      (IsSilence(error) && !MayBeStopping(options_.socket))) {
     return channel.AwaitHangUp(absl::ZeroDuration());
   }
   while (!channel.AwaitHangUp(timeout_)) {
-    if (!IsStopping(options_.socket)) return false;
+    if (!MayBeStopping(options_.socket)) return false;
   }
   return true;
 }

@@ -21,9 +21,17 @@ void TouchStopMark(const std::string& socket);
 // Infinite if there is no mark.
 absl::Duration StopMarkAge(const std::string& socket);
 
-inline bool IsStopping(const std::string& socket) {
+// For deciding to wait on. It may be true for a while after npud has left.
+inline bool MayBeStopping(const std::string& socket) {
   return StopMarkAge(socket) < kStaleStopMark;
 }
+
+// For telling the user, in these words. It may miss the stop of a busy npud.
+inline bool IsStopping(const std::string& socket) {
+  return StopMarkAge(socket) < absl::Milliseconds(250);
+}
+inline constexpr char kStopping[] =
+    "npud is stopping, and lets its running jobs finish first";
 
 }  // namespace npud
 

@@ -12,6 +12,7 @@
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/os/stop_mark.h"
 
 namespace npud {
 namespace {
@@ -85,8 +86,10 @@ absl::StatusOr<UniqueFd> ConnectToDaemon(const std::string& path, int type) {
                      "; join the group that owns that socket"));
   }
   return absl::UnavailableError(absl::StrCat(
-      "no npud at ", Quoted(path), " (", std::strerror(error),
-      "); start npud, or set ", kSocketVariable, " to its socket"));
+      "no npud at ", Quoted(path), " (", std::strerror(error), "); ",
+      IsStopping(path) ? kStopping
+                       : absl::StrCat("start npud, or set ", kSocketVariable,
+                                      " to its socket")));
 }
 
 std::string DaemonSocketPath() {

@@ -59,7 +59,10 @@ std::variant<CommandLine, int> ParseCommandLine(int argc, char** argv) {
   app.footer(absl::StrCat(
       "Each setting is also a key of the file, such as quantum = \"50ms\". "
       "Flags win.\n\nWith CMD, npud serves a private socket, runs CMD with $",
-      kSocketVariable, " set, and exits as CMD does."));
+      kSocketVariable,
+      " set, and exits as CMD does.\n\nThe service reads /etc/npud/npud.toml, "
+      "and listens at ",
+      kDefaultSocket, "."));
   CommandLine line;
   AddFlags(app, line);
 

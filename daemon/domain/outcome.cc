@@ -76,7 +76,7 @@ absl::Status QueueDeadlineError(absl::Duration timeout,
       absl::StrCat("the job did not start within its queue timeout of ",
                    absl::FormatDuration(timeout),
                    arbiter.scheduler().mode() == core::Mode::kDraining
-                       ? "; the NPU is drained until `npuctl resume`"
+                       ? "; a drain holds it back until `npuctl resume`"
                        : "; see who holds the NPU with `npuctl status`, or "
                          "allow it longer"));
 }

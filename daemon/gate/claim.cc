@@ -93,7 +93,7 @@ std::vector<Holding> ListHoldings(const Arbiter& arbiter) {
 // What keeps a waiter from the NPU.
 std::string DescribeObstacle(const Arbiter& arbiter) {
   if (arbiter.scheduler().mode() == core::Mode::kDraining) {
-    return "it is drained until `npuctl resume`";
+    return "a drain holds it back until `npuctl resume`";
   }
   const std::vector<Holding> holdings = ListHoldings(arbiter);
   if (holdings.empty()) return "no program under npud holds a context";

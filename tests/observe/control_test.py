@@ -262,3 +262,21 @@ def test_a_waiter_sees_whose_share_groups_hold_the_npu_but_not_their_names():
         assert "secret" not in error
         for uid in (ALICE, BOB):
             assert f"share groups (uid {uid}, 1 context)" in error
+
+
+def test_a_slow_drain_says_what_it_waits_for():
+    with Rig() as rig:
+        holder = rig.gated().hold(1)
+        drain = rig.start("npuctl", "drain", on_device=False)
+        assert "`npuctl resume` ends the drain" in drain.stderr.readline()
+        holder.leave()
+        assert finish(drain).stdout.startswith("drained")
+
+
+def test_everyday_conventions():
+    with Rig() as rig:
+        assert rig.npuctl("help", "run").stdout == rig.npuctl("run", "--help").stdout
+        finish(rig.npuctl_run("copy"))
+        assert "npuctl run /" in rig.npuctl("timeline", "-", cwd=rig.dir).stdout
+        assert "npud_info" in rig.npuctl("metrics", "-", cwd=rig.dir).stdout
+        assert not (rig.dir / "-").exists()

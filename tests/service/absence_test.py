@@ -63,20 +63,23 @@ def test_npuctl_run_says_that_npud_is_stopping_and_keeps_its_deadline():
         late = manager.npuctl_run("copy", "--queue-timeout", "50ms")
         assert "npud is stopping" in finish(late, expect=75).stderr
         assert "npud is stopping" in patient.stderr.readline()
+        status = manager.start("npuctl", "status", on_device=False)
+        assert "npud is stopping" in status.stderr.readline()
         manager.npud.terminate()
         manager.npud.wait(PATIENCE)
         manager.activate()
         finish(patient)
+        finish(status)
 
 
 @contextlib.contextmanager
-def starting_in_vain(manager, code):
+def starting_in_vain(manager, code, *flags):
     """As systemd does, starts npud again whenever it has left."""
     done = threading.Event()
 
     def restart():
         while not done.is_set():
-            daemon = manager.activate()
+            daemon = manager.activate(*flags)
             wait_for(lambda d=daemon: done.is_set() or d.poll() is not None, "its end")
             daemon.terminate()
             assert daemon.wait() in (code, -signal.SIGTERM)
@@ -111,6 +114,14 @@ def test_clients_hear_why_npud_cannot_start(config, fault, code, client_code, ca
                 error = finish(client, expect=client_code).stderr
                 assert "npud cannot start: " in error and cause in error
                 assert "lost" not in error
+
+
+def test_doctor_hears_of_a_mistake_in_the_command_line():
+    with Manager() as manager:
+        doctor = manager.start("npuctl", "doctor")
+        with starting_in_vain(manager, 2, "--bugdet", 3):
+            report = finish(doctor, expect=1).stdout
+        assert "command line has a mistake" in report and "mend that" in report
 
 
 def test_a_gated_program_waits_until_npud_is_mended():

@@ -1,6 +1,7 @@
 #include "tools/npuctl/control.h"
 
 #include <algorithm>
+#include <iostream>
 #include <set>
 
 #include "absl/functional/function_ref.h"
@@ -19,6 +20,7 @@ namespace {
 using absl::StrCat;
 using npuctl::DaemonLink;
 using npuctl::Fail;
+using npuctl::kNoticeAfter;
 using npuctl::Print;
 
 absl::StatusOr<v1::DaemonStatus> AwaitStatus(
@@ -58,7 +60,12 @@ absl::StatusOr<v1::DaemonStatus> DrainDevice(const DrainOptions& options) {
                           npuctl::ParseTime("--timeout", options.timeout));
   }
   NPUD_ASSIGN_OR_RETURN(const auto link, DaemonLink::Open());
-  const absl::Status drained = link->Drain(timeout);
+  absl::Status drained = link->Drain(std::min(timeout, kNoticeAfter));
+  if (absl::IsDeadlineExceeded(drained) && timeout > kNoticeAfter) {
+    std::cerr << "npuctl: waiting for the holders that `npuctl top` shows; "
+                 "only `npuctl resume` ends the drain\n";
+    drained = link->Drain(timeout - kNoticeAfter);
+  }
   if (!absl::IsDeadlineExceeded(drained)) NPUD_RETURN_IF_ERROR(drained);
   NPUD_ASSIGN_OR_RETURN(auto status, link->Status(/*cached=*/true));
   if (drained.ok() || status.device().state() == "drained") return status;

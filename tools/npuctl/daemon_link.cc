@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <cstdint>
+#include <iostream>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "absl/time/clock.h"
 #include "client/cpp/channel.h"
 #include "common/base/status_macros.h"
+#include "common/os/stop_mark.h"
 #include "common/os/unix_socket.h"
 #include "common/version/exchange.h"
 #include "proto/admin.grpc.pb.h"
@@ -134,6 +136,14 @@ absl::StatusOr<std::unique_ptr<DaemonLink>> DaemonLink::Open(
       path,
       grpc::CreateCustomInsecureChannelFromFd("npud", fd.Release(), arguments),
       patience);
+}
+
+absl::StatusOr<std::unique_ptr<DaemonLink>> DaemonLink::Open() {
+  auto link = Open(absl::Seconds(30));
+  if (link.ok() && IsStopping(DaemonSocketPath())) {
+    std::cerr << absl::StrCat("npuctl: waiting: ", kStopping, "\n");
+  }
+  return link;
 }
 
 absl::StatusOr<v1::ReadEventsResponse> ReadHistory(

@@ -16,10 +16,12 @@ namespace npud::npuctl {
 // will all later ones. The .proto files have the contracts.
 class DaemonLink {
  public:
-  // `patience` bounds the calls that npud answers without waiting. The default
-  // covers most restarts, during which systemd accepts connections for npud.
+  // `patience` bounds the calls that npud answers without waiting.
   static absl::StatusOr<std::unique_ptr<DaemonLink>> Open(
-      absl::Duration patience = absl::Seconds(30));
+      absl::Duration patience);
+  // With patience for most restarts, during which systemd accepts connections
+  // for npud. If npud is stopping, standard error says so.
+  static absl::StatusOr<std::unique_ptr<DaemonLink>> Open();
 
   virtual ~DaemonLink() = default;
 

@@ -171,7 +171,8 @@ void RunFlags(CLI::App& app, RunCommandOptions& options) {
   group = "Scheduling";
   add("--share", options.share_group, "GROUP",
       "Reuse the contexts of your other jobs in GROUP");
-  add("--label", options.label, "TEXT", "Name the job in `npuctl status`");
+  add("--label", options.label, "TEXT",
+      "Name the job in `npuctl status` (default: its design)");
   add("--priority", options.priority, "P", "From -2 to 2; higher goes first");
   add("--queue-timeout", options.queue_timeout, "TIME",
       "Give up if not started by then: 30, 500ms, 2m, inf");
@@ -221,9 +222,14 @@ void EventsFlags(CLI::App& app, HistoryOptions& options) {
   JobsFlags(app, options);
 }
 
+std::string DashIsStdout(const std::string& path) {
+  return path == "-" ? "/dev/stdout" : path;
+}
+
 void TimelineFlags(CLI::App& app, TimelineOptions& options) {
   CLI::Option* file =
-      app.add_option("FILE", options.path, "Default: npud-timeline.json");
+      app.add_option("FILE", options.path, "Default: npud-timeline.json")
+          ->transform(DashIsStdout);
   app.add_option("--since", options.since,
                  "Reach back only so far, such as 30 or 5m")
       ->type_name("TIME");
@@ -254,7 +260,8 @@ void DrainFlags(CLI::App& app, DrainOptions& options) {
 
 void MetricsFlags(CLI::App& app, MetricsOptions& options) {
   app.add_option("FILE", options.path,
-                 "Replace this file in one step (default: print)");
+                 "Replace this file in one step (default: print)")
+      ->transform(DashIsStdout);
   JsonFlag(app, options);
 }
 
@@ -268,6 +275,10 @@ class ExecFormatter : public CLI::Formatter {
 
 void ExecFlags(CLI::App& app, ExecOptions& options) {
   app.formatter(std::make_shared<ExecFormatter>());
+  app.footer(
+      std::string("Once COMMAND starts, the exit code is its own. It is 126 or "
+                  "127 if COMMAND\ncannot be run or is not found.\n\n") +
+      kExitCodes);
   app.add_option("--contexts", options.contexts,
                  "Reserve this many contexts before the command starts");
   app.add_flag("--exclusive", options.exclusive,
@@ -338,6 +349,12 @@ void SelftestFlags(CLI::App& app, SelftestOptions& options) {
 }  // namespace npud
 
 int main(int argc, char** argv) {
+  // `help WORD` means `WORD --help`.
+  std::string help = "--help";
+  if (argc > 1 && std::string_view(argv[1]) == "help") {
+    std::shift_left(argv + 1, argv + argc, 1);
+    argv[argc - 1] = help.data();
+  }
   npud::CommandLine line({argv, static_cast<size_t>(argc)});
   line.Add("run", "Run one job, from files to files", npud::RunFlags,
            npud::RunCommand);

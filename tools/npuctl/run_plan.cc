@@ -1,6 +1,7 @@
 #include "tools/npuctl/run_plan.h"
 
 #include <cmath>
+#include <cstdlib>
 #include <set>
 
 #include "absl/functional/function_ref.h"
@@ -10,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
+#include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/formats/artifact_limits.h"
@@ -244,11 +246,18 @@ absl::Status PlanJob(const RunCommandOptions& options, RunOptions& run) {
   return absl::OkStatus();
 }
 
+std::string LabelOf(const RunCommandOptions& options) {
+  const char* inherited = std::getenv(kLabelVariable);
+  return options.label.empty() && (inherited == nullptr || *inherited == '\0')
+             ? "npuctl run " + options.design
+             : options.label;
+}
+
 }  // namespace
 
 absl::StatusOr<RunPlan> PlanRun(const RunCommandOptions& options) {
-  RunPlan plan = {
-      .client = {.share_group = options.share_group, .label = options.label}};
+  RunPlan plan = {.client = {.share_group = options.share_group,
+                             .label = LabelOf(options)}};
   NPUD_RETURN_IF_ERROR(PlanFiles(options, plan));
   NPUD_RETURN_IF_ERROR(PlanLayouts(options, plan));
   NPUD_RETURN_IF_ERROR(PlanTolerance(options, plan));

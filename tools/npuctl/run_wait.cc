@@ -14,23 +14,16 @@
 #include "common/os/unix_socket.h"
 #include "tools/npuctl/cells.h"
 #include "tools/npuctl/daemon_link.h"
+#include "tools/npuctl/terminal.h"
 
 namespace npud::npuctl {
 namespace {
 
-// As for a gated program.
-constexpr absl::Duration kNoticeAfter = absl::Seconds(2);
-// Shorter than kStaleStopMark, so as not to lag behind a restart. Missing a
-// stop costs only the notice and the bound.
-constexpr absl::Duration kFreshStopMark = absl::Milliseconds(250);
-constexpr char kRestarting[] =
-    "npud is stopping, and lets its running jobs finish first";
-
 // Empty if the job is not queued. It has its own connection, since the client's
 // would wait for an npud that is gone, even past the job's deadline.
 absl::StatusOr<std::string> ExplainWait() {
-  if (StopMarkAge(DaemonSocketPath()) < kFreshStopMark) {
-    return absl::StrCat("waiting: ", kRestarting);
+  if (IsStopping(DaemonSocketPath())) {
+    return absl::StrCat("waiting: ", kStopping);
   }
   NPUD_ASSIGN_OR_RETURN(const auto link, DaemonLink::Open(absl::Seconds(2)));
   NPUD_ASSIGN_OR_RETURN(const auto status, link->Status(/*cached=*/true));
@@ -56,15 +49,15 @@ absl::StatusOr<std::chrono::milliseconds> AwaitRestart(
   const absl::Duration limit = absl::FromChrono(queue_timeout);
   const absl::Time start = absl::Now();
   absl::Duration waited;
-  for (bool told = false; StopMarkAge(DaemonSocketPath()) < kFreshStopMark;) {
+  for (bool told = false; IsStopping(DaemonSocketPath());) {
     waited = absl::Now() - start;
     if (queue_timeout.count() > 0 && waited >= limit) {
       return absl::DeadlineExceededError(
           absl::StrCat("the job did not start within its queue timeout of ",
-                       absl::FormatDuration(limit), "; ", kRestarting));
+                       absl::FormatDuration(limit), "; ", kStopping));
     }
     if (waited > kNoticeAfter && !std::exchange(told, true)) {
-      std::cerr << absl::StrCat("npuctl: waiting: ", kRestarting, "\n");
+      std::cerr << absl::StrCat("npuctl: waiting: ", kStopping, "\n");
     }
     absl::SleepFor(absl::Milliseconds(20));
   }
@@ -73,13 +66,12 @@ absl::StatusOr<std::chrono::milliseconds> AwaitRestart(
 }
 
 absl::StatusOr<RunResult> AwaitJob(const Future& job) {
-  if (!job.WaitFor(absl::ToChronoNanoseconds(kNoticeAfter))) {
-    const absl::StatusOr<std::string> why = ExplainWait();
-    if (!why.ok() || !why->empty()) {
-      std::cerr << absl::StrCat(
-          "npuctl: ", why.value_or("waiting for npud to answer"), "\n");
-    }
+  // Until there is something to say: a running job may queue after a restart.
+  std::string why;
+  while (why.empty() && !job.WaitFor(absl::ToChronoNanoseconds(kNoticeAfter))) {
+    why = ExplainWait().value_or("waiting for npud to answer");
   }
+  if (!why.empty()) std::cerr << absl::StrCat("npuctl: ", why, "\n");
   return job.Wait();
 }
 

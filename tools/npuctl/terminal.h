@@ -16,6 +16,9 @@
 
 namespace npud::npuctl {
 
+// How long a command waits before it says what for.
+inline constexpr absl::Duration kNoticeAfter = absl::Seconds(2);
+
 using Table = std::vector<std::vector<std::string>>;
 
 // Aligns the cells, which it makes printable, in columns.

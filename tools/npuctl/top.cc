@@ -9,6 +9,8 @@
 #include "absl/time/clock.h"
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
+#include "common/os/stop_mark.h"
+#include "common/os/unix_socket.h"
 #include "tools/npuctl/daemon_link.h"
 #include "tools/npuctl/full_screen.h"
 #include "tools/npuctl/json.h"
@@ -32,6 +34,12 @@ absl::StatusOr<Snapshot> Take(DaemonLink& link) {
   Snapshot snapshot;
   NPUD_ASSIGN_OR_RETURN(snapshot.status, link.Status(/*cached=*/true));
   snapshot.time = absl::Now();
+  // Its queue is then empty, because the waiters wait for the next npud.
+  if (IsStopping(DaemonSocketPath())) {
+    v1::Device& device = *snapshot.status.mutable_device();
+    device.set_state("stopping");
+    device.set_diagnosis(kStopping);
+  }
   v1::ReadEventsRequest request;
   request.set_failures_only(true);
   request.set_last(kFailuresShown);

@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <optional>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "common/base/endpoints.h"
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 #include "common/base/version.h"
+#include "common/os/stop_mark.h"
 #include "common/os/unix_socket.h"
 #include "tools/npuctl/daemon_link.h"
 #include "tools/npuctl/doctor/machine_checks.h"
@@ -40,14 +43,24 @@ bool SeesDevice() {
   });
 }
 
+const char* FixForSocket(const absl::Status& error) {
+  if (absl::IsPermissionDenied(error)) {
+    return "run `usermod -aG npud-users $USER` and log in again";
+  }
+  if (absl::StartsWith(error.message(), kCannotStart)) {
+    return "mend that, and run `systemctl restart npud`";
+  }
+  if (absl::StrContains(error.message(), kStopping)) {
+    return "wait for those jobs, or end their processes";
+  }
+  return "run `systemctl enable --now npud.socket`; if it is enabled, see "
+         "`journalctl -u npud`";
+}
+
 void CheckSocket(const Daemon& daemon, Findings& findings) {
   if (!daemon.ok()) {
-    return findings.Fail(
-        "socket", std::string(daemon.status().message()),
-        absl::IsPermissionDenied(daemon.status())
-            ? "run `usermod -aG npud-users $USER` and log in again"
-            : "run `systemctl enable --now npud.socket`; if it is enabled, see "
-              "`journalctl -u npud`");
+    return findings.Fail("socket", std::string(daemon.status().message()),
+                         FixForSocket(daemon.status()));
   }
   const std::string release = daemon->version().release();
   const std::string detail = StrCat("npud ", release, " (pid ", daemon->pid(),
