@@ -35,7 +35,8 @@ def _facts(parent, scope):
                 label = _attribute(value, "name")
                 if ours or label.startswith("NPUD_"):
                     owner = f"{scope}{name}::" if name else scope
-                    yield f"constant {owner}{label} = {_attribute(value, 'const_value')}"
+                    number = _attribute(value, "const_value")
+                    yield f"constant {owner}{label} = {number}"
         elif not ours or _attribute(entry, "declaration"):
             continue
         elif entry.tag == "DW_TAG_namespace":
