@@ -81,17 +81,17 @@ v1::Event SoFar(const char* type, const v1::Owner& owner, uint64_t age_ms,
   return event;
 }
 
-// A ring opens a moment before the job that opened it is recorded. Left so, the
-// two would overlap, and take a row each.
-void StartBatchesAfterRuns(std::vector<Span>& spans) {
-  std::map<std::string, absl::Time> run_ends;
+// A batch begins a moment before the run or batch ahead of it is recorded. Left
+// so, the two would overlap, and take a row each.
+void SeparateBatches(std::vector<Span>& spans) {
+  constexpr absl::Duration kMoment = absl::Milliseconds(5);
+  std::map<std::string, absl::Time> ends;
   for (Span& span : spans) {
-    if (span.name == "run") run_ends[span.track] = span.end;
-    const auto run_end = run_ends.find(span.track);
-    if (span.name == "fast path" && run_end != run_ends.end() &&
-        run_end->second <
-            std::min(span.start + absl::Milliseconds(5), span.end)) {
-      span.start = std::max(span.start, run_end->second);
+    if (span.group != "Runs") continue;
+    const absl::Time before = std::exchange(ends[span.track], span.end);
+    if (span.name == "fast path" &&
+        before < std::min(span.start + kMoment, span.end)) {
+      span.start = std::max(span.start, before);
     }
   }
 }
@@ -131,7 +131,7 @@ std::vector<Span> Arrange(const v1::DaemonStatus& status, absl::Time now,
       context.notes = span.notes;
     }
   }
-  StartBatchesAfterRuns(spans);
+  SeparateBatches(spans);
   for (auto& [id, span] : contexts) spans.push_back(std::move(span));
   return spans;
 }
