@@ -4,7 +4,8 @@
 set -euo pipefail
 cd "$1"
 
-# An empty XRT, so that Bazel can tell which targets depend on it.
+# An empty XRT, so that Bazel can tell which targets depend on it. The test
+# designs need its programs.
 mkdir xrt
 touch xrt/WORKSPACE
 echo 'cc_library(name = "xrt", visibility = ["//visibility:public"])' >xrt/BUILD.bazel
@@ -15,6 +16,6 @@ g++ --version | head -n 1
 # shellcheck disable=SC2016  # The variable is the query's.
 bazel cquery --override_repository=xrt="$1/xrt" --noimplicit_deps '
   let code = kind("cc_(binary|library|test)", //...) in
-  $code - attr(tags, manual, $code) - rdeps($code, @xrt)' | cut -d ' ' -f 1 | sort -u >../targets
+  $code - attr(tags, manual, $code) - rdeps($code, @xrt + //deploy:designs)' | cut -d ' ' -f 1 | sort -u >../targets
 # shellcheck disable=SC2086  # A list of flags.
 bazel test $BAZEL_FLAGS --keep_going --target_pattern_file=../targets
