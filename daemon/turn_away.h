@@ -15,7 +15,7 @@ absl::Status CannotStartError(const absl::Status& cause);
 //
 // Left unanswered, one waiting client would have systemd start npud over and
 // over, until the start limit closed the sockets for good. This way the limit
-// is never reached, and the first client after the fault is mended is served.
+// is never reached, and a mended npud starts for the next client.
 void TurnClientsAway(const absl::Status& cause);
 
 }  // namespace npud

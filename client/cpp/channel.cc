@@ -179,7 +179,7 @@ absl::Status LostDaemonError(std::string_view socket, std::string_view cause) {
 
 absl::Status SilentDaemonError(std::string_view socket, absl::Duration waited) {
   absl::Status error =
-      IsStopping(std::string(socket))
+      MayBeStopping(std::string(socket))
           ? absl::UnavailableError(absl::StrCat(
                 kStopping, "; its log and `systemctl status npud` say whose"))
           : LostDaemonError(socket, absl::StrCat("no answer in ",

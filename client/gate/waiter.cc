@@ -178,7 +178,7 @@ std::optional<Waiter::Outcome> Waiter::CheckClock() {
   if (waited > settings_.timeout_ms + kOwnDeadlineSlackMs) {
     return Fail(kExitQueueDeadline,
                 {"gave up waiting for npud at '", path,
-                 "', which does not answer; see `npuctl status`"});
+                 "', which does not answer; see `systemctl status npud`"});
   }
   if (waited > kOwnNoticeMs) Notify({"waiting for npud at '", path, "'"});
   return std::nullopt;

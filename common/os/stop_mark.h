@@ -21,15 +21,16 @@ void TouchStopMark(const std::string& socket);
 // Infinite if there is no mark.
 absl::Duration StopMarkAge(const std::string& socket);
 
-// For deciding to wait on. It may be true for a while after npud has left.
+// For explaining a silence. It stays true for a while after npud has left.
 inline bool MayBeStopping(const std::string& socket) {
   return StopMarkAge(socket) < kStaleStopMark;
 }
 
-// For telling the user, in these words. It may miss the stop of a busy npud.
+// For when nothing else suggests a stop. It may miss that of a busy npud.
 inline bool IsStopping(const std::string& socket) {
   return StopMarkAge(socket) < absl::Milliseconds(250);
 }
+
 inline constexpr char kStopping[] =
     "npud is stopping, and lets its running jobs finish first";
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 
 import pytest
 
@@ -231,13 +232,14 @@ def test_resuming_a_sick_npu_is_no_success():
         assert result.stdout == "" and "the NPU is sick" in result.stderr
 
 
-def test_a_waiting_job_says_that_npud_is_gone():
-    with Rig("--budget", 1, "--guaranteed-holds", 1) as rig:
-        rig.gated().hold(1)
-        job = rig.npuctl_run("copy", "--queue-timeout", "3s")
-        rig.until_queued(1)
-        rig.npud.kill()
-        assert "wait" in finish(job, 75).stderr.splitlines()[0]
+def test_a_job_says_that_npud_is_silent_and_keeps_its_deadline():
+    with Rig() as rig:
+        rig.npud.send_signal(signal.SIGSTOP)
+        job = rig.npuctl_run("copy", "--queue-timeout", "50ms", "--json")
+        result = finish(job, 75)
+        notice, error = result.stderr.splitlines()
+        assert notice == "npuctl: waiting for npud to answer" and "of 50ms" in error
+        assert json.loads(result.stdout)["exit_code"] == 75
 
 
 def test_every_job_of_a_connection_hears_of_a_drain():
@@ -276,6 +278,8 @@ def test_a_slow_drain_says_what_it_waits_for():
 def test_everyday_conventions():
     with Rig() as rig:
         assert rig.npuctl("help", "run").stdout == rig.npuctl("run", "--help").stdout
+        assert "Usage" in rig.npuctl("help").stdout
+        assert "Usage: npuctl exec" in rig.npuctl("help", "exec", "--", "false").stdout
         finish(rig.npuctl_run("copy"))
         assert "npuctl run /" in rig.npuctl("timeline", "-", cwd=rig.dir).stdout
         assert "npud_info" in rig.npuctl("metrics", "-", cwd=rig.dir).stdout

@@ -126,9 +126,10 @@ def test_doctor_hears_of_a_mistake_in_the_command_line():
 
 def test_a_gated_program_waits_until_npud_is_mended():
     with Manager("budget = 0") as manager:
-        program = manager.gated_xrt_run("copy")
         with starting_in_vain(manager, 2):
-            wait_for(lambda: "cannot start" in program.stderr.readline(), "the cause")
+            manager.hear("cannot start")
+            program = manager.gated_xrt_run("copy")
+            assert "waiting" in program.stderr.readline()
             command = (PROGRAMS / "xrt_run", *run_arguments("copy"))
             hasty = ("npuctl", "exec", "--timeout=0", "--", *command)
             assert "cannot start" in manager.run(*hasty, expect=69).stderr

@@ -60,6 +60,8 @@ absl::StatusOr<v1::DaemonStatus> DrainDevice(const DrainOptions& options) {
                           npuctl::ParseTime("--timeout", options.timeout));
   }
   NPUD_ASSIGN_OR_RETURN(const auto link, DaemonLink::Open());
+  // So that a silent npud is not taken for a slow drain.
+  NPUD_RETURN_IF_ERROR(link->Status(/*cached=*/true).status());
   absl::Status drained = link->Drain(std::min(timeout, kNoticeAfter));
   if (absl::IsDeadlineExceeded(drained) && timeout > kNoticeAfter) {
     std::cerr << "npuctl: waiting for the holders that `npuctl top` shows; "

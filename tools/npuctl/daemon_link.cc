@@ -139,11 +139,13 @@ absl::StatusOr<std::unique_ptr<DaemonLink>> DaemonLink::Open(
 }
 
 absl::StatusOr<std::unique_ptr<DaemonLink>> DaemonLink::Open() {
-  auto link = Open(absl::Seconds(30));
-  if (link.ok() && IsStopping(DaemonSocketPath())) {
-    std::cerr << absl::StrCat("npuctl: waiting: ", kStopping, "\n");
+  if (MayBeStopping(DaemonSocketPath())) {
+    NPUD_ASSIGN_OR_RETURN(const auto probe, Open(absl::Seconds(1)));
+    if (client::IsSilence(probe->Status(/*cached=*/true).status())) {
+      std::cerr << absl::StrCat("npuctl: waiting: ", kStopping, "\n");
+    }
   }
-  return link;
+  return Open(absl::Seconds(30));
 }
 
 absl::StatusOr<v1::ReadEventsResponse> ReadHistory(

@@ -352,7 +352,8 @@ int main(int argc, char** argv) {
   // `help WORD` means `WORD --help`.
   std::string help = "--help";
   if (argc > 1 && std::string_view(argv[1]) == "help") {
-    std::shift_left(argv + 1, argv + argc, 1);
+    argc = std::min(argc, 3);
+    argv[1] = argv[argc - 1];
     argv[argc - 1] = help.data();
   }
   npud::CommandLine line({argv, static_cast<size_t>(argc)});

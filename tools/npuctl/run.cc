@@ -45,12 +45,12 @@ class Runner {
 
  private:
   absl::Status Execute() {
-    NPUD_ASSIGN_OR_RETURN(RunPlan plan, PlanRun(options_));
+    NPUD_ASSIGN_OR_RETURN(const RunPlan plan, PlanRun(options_));
     NPUD_ASSIGN_OR_RETURN(RunBuffers buffers, RunBuffers::Open(plan));
     stdout_has_data_ = buffers.writes_stdout();
-    NPUD_ASSIGN_OR_RETURN(plan.run.queue_timeout,
-                          AwaitRestart(plan.run.queue_timeout));
-    NPUD_ASSIGN_OR_RETURN(Client client, Client::Connect(plan.client));
+
+    NPUD_ASSIGN_OR_RETURN(Client client,
+                          AwaitDaemon(plan.client, plan.run.queue_timeout));
     report_.device = client.device();
     NPUD_ASSIGN_OR_RETURN(
         const Kernel kernel,

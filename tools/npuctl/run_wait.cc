@@ -3,12 +3,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <future>
 #include <iostream>
 #include <string>
+#include <system_error>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
+#include "absl/time/time.h"
 #include "common/base/status_macros.h"
 #include "common/os/stop_mark.h"
 #include "common/os/unix_socket.h"
@@ -19,12 +22,19 @@
 namespace npud::npuctl {
 namespace {
 
+void Say(const std::string& line) {
+  std::cerr << absl::StrCat("npuctl: ", line, "\n");
+}
+
+std::string ExplainSilence() {
+  return MayBeStopping(DaemonSocketPath())
+             ? absl::StrCat("waiting: ", kStopping)
+             : "waiting for npud to answer";
+}
+
 // Empty if the job is not queued. It has its own connection, since the client's
 // would wait for an npud that is gone, even past the job's deadline.
 absl::StatusOr<std::string> ExplainWait() {
-  if (IsStopping(DaemonSocketPath())) {
-    return absl::StrCat("waiting: ", kStopping);
-  }
   NPUD_ASSIGN_OR_RETURN(const auto link, DaemonLink::Open(absl::Seconds(2)));
   NPUD_ASSIGN_OR_RETURN(const auto status, link->Status(/*cached=*/true));
   const auto& queue = status.queue();
@@ -44,34 +54,38 @@ absl::StatusOr<std::string> ExplainWait() {
 
 }  // namespace
 
-absl::StatusOr<std::chrono::milliseconds> AwaitRestart(
-    std::chrono::milliseconds queue_timeout) {
-  const absl::Duration limit = absl::FromChrono(queue_timeout);
-  const absl::Time start = absl::Now();
-  absl::Duration waited;
-  for (bool told = false; IsStopping(DaemonSocketPath());) {
-    waited = absl::Now() - start;
-    if (queue_timeout.count() > 0 && waited >= limit) {
-      return absl::DeadlineExceededError(
-          absl::StrCat("the job did not start within its queue timeout of ",
-                       absl::FormatDuration(limit), "; ", kStopping));
-    }
-    if (waited > kNoticeAfter && !std::exchange(told, true)) {
-      std::cerr << absl::StrCat("npuctl: waiting: ", kStopping, "\n");
-    }
-    absl::SleepFor(absl::Milliseconds(20));
+absl::StatusOr<Client> AwaitDaemon(const ClientOptions& options,
+                                   std::chrono::milliseconds queue_timeout) {
+  const auto start = std::chrono::steady_clock::now();
+  std::packaged_task connect([options] { return Client::Connect(options); });
+  auto client = connect.get_future();
+  try {
+    std::thread(std::move(connect)).detach();
+  } catch (const std::system_error& error) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("cannot start a thread: ", error.what()));
   }
-  if (queue_timeout.count() == 0) return queue_timeout;
-  return queue_timeout - absl::ToChronoMilliseconds(waited);
+  const auto connected_after = [&](auto time) {
+    return client.wait_until(start + time) == std::future_status::ready;
+  };
+  if (connected_after(absl::ToChronoMilliseconds(kNoticeAfter)))
+    return client.get();
+  Say(ExplainSilence());
+  if (queue_timeout.count() == 0 || connected_after(queue_timeout))
+    return client.get();
+  return absl::DeadlineExceededError(
+      absl::StrCat("the job did not start within its queue timeout of ",
+                   absl::FormatDuration(absl::FromChrono(queue_timeout)),
+                   "; see `systemctl status npud`"));
 }
 
 absl::StatusOr<RunResult> AwaitJob(const Future& job) {
   // Until there is something to say: a running job may queue after a restart.
   std::string why;
   while (why.empty() && !job.WaitFor(absl::ToChronoNanoseconds(kNoticeAfter))) {
-    why = ExplainWait().value_or("waiting for npud to answer");
+    why = ExplainWait().value_or(ExplainSilence());
   }
-  if (!why.empty()) std::cerr << absl::StrCat("npuctl: ", why, "\n");
+  if (!why.empty()) Say(why);
   return job.Wait();
 }
 

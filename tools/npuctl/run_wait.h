@@ -6,14 +6,14 @@
 #include <chrono>
 
 #include "absl/status/statusor.h"
-#include "npud/job.h"
+#include "npud/client.h"
 
 namespace npud::npuctl {
 
-// Waits while npud is stopping, as connecting would, but for no longer than a
-// `queue_timeout` other than zero. Returns what is left of that.
-absl::StatusOr<std::chrono::milliseconds> AwaitRestart(
-    std::chrono::milliseconds queue_timeout);
+// Client::Connect, which a slow restart can hold up. Once it has said so, it
+// gives up at `queue_timeout`, unless that is zero, and leaves a thread behind.
+absl::StatusOr<Client> AwaitDaemon(const ClientOptions& options,
+                                   std::chrono::milliseconds queue_timeout);
 
 // Returns the outcome of `job`, which is this process's only one.
 absl::StatusOr<RunResult> AwaitJob(const Future& job);

@@ -152,6 +152,16 @@ step_a_restart_may_outlast_the_clients_timeouts() {
   wait "$restart"
 }
 
+step_a_second_signal_ends_a_slow_stop() {
+  exits_with 1 job member hang --run-timeout 1h &
+  eventually status_is 'any(.contexts[]; .state == "busy")'
+  systemctl restart --no-block npud
+  eventually status_line_has "still running"
+  systemctl kill --kill-whom=main npud
+  wait $!
+  job member add_1
+}
+
 step_a_reservation_outlives_a_restart() {
   rm -f stop
   simulate -- setpriv --reuid member --regid member --init-groups \
