@@ -214,11 +214,8 @@ def test_those_who_wait_hear_of_a_drain():
     with Rig() as rig:
         rig.npuctl("drain")
         patient = rig.npuctl_run("copy")
-        for late in (
-            rig.npuctl_run("copy", "--queue-timeout", "10ms"),
-            rig.start("npuctl", "exec", "--contexts=1", "--timeout=10ms", "--", "true"),
-        ):
-            assert "`npuctl resume`" in finish(late, 75).stderr
+        late = ("npuctl", "exec", "--contexts=1", "--timeout=10ms", "--", "true")
+        assert "`npuctl resume`" in rig.run(*late, expect=75).stderr
         assert "the NPU is drained" in patient.stderr.readline()
         rig.npuctl("resume")
         finish(patient)
@@ -246,6 +243,8 @@ def test_every_job_of_a_connection_hears_of_a_drain():
     with Rig() as rig:
         kernel = rig.client().load("add_1")
         rig.npuctl("drain")
+        with fails(Code.DEADLINE_EXCEEDED, "`npuctl resume`"):
+            kernel.run(queue_timeout_ms=10)
         first = kernel.start()
         rig.until_queued(1)
         with fails(Code.DEADLINE_EXCEEDED, "`npuctl resume`"):
