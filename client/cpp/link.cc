@@ -1,5 +1,6 @@
 #include "client/cpp/link.h"
 
+#include <cerrno>
 #include <cstdlib>
 #include <utility>
 #include <vector>
