@@ -1,0 +1,44 @@
+#include "daemon/gate/record.h"
+
+#include <gtest/gtest.h>
+
+namespace npud::gate {
+namespace {
+
+// As npud 0.1.0 leaves it for the npud that an upgrade starts. Never edit it.
+constexpr char kVersion1[] =
+    "npud-holds 1 boot 99\n"
+    "context 4711 12 3456 1001 7 4 1 6162 67656d6d\n"
+    "turn 4711 12 3456 1001 8 4 1 6162 \n"
+    "late-turn 4711 12 3456 1001 9 4 0 6162 \n"
+    "reserved 4712 13 3457 1002 10 2 0 63 \n"
+    "exclusive 0 0 0 1002 11 1 0 63 \n"
+    "queued-reserved 4713 14 3458 1003 12 3 0 64 \n"
+    "queued-exclusive 4713 14 3458 1003 13 1 0 64 \n";
+
+TEST(Record, ReadsVersion1Whole) {
+  const absl::StatusOr<Record> record = Record::Parse(kVersion1);
+  ASSERT_TRUE(record.ok()) << record.status();
+  EXPECT_EQ(record->boot_id, "boot");
+  EXPECT_EQ(record->marks_inode, 99U);
+  EXPECT_EQ(record->damaged_lines, 0);
+  ASSERT_EQ(record->grants.size(), 7U);
+
+  const Grant& context = record->grants[0];
+  EXPECT_EQ(context.kind, Grant::Kind::kContext);
+  EXPECT_EQ(context.process.pid, 4711);
+  EXPECT_EQ(context.process.inode, 12U);
+  EXPECT_EQ(context.start_time, 3456U);
+  EXPECT_EQ(context.uid, 1001U);
+  EXPECT_EQ(context.request.id, 7U);
+  EXPECT_EQ(context.request.count, 4);
+  EXPECT_TRUE(context.marked);
+  EXPECT_EQ(GetText(context.request.command), "ab");
+  EXPECT_EQ(GetText(context.request.label), "gemm");
+  EXPECT_EQ(record->grants[2].kind, Grant::Kind::kLateTurn);
+  EXPECT_EQ(record->grants[4].request.type, Request::Type::kExclude);
+  EXPECT_EQ(record->grants[5].kind, Grant::Kind::kQueuedReservation);
+}
+
+}  // namespace
+}  // namespace npud::gate
