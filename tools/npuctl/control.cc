@@ -1,7 +1,6 @@
 #include "tools/npuctl/control.h"
 
 #include <algorithm>
-#include <iostream>
 #include <set>
 
 #include "absl/functional/function_ref.h"
@@ -64,8 +63,9 @@ absl::StatusOr<v1::DaemonStatus> DrainDevice(const DrainOptions& options) {
   NPUD_RETURN_IF_ERROR(link->Status(/*cached=*/true).status());
   absl::Status drained = link->Drain(std::min(timeout, kNoticeAfter));
   if (absl::IsDeadlineExceeded(drained) && timeout > kNoticeAfter) {
-    std::cerr << "npuctl: waiting for the holders that `npuctl top` shows; "
-                 "only `npuctl resume` ends the drain\n";
+    npuctl::Say(
+        "waiting for the holders that `npuctl top` shows; "
+        "only `npuctl resume` ends the drain");
     drained = link->Drain(timeout - kNoticeAfter);
   }
   if (!absl::IsDeadlineExceeded(drained)) NPUD_RETURN_IF_ERROR(drained);

@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 
 #include <cstdint>
-#include <iostream>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -18,6 +17,7 @@
 #include "common/version/exchange.h"
 #include "proto/admin.grpc.pb.h"
 #include "proto/npud.grpc.pb.h"
+#include "tools/npuctl/terminal.h"
 
 namespace npud::npuctl {
 namespace {
@@ -142,7 +142,7 @@ absl::StatusOr<std::unique_ptr<DaemonLink>> DaemonLink::Open() {
   if (MayBeStopping(DaemonSocketPath())) {
     NPUD_ASSIGN_OR_RETURN(const auto probe, Open(absl::Seconds(1)));
     if (client::IsSilence(probe->Status(/*cached=*/true).status())) {
-      std::cerr << absl::StrCat("npuctl: waiting: ", kStopping, "\n");
+      Say(absl::StrCat("waiting: ", kStopping));
     }
   }
   return Open(absl::Seconds(30));

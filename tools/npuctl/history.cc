@@ -1,6 +1,5 @@
 #include "tools/npuctl/history.h"
 
-#include <iostream>
 #include <memory>
 #include <utility>
 
@@ -97,7 +96,7 @@ int Follow(Reader reader, bool json) {
   while (true) {
     const auto page = reader.link->ReadEvents(request);
     if (absl::IsUnavailable(page.status())) {
-      std::cerr << "npuctl: npud has gone; waiting for it to return\n";
+      npuctl::Say("npud has gone; waiting for it to return");
       if (const absl::Status status = Reconnect(reader); !status.ok()) {
         return npuctl::Fail(status);
       }
@@ -105,8 +104,8 @@ int Follow(Reader reader, bool json) {
     }
     if (!page.ok()) return npuctl::Fail(page.status());
     if (page->missed() > 0) {
-      std::cerr << absl::StrCat("npuctl: fell behind, and missed ",
-                                Counted(page->missed(), "event"), "\n");
+      npuctl::Say("fell behind, and missed " +
+                  Counted(page->missed(), "event"));
     }
     if (const int code = PrintEvents(*page, json); code != kExitOk) return code;
     request.set_after(page->cursor());

@@ -24,6 +24,7 @@
 #include "tools/npuctl/run.h"
 #include "tools/npuctl/selftest/selftest.h"
 #include "tools/npuctl/status.h"
+#include "tools/npuctl/terminal.h"
 #include "tools/npuctl/timeline.h"
 #include "tools/npuctl/top.h"
 
@@ -222,14 +223,10 @@ void EventsFlags(CLI::App& app, HistoryOptions& options) {
   JobsFlags(app, options);
 }
 
-std::string DashIsStdout(const std::string& path) {
-  return path == "-" ? "/dev/stdout" : path;
-}
-
 void TimelineFlags(CLI::App& app, TimelineOptions& options) {
   CLI::Option* file =
       app.add_option("FILE", options.path, "Default: npud-timeline.json")
-          ->transform(DashIsStdout);
+          ->transform(npuctl::OutputPath);
   app.add_option("--since", options.since,
                  "Reach back only so far, such as 30 or 5m")
       ->type_name("TIME");
@@ -261,7 +258,7 @@ void DrainFlags(CLI::App& app, DrainOptions& options) {
 void MetricsFlags(CLI::App& app, MetricsOptions& options) {
   app.add_option("FILE", options.path,
                  "Replace this file in one step (default: print)")
-      ->transform(DashIsStdout);
+      ->transform(npuctl::OutputPath);
   JsonFlag(app, options);
 }
 

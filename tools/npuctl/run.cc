@@ -48,7 +48,6 @@ class Runner {
     NPUD_ASSIGN_OR_RETURN(const RunPlan plan, PlanRun(options_));
     NPUD_ASSIGN_OR_RETURN(RunBuffers buffers, RunBuffers::Open(plan));
     stdout_has_data_ = buffers.writes_stdout();
-
     NPUD_ASSIGN_OR_RETURN(Client client,
                           AwaitDaemon(plan.client, plan.run.queue_timeout));
     report_.device = client.device();
@@ -146,7 +145,7 @@ class Runner {
     for (const std::string& warning : warnings) {
       if (std::ranges::count(report_.warnings, warning) != 0) continue;
       report_.warnings.push_back(warning);
-      std::cerr << absl::StrCat("npuctl: warning: ", Printable(warning), "\n");
+      Say("warning: " + Printable(warning));
     }
   }
 

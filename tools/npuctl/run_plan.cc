@@ -187,7 +187,7 @@ absl::Status PlanTolerance(const RunCommandOptions& options, RunPlan& plan) {
 
 absl::Status PlanTrace(const RunCommandOptions& options, RunPlan& plan) {
   if (options.trace.empty()) return absl::OkStatus();
-  plan.trace = {.file = options.trace == "-" ? "/dev/stdout" : options.trace};
+  plan.trace = {.file = OutputPath(options.trace)};
   if (!options.trace_size.empty()) {
     NPUD_ASSIGN_OR_RETURN(plan.trace->size,
                           ParseSize("--trace-size", options.trace_size));

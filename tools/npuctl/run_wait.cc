@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <future>
-#include <iostream>
 #include <string>
 #include <system_error>
 #include <thread>
@@ -21,10 +20,6 @@
 
 namespace npud::npuctl {
 namespace {
-
-void Say(const std::string& line) {
-  std::cerr << absl::StrCat("npuctl: ", line, "\n");
-}
 
 std::string ExplainSilence() {
   return MayBeStopping(DaemonSocketPath())

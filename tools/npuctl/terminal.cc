@@ -83,6 +83,10 @@ absl::StatusOr<uint32_t> ParseUser(const std::string& text) {
       "there is no user ", Quoted(text), "; give a name or a number"));
 }
 
+std::string OutputPath(const std::string& text) {
+  return text == "-" ? "/dev/stdout" : text;
+}
+
 int ExitCodeFor(const absl::Status& status) {
   switch (status.code()) {
     case absl::StatusCode::kOk:
@@ -105,9 +109,12 @@ int ExitCodeFor(const absl::Status& status) {
   }
 }
 
+void Say(const std::string& line) {
+  std::cerr << absl::StrCat("npuctl: ", line, "\n");
+}
+
 int Fail(const absl::Status& error) {
-  std::cerr << absl::StrCat(
-      "npuctl: ", Printable(std::string(error.message()), 1 << 16), "\n");
+  Say(Printable(std::string(error.message()), 1 << 16));
   return ExitCodeFor(error);
 }
 

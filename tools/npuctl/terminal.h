@@ -36,8 +36,14 @@ absl::StatusOr<absl::Duration> ParseTime(const char* flag,
 // A user's name or number.
 absl::StatusOr<uint32_t> ParseUser(const std::string& text);
 
+// An output's path, with "-" made standard output.
+std::string OutputPath(const std::string& text);
+
 // One of common/base/exit_code.h. npud.proto says what each status code means.
 int ExitCodeFor(const absl::Status& status);
+
+// Writes "npuctl: " and `line`, which must be printable, to standard error.
+void Say(const std::string& line);
 
 // Prints `error` on standard error and returns its exit code.
 int Fail(const absl::Status& error);

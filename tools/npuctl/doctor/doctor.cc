@@ -10,6 +10,7 @@
 #include "common/base/endpoints.h"
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "common/base/version.h"
 #include "common/os/stop_mark.h"
 #include "common/os/unix_socket.h"
@@ -94,8 +95,8 @@ void CheckOutsiders(const Daemon& daemon, const std::optional<Machine>& machine,
   const std::string pids = machine ? machine->survey.Text("pids") : "";
   findings.Warn(
       "outsiders",
-      StrCat("programs outside npud have ", count,
-             count == 1 ? " context" : " contexts",
+      StrCat("programs outside npud have ",
+             Counted(static_cast<uint64_t>(count), "context"),
              pids.empty() ? "" : "; the driver lists contexts for pid ", pids),
       "start them with `npuctl exec --`; `fuser -v /dev/accel/*` names them");
 }

@@ -8,7 +8,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <iostream>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
@@ -75,7 +74,7 @@ absl::Status Write(const std::string& path, const std::string& text) {
   const UniqueFd fd(
       open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!fd.valid() || !WriteAll(fd.get(), text).ok()) return CannotWrite(path);
-  std::cerr << "npuctl: wrote " << Quoted(path) << "\n";
+  npuctl::Say("wrote " + Quoted(path));
   return absl::OkStatus();
 }
 
