@@ -27,10 +27,8 @@ def _facts(name, thing):
             if issubclass(base, Exception):
                 yield f"python {name} is a {base.__name__}"
         for member in {*vars(thing), *getattr(thing, "__annotations__", ())}:
-            value = vars(thing).get(member)
-            special = member.startswith("__") and inspect.isfunction(value)
-            if member in ("__call__", "__enter__") if special else member[0] != "_":
-                yield from _facts(f"{name}.{member}", value)
+            if member in ("__call__", "__enter__") or not member.startswith("_"):
+                yield from _facts(f"{name}.{member}", vars(thing).get(member))
 
 
 def python_facts(package):
