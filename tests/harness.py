@@ -54,6 +54,10 @@ class Machine(contextlib.AbstractContextManager):
         self.device = device
         self.socket = self.dir / "npud.sock"
         self.env = {**os.environ, "NPUD_SOCKET": str(self.socket)}
+        self.connect_device(device, npusim_flags, settings)
+
+    def connect_device(self, device, npusim_flags, settings):
+        """Sets `prefix`, which runs a command on the device."""
         self.prefix = ["npusim", "--device", device, "--state", self.dir / "npu"]
         self.prefix += npusim_flags
         for key, value in settings.items():
@@ -110,6 +114,11 @@ class Machine(contextlib.AbstractContextManager):
 
     def status(self):
         return json.loads(self.npuctl("status", "--json").stdout)
+
+    def set(self, **settings):
+        """Changes npusim's keys while the machine runs."""
+        flags = [f"--set={key}={value}" for key, value in settings.items()]
+        self.run(*self.prefix, *flags, on_device=False)
 
     def report(self):
         """npusim's counts since the machine was made."""

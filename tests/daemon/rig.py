@@ -104,10 +104,6 @@ class Rig(Machine):
             self.__exit__()
             raise
 
-    def set(self, **settings):
-        flags = [f"--set={key}={value}" for key, value in settings.items()]
-        self.run(*self.prefix, *flags, on_device=False)
-
     def launch_npud(self, *flags, **options):
         """Starts npud without waiting for its device."""
         self.npud = self.start("npud", "--socket", self.socket, *flags, **options)

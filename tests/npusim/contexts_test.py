@@ -134,14 +134,26 @@ def test_a_stopped_process_holds_nobody_up():
         assert stopped.hear() == ["COMPLETED", [1]]
 
 
-def test_a_death_in_mid_run_frees_the_array():
-    with Rig(watchdog_ms=0) as rig:
-        victim = rig.puppet().do("d.load('hang').start(a, b)")
-        other = rig.puppet().do("run = d.load('copy').start(a, b)")
+@pytest.mark.parametrize("driver", ["ml-old", "ml-0.1", "oot"])
+def test_a_death_in_mid_run_frees_the_array_on_drivers_that_flush(driver):
+    with Rig(driver=driver, watchdog_ms=0) as rig:
+        victim = rig.puppet().do("d.load('hang', columns=8).start(a, b)")
+        other = rig.puppet().do("run = d.load('copy', columns=8).start(a, b)")
         assert other("run.wait(0.05)") == "ETIME"
-        other.tell("run.wait(), b.values(), d.usage()")
+        other.tell("run.wait(), b.values()")
         victim.kill()
-        assert other.hear() == ["COMPLETED", [1], [1, 16]]
+        assert other.hear() == ["COMPLETED", [1]]
+        assert rig.report()["contexts_live"] == 1
+
+
+def test_the_out_of_tree_driver_makes_the_firmwares_context_at_the_first_submit():
+    with Rig(driver="oot", wedged=1) as rig:
+        first, second = (rig.puppet().do("c = d.load('copy')") for _ in "ab")
+        assert first("c.run(a, b)") == "EIO"
+        rig.set(wedged=0, create_ms=3_600_000)
+        for p in (first, second):
+            p.tell("c.run(a, b)")
+        wait_for(lambda: rig.report()["creations_overlapping"] == 1, "the overlap")
 
 
 def test_npu1_shares_only_equal_partitions():

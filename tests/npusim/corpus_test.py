@@ -22,7 +22,7 @@ def generation(row):
     return re.search("npu[12]", row["directory"])[0]
 
 
-@pytest.mark.parametrize("row", WITH_EXTENTS, ids=name)
+@pytest.mark.parametrize("row", WITH_EXTENTS, ids=map(name, WITH_EXTENTS))
 def test_a_stream_fills_exactly_its_extents(row):
     folder = CORPUS / row["directory"]
     xclbin = folder / "final.xclbin"

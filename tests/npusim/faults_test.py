@@ -60,9 +60,9 @@ def test_a_second_open_can_be_refused():
 @pytest.mark.parametrize(
     "driver, culprit, bystander, sum_after",
     [
-        ("staging", ["TIMEOUT", "ABORT"], "COMPLETED", 3),
-        ("mainline", ["TIMEOUT", "ABORT"], "COMPLETED", 3),
-        ("mainline-old", ["NEW", "NEW"], "COMPLETED", 3),
+        ("staging", ["TIMEOUT", "ABORT"], "TIMEOUT", 1),
+        ("mainline", ["TIMEOUT", "ABORT"], "COMPLETED", 2),
+        ("mainline-old", ["NEW", "NEW"], "COMPLETED", 2),
         ("out-of-tree", ["TIMEOUT", "ABORT"], "TIMEOUT", 1),
     ],
 )
@@ -77,7 +77,7 @@ def test_the_watchdog(driver, culprit, bystander, sum_after):
         assert p("b.memory[1020], b.memory[1024]") == [1, 0]
         assert other("run.wait()") == bystander
         assert other("c.run(a, b), b.values()") == ["COMPLETED", [sum_after]]
-        assert rig.report()["timeouts"] == 1
+        assert rig.report()["timeouts"] == 1 + (driver == "staging")
 
 
 def test_a_timeout_leaves_health_data_in_a_spoiled_packet():
@@ -117,6 +117,23 @@ def test_autosuspend_loses_state_but_not_contexts():
         rig.set(autosuspend_ms=1)
         wait_for(lambda: rig.report()["suspends"] == 1, "the suspend")
         assert p("c.run(a, b), b.values(), d.usage()") == ["COMPLETED", [1], [1, 16]]
+
+
+def test_a_system_sleep_loses_state_and_is_counted_in_sysfs():
+    with Rig() as rig:
+        p = rig.puppet().do("c = d.load('accumulator'); c.run(a, b)")
+        rig.set(sleeps=1)
+        assert p("c.run(a, b), b.values()") == ["COMPLETED", [1]]
+        assert p("int(open('/sys/power/suspend_stats/success').read())") == 1
+
+
+def test_runlists_can_be_broken():
+    with Rig("npu1", runlist_bug=1) as rig:
+        p = rig.puppet().do("c = d.load('copy')")
+        assert p("[c.chain([c.packet(a, b)] * n).wait() for n in (1, 2)]") == [
+            "COMPLETED",
+            "ERROR",
+        ]
 
 
 def test_a_leaked_slot_is_not_listed_and_returns_with_the_driver():

@@ -19,6 +19,7 @@ from tools.designs.containers import Kernel
 
 NODE = "/dev/accel/accel0"
 SHARE, HEAP, DEV, CMD = 1, 2, 3, 4
+CHAIN, ELF = 19, 20
 STATES = {1: "NEW", 4: "COMPLETED", 5: "ERROR", 6: "ABORT", 8: "TIMEOUT"}
 MAP_LOCKED = 0x2000
 
@@ -43,6 +44,9 @@ class Buffer:
 class Device:
     def __init__(self, fd=None, heap=True):
         self.fd = os.open(NODE, os.O_RDWR) if fd is None else fd
+        self.sync_objects = {}
+        # Each holds a copy of the descriptor, and some drivers react to a close.
+        self.mappings = []
         if heap:
             self.heap = self.buffer(64 << 20, HEAP)
 
@@ -62,10 +66,21 @@ class Device:
         return info[4], info[2]
 
     def listed(self):
-        """Each visible context's first column, width and pid."""
-        data = bytearray(64 * 24)
-        count = self.call(0x4A, "4IQ", 0, 24, 64, 0, address_of(data))[2]
-        return list(struct.iter_unpack("4xII4xq", data))[:count]
+        """Each visible context's first column, width, pid and unfinished runs."""
+        data = bytearray(64 * 40)
+        count = self.call(0x4A, "4IQ", 0, 40, 64, 0, address_of(data))[2]
+        entries = list(struct.iter_unpack("4xII4xqQQ", data))[:count]
+        return [(*entry[:3], entry[3] - entry[4]) for entry in entries]
+
+    def version(self):
+        return self.call(0x00, "3i4x6Q", *[0] * 9)[:2]
+
+    def ping(self):
+        """Asks for the columns' status, which only the firmware knows."""
+        column_bytes, columns = self.query(1, "IH58x")
+        status = bytearray(column_bytes * columns)
+        data = bytearray(struct.pack("QII", address_of(status), len(status), 0))
+        self.call(0x47, "IIQ", 0, len(data), address_of(data))
 
     def buffer(self, size=4096, kind=SHARE):
         handle = self.call(0x43, "3Q2I", 0, 0, size, kind, 0)[4]
@@ -74,6 +89,7 @@ class Device:
             start = address - self.heap.address
             return Buffer(handle, memoryview(self.heap.memory)[start:][:size], address)
         memory = mmap.mmap(self.fd, size, mmap.MAP_SHARED | MAP_LOCKED, offset=offset)
+        self.mappings.append(memory)
         return Buffer(handle, memory, address if kind == HEAP else address_of(memory))
 
     def wrap(self, memory, size=None):
@@ -94,9 +110,11 @@ class Device:
         return buffer
 
     def create(self, columns=4):
-        qos = bytearray(24)
+        qos = bytearray(32)
         fields = (0, 0, address_of(qos), 0, 0, 0, 4 * columns, 0, 0, 0, 0)
-        return self.call(0x40, "3Q8I", *fields)[9]
+        handle, sync_object = self.call(0x40, "3Q8I", *fields)[9:]
+        self.sync_objects[handle] = sync_object
+        return handle
 
     def destroy(self, handle):
         self.call(0x41, "II", handle, 0)
@@ -114,20 +132,52 @@ class Context:
         config = bytearray(struct.pack("H6xI4x", 1, pdi.handle))
         device.call(0x42, "IIQII", self.handle, 0, address_of(config), 16, 0)
 
-    def start(self, *buffers, size=4096, stream=None, opcode=3, count=None, kind=0):
-        """Runs a stream that by default writes the last buffer from the others."""
+    def packet(
+        self,
+        *buffers,
+        size=4096,
+        stream=None,
+        opcode=3,
+        count=None,
+        kind=0,
+        padding=0,
+        unit=1,
+    ):
+        """A command whose stream by default writes the last buffer from the others."""
         transfers = streams.elementwise(len(buffers) - 1, size)
         stream = stream or streams.transaction(self.generation, transfers)
         code = self.device.upload(stream)
         payload = struct.pack("<QQI", opcode, code.address, count or len(stream))
         payload += b"".join(struct.pack("<Q", b.address) for b in buffers)
+        if kind == ELF:
+            payload = struct.pack("<QII", code.address, len(stream), 0)
+        return self._wrap(
+            kind, struct.pack("I", unit) + payload + bytes(padding), buffers
+        )
+
+    def _wrap(self, kind, body, buffers):
         packet = self.device.buffer(4096, CMD)
-        header = kind << 23 | (1 + len(payload) // 4) << 12 | 1
-        packet.memory.write(struct.pack("II", header, 1) + payload)
+        packet.memory.write(
+            struct.pack("I", kind << 23 | len(body) // 4 << 12 | 1) + body
+        )
+        packet.buffers = buffers
+        return packet
+
+    def chain(self, packets):
+        body = struct.pack(
+            f"I20x{len(packets)}Q", len(packets), *(p.handle for p in packets)
+        )
+        return self.submit(self._wrap(CHAIN, body, packets[0].buffers))
+
+    def submit(self, packet):
+        buffers = packet.buffers
         handles = bytearray(b"".join(struct.pack("I", b.handle) for b in buffers))
         fields = (self.handle, 0, packet.handle, address_of(handles), 1, len(buffers))
         point = self.device.call(0x46, "2Q2I2Q2IQ", 0, 0, *fields, 0)[8]
         return Run(self, packet, point)
+
+    def start(self, *buffers, **options):
+        return self.submit(self.packet(*buffers, **options))
 
     def run(self, *buffers, **options):
         return self.start(*buffers, **options).wait()
@@ -140,14 +190,42 @@ class Run:
     def state(self):
         return STATES[self.packet.memory[0] & 15]
 
+    def failed_index(self):
+        return struct.unpack_from("12xI", self.packet.memory)[0]
+
     def wait(self, seconds=100):
-        data = bytearray(struct.pack("QI", self.point, self.context.handle))
+        sync_object = self.context.device.sync_objects[self.context.handle]
+        data = bytearray(struct.pack("QI", self.point, sync_object))
         deadline = time.monotonic_ns() + int(seconds * 1e9)
         address = address_of(data)
         self.context.device.call(
             0xCA, "2Qq4I", address + 8, address, deadline, 1, 2, 0, 0
         )
         return self.state()
+
+
+def forbid_files():
+    """As a sandbox does."""
+    seccomp = ctypes.CDLL("libseccomp.so.2")
+    seccomp.seccomp_init.restype = ctypes.c_void_p
+    rules = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
+    for (
+        name
+    ) in b"open openat memfd_create socket process_vm_readv process_vm_writev".split():
+        seccomp.seccomp_rule_add(
+            rules, 0x50001, seccomp.seccomp_syscall_resolve_name(name), 0
+        )
+    seccomp.seccomp_load(rules)
+
+
+def timed(action):
+    """Whole seconds, and what the action returned or the name of its errno."""
+    began = time.monotonic()
+    try:
+        result = action()
+    except OSError as error:
+        result = errno.errorcode[error.errno]
+    return int(time.monotonic() - began + 0.1), result
 
 
 def serve():

@@ -1,7 +1,6 @@
 """What a run does to memory, through XRT and through bare ioctls."""
 
 import random
-import signal
 import struct
 
 import pytest
@@ -42,7 +41,7 @@ def test_a_full_elf_runs_only_on_npu2():
     with Rig("npu2") as rig:
         assert rig.xrt_run(*job) == rig.xrt_run(*job, "--runlist") == [SUM]
     with Rig("npu2", "ml-old") as rig:
-        assert "unexpected command state" in rig.xrt_run(*job, expect=1)
+        assert "err=-22" in rig.xrt_run(*job, expect=1)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +144,7 @@ def test_the_counts_unit_and_the_kind_of_memory_do_not_matter():
 
 def test_pyxrt_sees_an_expired_wait_and_polls_a_run_to_its_end():
     with Rig(watchdog_ms=0) as rig:
-        blocker = rig.puppet().do("d.load('hang').start(a, b)")
+        blocker = rig.puppet().do("c = d.load('hang'); c.start(a, b)")
         xclbin, stream = rig.design("add_2")
         p = rig.puppet(
             "import pyxrt; x = pyxrt.device('0000:c5:00.1')"
@@ -159,21 +158,21 @@ def test_pyxrt_sees_an_expired_wait_and_polls_a_run_to_its_end():
         )
         assert "unexpected command state" in p("run.wait(20)")
         assert p("run.state().name") == "ERT_CMD_STATE_NEW"
-        blocker.kill()
+        blocker.do("d.destroy(c.handle)")
         wait_for(lambda: p("run.state().name") == "ERT_CMD_STATE_COMPLETED", "the run")
         assert p("b.map()[4092]") == 2
 
 
 def test_the_fifth_submission_blocks_until_a_signal_or_room():
     with Rig(watchdog_ms=0) as rig:
-        blocker = rig.puppet().do("d.load('hang').start(a, b)")
+        blocker = rig.puppet().do("c = d.load('hang'); c.start(a, b)")
         p = rig.puppet().do("c = d.load('accumulator'); import signal")
         p.do("[c.start(a, b) for _ in range(4)]")
         p.do("signal.signal(signal.SIGALRM, lambda *_: None)")
         p.do("signal.setitimer(signal.ITIMER_REAL, 0.02, 0.02)")
         assert p("c.start(a, b)") == "EINTR"
         p.tell("signal.alarm(0); c.run(a, b), b.values()")
-        blocker.process.send_signal(signal.SIGKILL)
+        blocker.do("d.destroy(c.handle)")
         assert p.hear() == ["COMPLETED", [5]]
 
 
@@ -181,17 +180,17 @@ def test_threads_and_processes_lose_no_run():
     setup = (
         "d = Device(); from concurrent.futures import ThreadPoolExecutor"
         "; a = d.buffer().fill(1)"
-        "; jobs = [(d.load('accumulator'), a, d.buffer()) for _ in 'abc']"
-        "; work = lambda job: [job[0].start(*job[1:]) for _ in range(100)][-1].wait()"
+        "; jobs = [(d.load('copy'), a, d.buffer()) for _ in 'abc']"
+        "; work = lambda job: [job[0].start(*job[1:]) for _ in range(100)]"
     )
     with Rig(dispatch_us=5, switch_us=5) as rig:
         puppets = [rig.puppet(setup) for _ in range(3)]
         for p in puppets:
             p.tell(
-                "list(ThreadPoolExecutor().map(work, jobs))"
-                "; [job[2].values() for job in jobs]"
+                "runs = list(ThreadPoolExecutor().map(work, jobs))"
+                "; [[run.wait() for run in some] for some in runs]"
             )
-        assert [p.hear() for p in puppets] == [[[100]] * 3] * 3
+        assert [p.hear() for p in puppets] == [[["COMPLETED"] * 100] * 3] * 3
         assert rig.report()["runs"] == 900
 
 
@@ -213,16 +212,16 @@ def test_a_bad_command_fails_alone(options, state):
 
 def test_a_buffer_freed_before_or_during_a_run():
     with Rig(watchdog_ms=0) as rig:
-        blocker = rig.puppet().do("d.load('hang').start(a, b)")
+        blocker = rig.puppet().do("c = d.load('hang'); c.start(a, b)")
         p = rig.puppet().do("c = d.load('copy'); own = d.wrap(mmap.mmap(-1, 4096))")
-        p.do("runs = c.start(a, b), c.start(a, own)")
+        p.do("runs = c.start(a, b), c.start(a, own); late = c.packet(a, b)")
         p.do("d.free(a); a.memory.close(); own.memory.close()")
-        blocker.kill()
+        blocker.do("d.destroy(c.handle)")
         assert p("[run.wait() for run in runs], b.values()") == [
             ["COMPLETED", "ERROR"],
             [1],
         ]
-        assert p("c.run(a, b)") == "ENOENT"
+        assert p("c.submit(late)") == "ENOENT"
 
 
 def test_an_overrun_lands_in_the_process_or_meets_a_guard_page():
@@ -259,16 +258,8 @@ def test_an_overrun_cannot_reach_the_device_itself():
 
 
 def test_needs_no_file_once_the_device_is_open():
-    denied = "open openat memfd_create socket process_vm_readv process_vm_writev"
     with Rig() as rig:
-        p = rig.puppet().do(
-            "s = ctypes.CDLL('libseccomp.so.2')"
-            "; s.seccomp_init.restype = ctypes.c_void_p"
-            "; f = ctypes.c_void_p(s.seccomp_init(0x7FFF0000))"
-            f"; calls = map(s.seccomp_syscall_resolve_name, b'{denied}'.split())"
-            "; [s.seccomp_rule_add(f, 0x50001, call, 0) for call in calls]"
-            "; s.seccomp_load(f)"
-        )
+        p = rig.puppet().do("forbid_files()")
         assert p("open('/dev/null')") == "EPERM"
         assert p("d.load('add', 1).run(a, d.wrap(b.memory)), b.values()") == [
             "COMPLETED",

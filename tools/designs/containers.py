@@ -165,21 +165,30 @@ def instruction_elf(stream: bytes) -> bytes:
     return _run_tool(command, {"stream.bin": stream})
 
 
-def full_elf(kernel: Kernel, stream: bytes, buffers: int) -> bytes:
-    """A full ELF for npu2, with the instance `sequence`. The stream loads PDI 1."""
-    description = {
-        "name": kernel.name,
-        "arguments": [
-            {"name": f"arg_{i}", "type": "char *", "offset": hex(8 * i)}
-            for i in range(buffers)
-        ],
-        "PDIs": [{"id": 1, "PDI_file": "design.pdi"}],
-        "instance": [{"id": "sequence", "TXN_ctrl_code_file": "stream.bin"}],
-    }
-    inputs = {
-        "config.json": {"xrt-kernels": [description]},
-        "design.pdi": kernel.pdi("npu2"),
-        "stream.bin": stream,
-    }
+def full_elf(kernels: Mapping[Kernel, Mapping[str, bytes]], buffers: int) -> bytes:
+    """A full ELF for npu2, from each kernel's instances and their streams.
+
+    The kernels' PDIs have the ids 1, 2 and so on.
+    """
+    inputs: dict[str, object] = {}
+    descriptions = []
+    for pdi_id, (kernel, instances) in enumerate(kernels.items(), 1):
+        inputs[f"{pdi_id}.pdi"] = kernel.pdi("npu2")
+        inputs |= {f"{pdi_id}.{name}": data for name, data in instances.items()}
+        descriptions.append(
+            {
+                "name": kernel.name,
+                "arguments": [
+                    {"name": f"arg_{i}", "type": "char *", "offset": hex(8 * i)}
+                    for i in range(buffers)
+                ],
+                "PDIs": [{"id": pdi_id, "PDI_file": f"{pdi_id}.pdi"}],
+                "instance": [
+                    {"id": name, "TXN_ctrl_code_file": f"{pdi_id}.{name}"}
+                    for name in instances
+                ],
+            }
+        )
+    inputs["config.json"] = {"xrt-kernels": descriptions}
     command = ["aiebu-asm", "-t", "aie2_config", "-j", "./config.json", "-o", "out"]
     return _run_tool(command, inputs)

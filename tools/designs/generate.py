@@ -27,12 +27,11 @@ class Design:
 
 
 _COPY = Kernel("copy")
-_VECTOR_ADD = Design(
-    [Kernel("vector_add")], elementwise(2, 128 * 128 * 4), with_elf=True
-)
+_TWO_KERNELS = Design([Kernel("add", 1, "ADD_ONE"), Kernel("add", 2, "ADD_TWO")])
+_VECTOR_ADD = elementwise(2, 128 * 128 * 4)
 
 DESIGNS = {
-    "vector_add": _VECTOR_ADD,
+    "vector_add": Design([Kernel("vector_add")], _VECTOR_ADD, with_elf=True),
     "copy": Design([_COPY]),
     "matmul": Design([Kernel("matmul", 32)], elementwise(2, 32 * 32 * 4)),
     "accumulator": Design([Kernel("accumulator")]),
@@ -46,7 +45,11 @@ DESIGNS = {
         [Kernel("sum", arguments=containers.mlir_aie_arguments(8))],
         elementwise(7, 4096),
     ),
-    "two_kernels": Design([Kernel("add", 1, "ADD_ONE"), Kernel("add", 2, "ADD_TWO")]),
+    "sum_15": Design(
+        [Kernel("sum", arguments=containers.mlir_aie_arguments(16))],
+        elementwise(15, 4096),
+    ),
+    "two_kernels": _TWO_KERNELS,
     "dummy_first": Design([Kernel(None, 0, "vadd", containers.DUMMY_ARGUMENTS), _COPY]),
     "narrow": Design([_COPY], columns=1),
     "wide": Design([_COPY], columns=8),
@@ -59,6 +62,12 @@ DESIGNS = {
         [Transfer(0, 4096), Transfer(2, 4096, True)],
     ),
     **{f"add_{n}": Design([Kernel("add", n)]) for n in range(32)},
+}
+# With whether each can be resumed.
+FULL_ELFS = {
+    "full_elf": (Design([Kernel("vector_add", name="main")], _VECTOR_ADD), False),
+    "full_elf_pair": (_TWO_KERNELS, False),
+    "full_elf_accumulator": (Design([Kernel("accumulator", name="main")]), True),
 }
 
 
@@ -83,14 +92,25 @@ def write(design: Design, generation: str, folder: Path) -> Path:
     return folder
 
 
-def write_full_elf(design: Design, folder: Path) -> Path:
-    """Writes design.elf, with the kernel main:sequence, and returns its path."""
-    stream = streams.transaction("npu2", design.transfers, 8, full_elf_pdi=1)
-    kernel = Kernel(design.kernels[0].function, design.kernels[0].parameter, "main")
+def write_full_elf(design: Design, folder: Path, resumable: bool = False) -> Path:
+    """Writes design.elf, and returns its path.
+
+    Each kernel has the instance `sequence`, which loads its PDI and runs. If
+    `resumable`, it also has `resume`, which runs on what is loaded.
+    """
+
+    def stream(pdi: int | None) -> bytes:
+        return streams.transaction("npu2", design.transfers, 8, full_elf_pdi=pdi)
+
+    kernels = {
+        kernel: {"sequence": stream(pdi)}
+        | ({"resume": stream(None)} if resumable else {})
+        for pdi, kernel in enumerate(design.kernels, 1)
+    }
     buffers = 1 + max(transfer.buffer for transfer in design.transfers)
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "design.elf"
-    path.write_bytes(containers.full_elf(kernel, stream, buffers))
+    path.write_bytes(containers.full_elf(kernels, buffers))
     return path
 
 
@@ -98,7 +118,8 @@ def main(root: Path) -> None:
     for name, design in DESIGNS.items():
         for generation in COLUMNS:
             write(design, generation, root / name / generation)
-    write_full_elf(_VECTOR_ADD, root / "full_elf" / "npu2")
+    for name, (design, resumable) in FULL_ELFS.items():
+        write_full_elf(design, root / name / "npu2", resumable)
 
 
 if __name__ == "__main__":

@@ -7,10 +7,10 @@ readonly CHECKS=$TOP/tests/package/checks
 
 command_check() {
   declare -F "check_${1:-}" >/dev/null ||
-    die "usage: tools/dev check lintian|vm|consumers|moved-xrt|no-xrt"
+    die "usage: tools/dev check driver|lintian|vm|consumers|moved-xrt|no-xrt"
   work=$(mktemp -d)
   trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
-  "check_$1"
+  "check_$1" "${@:2}"
   say "the check $1 passed"
 }
 
@@ -28,13 +28,14 @@ in_build_environment() {
   fi
 }
 
-# Usage: need_tool PROGRAM DEBIAN_PACKAGE...
-need_tool() {
-  in_build_environment test -x "/usr/bin/$1" && return
-  host_has_dependencies && die "this check needs the packages: ${*:2}"
-  say "installing ${*:2} into $ROOT (as root)"
-  (flock 9 && apt_in "$ROOT" install "${@:2}") 9>"$CACHE/setup.lock"
+install_tools() {
+  host_has_dependencies && die "this check needs the packages: $*"
+  say "installing $* into $ROOT (as root)"
+  (flock 9 && apt_in "$ROOT" install "$@") 9>"$CACHE/setup.lock"
 }
+
+# Usage: need_tool PROGRAM DEBIAN_PACKAGE...
+need_tool() { in_build_environment test -x "/usr/bin/$1" || install_tools "${@:2}"; }
 
 # Runs a script on a clone of the last commit. Its `bazel` starts from nothing,
 # and keeps out of the way of other work.
@@ -67,25 +68,3 @@ check_consumers() {
 check_moved-xrt() { with_own_mounts moved_xrt.sh; }
 
 check_no-xrt() { with_clone "$CHECKS/no_xrt.sh"; }
-
-check_vm() {
-  local guest=$CACHE/vm package depends=()
-  need_packages
-  need_tool qemu-system-x86_64 qemu-system-x86
-  [[ -d $guest ]] ||
-    create_root "$guest" --include=systemd-sysv,udev,dbus,kmod,linux-image-cloud-amd64,jq,procps
-  # The guest has no network, so it gets the packages' dependencies now.
-  for package in "$TOP"/out/packages/{npud,npusim,libnpud0}_*.deb; do
-    depends+=("$(dpkg-deb --field "$package" Depends)")
-  done
-  apt_in "$guest" satisfy --target-release trixie-backports "${depends[@]}"
-  as_root cp "$CHECKS/vm_check.service" "$guest/etc/systemd/system/"
-  as_root mke2fs -q -t ext4 -d "$guest" "$work/root.img" 3G
-  as_root chown "$EUID" "$work/root.img"
-  as_root cat "$guest/vmlinuz" >"$work/vmlinuz"
-  as_root cat "$guest/initrd.img" >"$work/initrd.img"
-  mkdir "$work/payload"
-  cp "$TOP"/out/packages/*.deb "$CHECKS/vm_guest.sh" "$work/payload"
-  mke2fs -q -t ext4 -d "$work/payload" "$work/payload.img" 200M
-  in_build_environment "$CHECKS/vm.sh" "$work"
-}

@@ -55,20 +55,27 @@ create_root() {
   as_root mv "$root.partial" "$root"
 }
 
-# Usage: apt_in FOLDER APT_GET_ARGUMENT...
-apt_in() {
+# Usage: script_in FOLDER SCRIPT [ARGUMENT...]
+script_in() {
   # shellcheck disable=SC2016  # The inner shell expands these.
   quietly as_root unshare --mount sh -ec '
-    root=$1; shift
+    root=$1 script=$2; shift 2
     mount --rbind /dev "$root/dev"
     mount --rbind /proc "$root/proc"
     cp -L /etc/resolv.conf /etc/hosts "$root/etc/"
     export DEBIAN_FRONTEND=noninteractive LC_ALL=C TMPDIR=/tmp
     export PATH=/usr/sbin:/usr/bin:/sbin:/bin
-    chroot "$root" dpkg --configure -a
-    chroot "$root" apt-get update
-    chroot "$root" apt-get -y --no-install-recommends "$@"
-    chroot "$root" apt-get clean' sh "$@"
+    exec chroot "$root" bash -ec "$script" bash "$@"' sh "$@"
+}
+
+# Usage: apt_in FOLDER APT_GET_ARGUMENT...
+apt_in() {
+  # shellcheck disable=SC2016  # The inner shell expands this.
+  script_in "$1" '
+    dpkg --configure -a
+    apt-get update
+    apt-get -y --no-install-recommends "$@"
+    apt-get clean' "${@:2}"
 }
 
 install_packages() {

@@ -11,7 +11,6 @@
 namespace npud::sim {
 namespace {
 
-constexpr uint64_t kHeapAddress = 0x400'0000;
 constexpr uint64_t kHeapStep = uint64_t{64} << 20;
 constexpr uint64_t kHeapAlignment = 32 << 10;
 constexpr uint64_t kLargestBuffer = uint64_t{1} << 40;
@@ -135,7 +134,10 @@ int Buffers::Create(const Settings& settings, amdxdna::CreateBo& request) {
   if (request.type != amdxdna::kBoDevHeap && buffer->address != 0) {
     Index(buffer);
   }
-  request.handle = ++last_handle_;
+  request.handle =
+      closed_handles_.empty()
+          ? by_handle_.size() + 1
+          : closed_handles_.extract(closed_handles_.begin()).value();
   by_handle_[request.handle] = std::move(buffer);
   return 0;
 }
@@ -190,6 +192,7 @@ int Buffers::Close(uint32_t handle) {
     it = it->second == buffer ? by_address_.erase(it) : std::next(it);
   }
   by_handle_.erase(handle);
+  closed_handles_.insert(handle);
   return 0;
 }
 
@@ -230,7 +233,7 @@ std::shared_ptr<Buffer> Buffers::Find(uint32_t handle) const {
 
 void Buffers::Index(const std::shared_ptr<Buffer>& buffer) {
   const uint64_t start = buffer->address;
-  if (const auto outer = Resolve(start).buffer) {
+  if (const auto outer = Holder(start)) {
     overlap_reach_ = std::max(overlap_reach_, outer->size);
   }
   const auto next = by_address_.lower_bound(start);
@@ -244,23 +247,38 @@ void Buffers::Index(const std::shared_ptr<Buffer>& buffer) {
 // Of user pointers that hold the address, takes the one that reaches furthest.
 // Otherwise the latest: XRT unmaps a buffer before it closes it, and meanwhile
 // another thread can be given its addresses.
-Window Buffers::Resolve(uint64_t address) const {
-  Window window{address};
+std::shared_ptr<Buffer> Buffers::Holder(uint64_t address) const {
+  std::shared_ptr<Buffer> best;
   for (auto it = by_address_.upper_bound(address); it != by_address_.begin();) {
     const auto& [start, buffer] = *--it;
     const uint64_t offset = address - start;
-    const Buffer* rival = window.buffer.get();
     if (offset < buffer->size &&
-        (rival == nullptr || (rival->user_pointer && buffer->user_pointer
-                                  ? buffer->size - offset > window.size
-                                  : buffer->serial > rival->serial))) {
-      char* data = buffer->device_copy.empty() ? buffer->data
-                                               : buffer->device_copy.data();
-      window = {address, buffer, data + offset, buffer->size - offset};
+        (best == nullptr ||
+         (best->user_pointer && buffer->user_pointer
+              ? start + buffer->size > best->address + best->size
+              : buffer->serial > best->serial))) {
+      best = buffer;
     }
     if (offset >= overlap_reach_) break;
   }
-  return window;
+  return best;
+}
+
+Window Buffers::Resolve(uint64_t address) const {
+  const std::shared_ptr<Buffer> buffer = Holder(address);
+  if (buffer == nullptr) return {address};
+  char* data =
+      buffer->device_copy.empty() ? buffer->data : buffer->device_copy.data();
+  const uint64_t offset = address - buffer->address;
+  return {address, buffer, data + offset, buffer->size - offset,
+          buffer->user_pointer};
+}
+
+std::string_view Buffers::Heap(uint64_t address, uint64_t most) const {
+  const std::shared_ptr<Buffer> buffer = Holder(address);
+  if (buffer == nullptr || buffer->type != amdxdna::kBoDev) return {};
+  return std::string_view(buffer->data, buffer->size)
+      .substr(address - buffer->address, most);
 }
 
 amdxdna::BoUsage Buffers::usage() const {

@@ -8,9 +8,11 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "common/amdxdna/abi.h"
+#include "tools/npusim/array/memory.h"
 #include "tools/npusim/model/settings.h"
 
 namespace npud::sim {
@@ -39,15 +41,7 @@ struct Buffer {
   std::function<void()> release;
 };
 
-// The device's view from one address to the end of the buffer that holds it.
-struct Window {
-  uint64_t address = 0;
-  std::shared_ptr<Buffer> buffer;  // Null if there is none.
-  char* data = nullptr;
-  uint64_t size = 0;
-};
-
-class Buffers {
+class Buffers final : public Memory {
  public:
   explicit Buffers(bool coherent) : coherent_(coherent) {}
   Buffers(const Buffers&) = delete;
@@ -67,7 +61,11 @@ class Buffers {
 
   // Null if the handle is not open.
   std::shared_ptr<Buffer> Find(uint32_t handle) const;
-  Window Resolve(uint64_t address) const;
+  std::string_view Heap(uint64_t address, uint64_t most) const override;
+  std::string_view Pdi(uint64_t address) const override {
+    return Heap(address, UINT64_MAX);
+  }
+  Window Resolve(uint64_t address) const override;
 
   bool has_heap() const { return heap_size_ > 0; }
   amdxdna::BoUsage usage() const;
@@ -75,12 +73,14 @@ class Buffers {
  private:
   int GrowHeap(const Settings& settings, uint64_t size, Buffer& buffer);
   int Pin(const Settings& settings, uint64_t table, Buffer& buffer);
+  // Null if no buffer holds the address.
+  std::shared_ptr<Buffer> Holder(uint64_t address) const;
   void Index(const std::shared_ptr<Buffer>& buffer);
 
   const bool coherent_;
   char* heap_ = nullptr;
   uint64_t heap_size_ = 0, heap_limit_ = 0;
-  uint32_t last_handle_ = 0;
+  std::set<uint32_t> closed_handles_;  // The lowest is used first.
   uint64_t last_serial_ = 0;
   std::map<uint64_t, uint64_t> heap_blocks_;  // Offset to size.
   // Several buffers may wrap the same pages.

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <cerrno>
 #include <map>
 #include <memory>
@@ -13,6 +14,10 @@
 
 namespace npud::sim {
 namespace {
+
+// Whether this process has opened the device on a driver that reacts to a
+// close.
+constinit std::atomic<bool> closes_matter = false;
 
 using Files = std::map<Token, std::shared_ptr<OpenFile>>;
 
@@ -38,7 +43,8 @@ std::shared_ptr<OpenFile> Find(SharedDevice& shared, Token token) {
 
 int DriverOpen(SharedDevice& shared, int fd) {
   Lock lock = LockDriver();
-  // Nothing watches `close`, so this is where a closed file's memory is freed.
+  // Nothing tells which close was the last, so this is where a closed file's
+  // memory is freed.
   std::erase_if(OpenFiles(),
                 [&](const auto& entry) { return IsDead(fd, entry.first); });
   const Settings settings = shared.settings();
@@ -49,6 +55,7 @@ int DriverOpen(SharedDevice& shared, int fd) {
   const Reply reply = shared.Update(Open);
   if (reply.error != 0) return reply.error;
   Find(shared, *token);
+  closes_matter = shared.identity().family().flush != Family::Flush::kNone;
   SleepUntil(lock, reply.returns_at, settings.spin);
   return 0;
 }
@@ -65,6 +72,15 @@ int DriverMmap(SharedDevice& shared, Token file, void*& address,
   return Find(shared, file)
       ->buffers()
       .Map(shared.settings(), address, length, protection, flags, offset);
+}
+
+void BeforeClose(int fd) {
+  if (!closes_matter) return;
+  const std::optional<Token> token = FileToken(fd);
+  if (!token) return;
+  const Lock lock = LockDriver();
+  const auto found = OpenFiles().find(*token);
+  if (found != OpenFiles().end()) found->second->BeforeClose();
 }
 
 }  // namespace npud::sim

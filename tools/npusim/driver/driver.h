@@ -20,6 +20,9 @@ int DriverIoctl(SharedDevice& shared, Token file, int fd, unsigned long request,
 int DriverMmap(SharedDevice& shared, Token file, void*& address,
                uint64_t length, int protection, int flags, uint64_t offset);
 
+// Comes before the close of any descriptor, and does little for most.
+void BeforeClose(int fd);
+
 }  // namespace npud::sim
 
 #endif  // NPUD_TOOLS_NPUSIM_DRIVER_DRIVER_H_

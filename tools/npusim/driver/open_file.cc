@@ -20,7 +20,6 @@ namespace {
 
 constexpr uint32_t kMaxUnits = 32;
 constexpr uint32_t kMaxArguments = 4095;
-constexpr Nanos kDestroyPatience = 2 * kSecond;
 
 // As the DRM core does, lets the caller's structure be shorter or longer.
 template <typename T, typename Handler>
@@ -52,6 +51,14 @@ void OpenFile::Disown() {
   for (const auto& [id, queue] : queues_) queue->Disown();
 }
 
+void OpenFile::BeforeClose() {
+  const Family::Flush flush = shared_.identity().family().flush;
+  if (flush == Family::Flush::kAnyone ||
+      (flush == Family::Flush::kOpener && getpid() == opener_)) {
+    shared_.Update([&](Device& device) { Flush(device, token_); });
+  }
+}
+
 template <typename Change>
 Reply OpenFile::Manage(Caller caller, Change change) {
   Reap(shared_, caller.fd);
@@ -74,6 +81,9 @@ int OpenFile::Query(Caller caller, Request& request, Answer answer) {
                   reply.error = device.settings.failing_queries.Strikes()
                                     ? EINVAL
                                     : answer(device, request);
+                  // The answer may have waited for the firmware.
+                  reply.returns_at =
+                      PassThroughMutex(device, token_).returns_at;
                   return reply;
                 })
       .error;
@@ -94,14 +104,20 @@ int OpenFile::Await(Caller caller, const std::shared_ptr<Queue>& queue,
 
 int OpenFile::Handle(Caller caller, amdxdna::CreateHwctx& request) {
   if (request.ext != 0 || request.ext_flags != 0) return EINVAL;
-  if (!PageAllows(request.qos_p, /*write=*/false)) return EFAULT;
+  const uint64_t qos_bytes =
+      shared_.identity().driver == Driver::kOutOfTree ? 32 : 24;
+  if (!PageAllows(request.qos_p, /*write=*/false) ||
+      !PageAllows(request.qos_p + qos_bytes - 1, /*write=*/false)) {
+    return EFAULT;
+  }
   const CallToken call(shared_, caller.fd);
   Creation creation{token_,
                     call.get(),
                     getpid(),
                     geteuid(),
                     request.num_tiles / kCoreRows,
-                    buffers_->has_heap() ? 0 : ENOENT};
+                    buffers_->has_heap() ? 0 : ENOENT,
+                    last_handle_};
   std::vector<std::shared_ptr<Buffer>> command_buffers(kJobsInFlight);
   for (auto& buffer : command_buffers) {
     if (creation.heap_error != 0) break;
@@ -110,11 +126,14 @@ int OpenFile::Handle(Caller caller, amdxdna::CreateHwctx& request) {
   const Reply reply = Manage(
       caller, [&](Device& device) { return CreateContext(device, creation); });
   if (reply.error != 0) return reply.error;
-  auto queue =
-      std::make_shared<Queue>(shared_, buffers_, token_, reply.context);
+  auto queue = std::make_shared<Queue>(shared_, buffers_, token_, reply.handle);
   for (auto& buffer : command_buffers) queue->Hold(std::move(buffer));
-  queues_[reply.context] = std::move(queue);
-  request.handle = request.syncobj_handle = reply.context;
+  request.handle = last_handle_ = reply.handle;
+  request.syncobj_handle = 1;
+  while (sync_objects_.contains(request.syncobj_handle))
+    ++request.syncobj_handle;
+  queues_[request.handle] = sync_objects_[request.syncobj_handle] =
+      std::move(queue);
   request.umq_doorbell = UINT32_MAX;
   return 0;
 }
@@ -122,19 +141,17 @@ int OpenFile::Handle(Caller caller, amdxdna::CreateHwctx& request) {
 int OpenFile::Handle(Caller caller, amdxdna::DestroyHwctx& request) {
   if (request.pad != 0) return EINVAL;
   const std::shared_ptr<Queue> queue = FindQueue(request.handle);
-  const auto drain = [&](Nanos deadline) {
-    while (queue != nullptr &&
-           queue->Await(caller.lock, caller.fd, queue->submitted(), deadline) ==
-               EINTR) {
-    }
-  };
-  const bool patient = shared_.identity().driver == Driver::kMainlineOld;
-  drain(patient ? kNever : Now() + kDestroyPatience);
   const CallToken call(shared_, caller.fd);
+  Manage(caller, [&](Device& device) {
+    return BeginDestroy(device, token_, call.get(), request.handle);
+  });
+  while (queue != nullptr &&
+         queue->Await(caller.lock, caller.fd, queue->submitted(), kNever) ==
+             EINTR) {
+  }
   const Reply reply = Manage(caller, [&](Device& device) {
     return DestroyContext(device, token_, call.get(), request.handle);
   });
-  drain(kNever);  // Reports what was cancelled.
   if (queue != nullptr) queue->ReleaseHeap();
   queues_.erase(request.handle);
   return reply.error;
@@ -143,7 +160,9 @@ int OpenFile::Handle(Caller caller, amdxdna::DestroyHwctx& request) {
 int OpenFile::Handle(Caller caller, amdxdna::ConfigHwctx& request) {
   const std::shared_ptr<Queue> queue = FindQueue(request.handle);
   if (queue == nullptr) return EINVAL;
-  if (request.param_type != amdxdna::kConfigCu) return EOPNOTSUPP;
+  if (request.param_type != amdxdna::kConfigCu) {
+    return shared_.identity().family().modern ? EINVAL : EOPNOTSUPP;
+  }
   if (!PageAllows(request.param_val, /*write=*/false)) return EFAULT;
   const auto* header =
       reinterpret_cast<const amdxdna::CuConfigHeader*>(request.param_val);
@@ -197,18 +216,22 @@ int OpenFile::Handle(Caller caller, amdxdna::ExecCmd& request) {
     }
   }
   request.seq = queue->submitted();
-  const int error = queue->Submit(Packet(std::move(packet)));
+  const Reply reply = queue->Submit(Packet(std::move(packet)));
   Attend(queue, caller.fd);
-  return error;
+  SleepUntil(caller.lock, reply.returns_at, 0);
+  return reply.error;
 }
 
 int OpenFile::Handle(Caller caller, drm::TimelineWait& request) {
   if (request.count_handles != 1) return EINVAL;
   if (request.handles == 0 || request.points == 0) return EFAULT;
-  const std::shared_ptr<Queue> queue =
-      FindQueue(*reinterpret_cast<const uint32_t*>(request.handles));
-  if (queue == nullptr) return ENOENT;
-  const uint64_t point = *reinterpret_cast<const uint64_t*>(request.points);
+  const auto found =
+      sync_objects_.find(*reinterpret_cast<const uint32_t*>(request.handles));
+  if (found == sync_objects_.end()) return ENOENT;
+  const std::shared_ptr<Queue> queue = found->second;
+  uint64_t point = *reinterpret_cast<const uint64_t*>(request.points);
+  // To DRM, the first run's number means the latest point.
+  if (point == 0 && queue->submitted() > 0) point = queue->submitted() - 1;
   if (point >= queue->submitted() && !(request.flags & drm::kWaitForSubmit)) {
     return EINVAL;
   }
@@ -220,11 +243,8 @@ int OpenFile::Handle(Caller, drm::Version& request) {
     if (text.data != nullptr) value.copy(text.data, text.length);
     text.length = value.size();
   };
-  const Driver driver = shared_.identity().driver;
-  request.major = driver == Driver::kOutOfTree;
-  request.minor = driver == Driver::kStaging    ? 16
-                  : driver == Driver::kMainline ? 6
-                                                : 0;
+  request.major = shared_.identity().family().major;
+  request.minor = shared_.identity().family().minor;
   request.patch = 0;
   put(request.name, "amdxdna_accel_driver");
   put(request.date, "0");
@@ -233,7 +253,20 @@ int OpenFile::Handle(Caller, drm::Version& request) {
 }
 
 int OpenFile::Ioctl(Lock& lock, int fd, unsigned long request, void* argument) {
-  const Caller caller{lock, fd};
+  const int error = Dispatch({lock, fd}, request, argument);
+  // The driver logs nearly all that it refuses. The DRM core logs nothing.
+  const bool drivers_own =
+      _IOC_NR(request) - _IOC_NR(amdxdna::kIoctlCreateHwctx) <= 10;
+  const bool quiet = error == EINTR || error == EAGAIN ||
+                     (error == EOPNOTSUPP &&
+                      amdxdna::SameIoctl(request, amdxdna::kIoctlConfigHwctx));
+  if (error != 0 && drivers_own && !quiet) {
+    shared_.Update([](Device& device) { ++device.counters.kernel_errors; });
+  }
+  return error;
+}
+
+int OpenFile::Dispatch(Caller caller, unsigned long request, void* argument) {
   const auto handle = [&](auto& value) { return Handle(caller, value); };
   const auto with = [&]<typename T>(T, auto handler) {
     return WithArgument<T>(request, argument, handler);
@@ -270,14 +303,18 @@ int OpenFile::Ioctl(Lock& lock, int fd, unsigned long request, void* argument) {
       return with(drm::Handle{},
                   [&](auto& value) { return buffers_->Close(value.handle); });
     case _IOC_NR(drm::kIoctlSyncobjDestroy):
-      return 0;  // It goes with its context.
+      return with(drm::Handle{}, [&](auto& value) {
+        return sync_objects_.erase(value.handle) != 0 ? 0 : EINVAL;
+      });
     case _IOC_NR(amdxdna::kIoctlGetInfo):
-      return with(amdxdna::GetInfo{}, query(GetInfo));
+      return with(amdxdna::GetInfo{}, query([&](Device& device, auto& value) {
+                    return GetInfo(device, token_, value);
+                  }));
     case _IOC_NR(amdxdna::kIoctlSetState):
       return with(amdxdna::GetInfo{}, query(SetState));
     case _IOC_NR(amdxdna::kIoctlGetArray):
       return with(amdxdna::GetArray{}, query([&](Device& device, auto& value) {
-                    return GetArray(device, *buffers_, value);
+                    return GetArray(device, token_, *buffers_, value);
                   }));
     default:
       return EOPNOTSUPP;

@@ -4,6 +4,8 @@
 #ifndef NPUD_TOOLS_NPUSIM_DRIVER_OPEN_FILE_H_
 #define NPUD_TOOLS_NPUSIM_DRIVER_OPEN_FILE_H_
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -28,6 +30,9 @@ class OpenFile {
 
   Buffers& buffers() { return *buffers_; }
 
+  // Before any descriptor of it is closed.
+  void BeforeClose();
+
   // In the child of a fork.
   void Disown();
 
@@ -43,6 +48,7 @@ class OpenFile {
   int Handle(Caller caller, amdxdna::ExecCmd& request);
   int Handle(Caller caller, drm::TimelineWait& request);
   int Handle(Caller caller, drm::Version& request);
+  int Dispatch(Caller caller, unsigned long request, void* argument);
 
   // Makes a management call, after freeing what the dead have left.
   template <typename Change>
@@ -57,8 +63,10 @@ class OpenFile {
   SharedDevice& shared_;
   const Token token_;
   const std::shared_ptr<Buffers> buffers_;
-  // By context id, which also serves as the handle of its sync object.
-  std::map<uint32_t, std::shared_ptr<Queue>> queues_;
+  const pid_t opener_ = getpid();
+  uint32_t last_handle_ = 0;
+  // By handle. A sync object lasts until it is destroyed itself.
+  std::map<uint32_t, std::shared_ptr<Queue>> queues_, sync_objects_;
 };
 
 }  // namespace npud::sim

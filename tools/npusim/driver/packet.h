@@ -7,9 +7,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
+#include "tools/npusim/array/command.h"
 #include "tools/npusim/driver/buffers.h"
 
 namespace npud::sim {
@@ -43,8 +45,12 @@ class Packet {
   uint64_t Read64(uint64_t offset) const;
   uint32_t Read32(uint64_t offset) const;
 
-  // The packets of a chain, or else this one. Empty if the driver refuses them.
-  std::vector<Packet> Commands(const Buffers& buffers) const;
+  // The packets of a chain, or else this one. Empty if one is missing.
+  std::vector<Packet> Parts(const Buffers& buffers) const;
+  // What the driver sends to the firmware for those. Empty if it drops them
+  // without telling anyone.
+  std::vector<Order> Orders(std::span<const Packet> parts,
+                            const Identity& identity) const;
 
   void SetState(State state);
   void SetFailedIndex(uint32_t index);  // Of a chain.
@@ -52,6 +58,9 @@ class Packet {
   void Scribble(bool health_report);
 
  private:
+  std::optional<Order> ToOrder(const Identity& identity) const;
+  uint64_t SlotBytes(const Family& family) const;
+
   uint32_t* words() const { return reinterpret_cast<uint32_t*>(buffer_->data); }
 
   std::shared_ptr<Buffer> buffer_;

@@ -4,15 +4,16 @@
 #define NPUD_TOOLS_NPUSIM_DRIVER_PAGES_H_
 
 #include <linux/futex.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdint>
 
-namespace npud::sim {
+#include "tools/npusim/array/memory.h"
 
-inline constexpr uint64_t kPageSize = 4096;
+namespace npud::sim {
 
 constexpr uint64_t RoundUp(uint64_t value, uint64_t unit) {
   return (value + unit - 1) / unit * unit;
@@ -29,6 +30,13 @@ inline bool PageAllows(uint64_t address, bool write) {
             : syscall(SYS_futex, page, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &unused,
                       0);
   return result >= 0 || errno == EAGAIN;
+}
+
+// The kernel refuses this advice, which is otherwise harmless, for locked
+// pages.
+inline bool PageIsLocked(uint64_t address) {
+  void* page = reinterpret_cast<void*>(address / kPageSize * kPageSize);
+  return madvise(page, kPageSize, MADV_COLD) != 0 && errno == EINVAL;
 }
 
 }  // namespace npud::sim

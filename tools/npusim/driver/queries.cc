@@ -9,6 +9,8 @@
 #include <cstring>
 #include <vector>
 
+#include "tools/npusim/model/contexts.h"
+
 namespace npud::sim {
 namespace {
 
@@ -59,17 +61,18 @@ std::vector<amdxdna::HwctxEntry> VisibleContexts(Device& device) {
   std::vector<amdxdna::HwctxEntry> entries;
   for (const Context& context : device.contexts()) {
     if (!sees_all && context.uid != geteuid()) continue;
-    entries.push_back({.context_id = context.id,
-                       .start_col = context.first_column,
-                       .num_col = context.columns,
-                       .hwctx_id = context.id,
-                       .pid = context.pid,
-                       .command_submissions = context.submitted,
-                       .command_completions = context.finished,
-                       .errors = context.errors,
-                       .state = device.identity.driver != Driver::kOutOfTree ||
-                                context.swapped_in,
-                       .pasid = static_cast<uint32_t>(context.file)});
+    entries.push_back(
+        {.context_id = context.handle,
+         .start_col = context.first_column,
+         .num_col = context.columns,
+         .hwctx_id = context.id,
+         .pid = context.pid,
+         .command_submissions = context.submitted + context.dropped,
+         .command_completions = context.finished,
+         .errors = context.errors,
+         .state =
+             device.identity.driver != Driver::kOutOfTree || context.swapped_in,
+         .pasid = static_cast<uint32_t>(context.file)});
   }
   return entries;
 }
@@ -92,7 +95,7 @@ int ListSummaries(Device& device, amdxdna::GetInfo& request) {
       kSize * List(device, request.buffer, request.buffer_size / kSize, kSize);
   const Driver driver = device.identity.driver;
   const bool reports_unused =
-      driver == Driver::kStaging || driver == Driver::kMainline;
+      driver != Driver::kMainlineOld && driver != Driver::kOutOfTree;
   request.buffer_size =
       reports_unused ? request.buffer_size - written : written;
   return 0;
@@ -100,16 +103,17 @@ int ListSummaries(Device& device, amdxdna::GetInfo& request) {
 
 }  // namespace
 
-int GetInfo(Device& device, amdxdna::GetInfo& request) {
+int GetInfo(Device& device, Token file, amdxdna::GetInfo& request) {
   const Identity& identity = device.identity;
   const auto attribute = [&](amdxdna::StateParam param) {
     return Answer(request, amdxdna::AttributeState{device.attributes[param]});
   };
-  if (identity.driver == Driver::kMainlineOld &&
-      request.param > amdxdna::kGetPowerMode) {
+  if (!identity.family().modern && request.param > amdxdna::kGetPowerMode) {
     return EOPNOTSUPP;
   }
   switch (request.param) {
+    case amdxdna::kQueryAieStatus:
+      return device.settings.wedged ? EINVAL : AskFirmware(device, file).error;
     case amdxdna::kQueryAieMetadata:
       return Answer(request, Metadata(identity));
     case amdxdna::kQueryAieVersion:
@@ -134,7 +138,8 @@ int GetInfo(Device& device, amdxdna::GetInfo& request) {
   }
 }
 
-int GetArray(Device& device, const Buffers& own, amdxdna::GetArray& request) {
+int GetArray(Device& device, Token file, const Buffers& own,
+             amdxdna::GetArray& request) {
   if (device.identity.driver == Driver::kMainlineOld || request.pad != 0 ||
       request.num_element == 0 || request.num_element > 1024 ||
       request.element_size == 0 || request.element_size > 4096) {
@@ -143,6 +148,9 @@ int GetArray(Device& device, const Buffers& own, amdxdna::GetArray& request) {
   if (request.buffer == 0) return EFAULT;
   switch (request.param) {
     case amdxdna::kArrayHwContexts:
+      // It asks for each context's health, and does without an answer.
+      if (device.identity.reports_health() && device.context_count > 0)
+        AskFirmware(device, file);
       request.element_size =
           std::min<size_t>(request.element_size, sizeof(amdxdna::HwctxEntry));
       request.num_element = List(device, request.buffer, request.num_element,
@@ -154,7 +162,7 @@ int GetArray(Device& device, const Buffers& own, amdxdna::GetArray& request) {
       request.num_element = 1;
       return 0;
     case amdxdna::kArrayBoUsage: {
-      if (device.identity.driver == Driver::kMainline) return EOPNOTSUPP;
+      if (!device.identity.family().reports_health) return EOPNOTSUPP;
       if (request.element_size < sizeof(amdxdna::BoUsage)) return EINVAL;
       auto& usage = *reinterpret_cast<amdxdna::BoUsage*>(request.buffer);
       // Another process's buffers cannot be seen from here.

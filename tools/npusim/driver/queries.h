@@ -9,8 +9,9 @@
 
 namespace npud::sim {
 
-int GetInfo(Device& device, amdxdna::GetInfo& request);
-int GetArray(Device& device, const Buffers& own, amdxdna::GetArray& request);
+int GetInfo(Device& device, Token file, amdxdna::GetInfo& request);
+int GetArray(Device& device, Token file, const Buffers& own,
+             amdxdna::GetArray& request);
 int SetState(Device& device, const amdxdna::GetInfo& request);
 
 }  // namespace npud::sim

@@ -5,7 +5,8 @@
 #include <span>
 #include <utility>
 
-#include "tools/npusim/driver/dma.h"
+#include "tools/npusim/array/dma.h"
+#include "tools/npusim/driver/pages.h"
 #include "tools/npusim/model/contexts.h"
 #include "tools/npusim/model/tokens.h"
 
@@ -15,104 +16,70 @@ namespace {
 // How often a long wait looks for deaths, recoveries and changed settings.
 constexpr Nanos kPollInterval = 10 * kMillisecond;
 
-// What the device makes of a job's commands.
-struct Plan {
-  int error = 0;
-  uint64_t sequence = 0;
-  size_t commands = 0;  // That start. The last of them may fail or hang.
-  bool fails = false;
-  bool hangs = false;
-  std::optional<uint32_t> spent_epoch;
-};
-
-Plan Schedule(Device& device, Context& context,
-              std::span<const Command> commands,
-              std::optional<uint32_t> spent_epoch) {
-  Settings& settings = device.settings;
-  if (context.poisoned) return {ENOENT};
-  if (settings.wedged || settings.failing_submits.Strikes()) return {EIO};
-  Plan plan{.spent_epoch = spent_epoch};
-  if (commands.empty()) return plan;
-  Nanos cost = 0;
-  while (plan.commands < commands.size() && !plan.fails && !plan.hangs) {
-    const Command& command = commands[plan.commands];
-    // The commands of a chain share one trip through the mailbox.
-    cost += settings.dispatch / (plan.commands++ == 0 ? 1 : 4);
-    cost += DmaTime(command, settings);
-    plan.fails = command.fails || settings.failing_runs.Strikes();
-    plan.hangs =
-        command.hangs || (!plan.fails && settings.hanging_runs.Strikes());
-    if (command.design.function == Function::kOneShot) {
-      plan.hangs |=
-          std::exchange(plan.spent_epoch, context.epoch) == context.epoch;
-    }
-  }
-  plan.sequence =
-      Submit(device, context, plan.hangs ? kForever : cost, plan.commands);
-  return plan;
-}
-
 }  // namespace
 
-int Queue::Submit(const Packet& packet) {
+Reply Queue::Submit(const Packet& packet) {
+  const Identity& identity = shared_.identity();
+  if (units_.empty() && !identity.family().modern) return {EINVAL};
   Pending job{packet};
-  for (const Packet& part : packet.Commands(*buffers_)) {
-    auto command = Decode(part, shared_.identity(), units_, *buffers_);
-    if (!command) {
-      job.commands.clear();
-      break;
-    }
-    if (!job.first) job.first = part;
-    job.commands.push_back(*std::move(command));
+  const std::vector<Packet> parts = packet.Parts(*buffers_);
+  if (!parts.empty()) job.first = parts.front();
+  for (const Order& order : packet.Orders(parts, identity)) {
+    job.commands.push_back(
+        Decode(order, identity.generation, units_, *buffers_));
   }
-  const Plan plan = shared_.Update([&](Device& device) -> Plan {
-    if (!Connected(device, file_)) return {ENODEV};
+  Plan plan = shared_.Update([&](Device& device) -> Plan {
     Context* context = device.Find(file_, context_);
-    if (context == nullptr) return {EINVAL};
-    return Schedule(device, *context, job.commands, spent_epoch_);
+    if (context == nullptr) {
+      return {.reply = {Connected(device, file_) ? EINVAL : ENODEV},
+              .outlook = outlook_};
+    }
+    return Schedule(device, *context, job.commands, outlook_);
   });
-  if (plan.error != 0) return plan.error;
-  spent_epoch_ = plan.spent_epoch;
-  job.commands.resize(plan.commands);
-  if (!job.commands.empty()) {
-    job.sequence = plan.sequence;
-    job.commands.back().fails = plan.fails;
-    job.commands.back().hangs = plan.hangs;
-  }
+  if (plan.reply.error != 0) return plan.reply;
+  outlook_ = plan.outlook;
+  job.courses = std::move(plan.courses);
+  if (!job.courses.empty()) job.sequence = plan.sequence;
   job.packet.SetState(Packet::kNew);
   jobs_.push_back(std::move(job));
   next_reaping_ = std::max(next_reaping_, Now() + kPollInterval / 2);
-  return 0;
+  return plan.reply;
 }
 
-void Queue::MoveData(Lock& lock, Pending& job, uint32_t epoch) {
-  if (std::exchange(state_epoch_, epoch) != epoch) state_.clear();
+void Queue::MoveData(Lock& lock, Pending& job) {
   moving_ = true;
   lock.unlock();
+  // A stray transfer reaches any page of the process but the device's own.
+  const Translator translate = [this](uint64_t address, bool write) {
+    const uint64_t offset = address - reinterpret_cast<uintptr_t>(&shared_);
+    return offset >= RoundUp(sizeof(shared_), kPageSize) &&
+                   PageAllows(address, write)
+               ? reinterpret_cast<char*>(address)
+               : nullptr;
+  };
   uint64_t strays = 0;
   size_t ran = 0;
-  for (Command& command : job.commands) {
-    ++ran;
-    if (command.fails) break;
+  for (Course& course : job.courses) {
     const DmaResult result =
-        RunDma(command, state_, std::as_bytes(std::span(&shared_, 1)));
+        RunDma(job.commands[ran++], course, tile_memory_, translate);
     strays += result.strays;
-    command.fails = result.faulted;
-    if (command.fails) break;
+    if (result.faulted) course.end = Course::End::kFails;
+    if (course.end == Course::End::kFails) break;
   }
   if (strays > 0) {
     shared_.Update(
         [&](Device& device) { device.counters.stray_accesses += strays; });
   }
   lock.lock();
-  job.commands.resize(ran);
+  job.courses.resize(ran);
   job.moved = true;
   moving_ = false;
   changed_.Notify();
 }
 
 void Queue::Report(Pending& job, Outcome outcome) {
-  if (outcome == Outcome::kFinished && !job.commands.back().fails) {
+  if (outcome == Outcome::kFinished &&
+      job.courses.back().end != Course::End::kFails) {
     job.packet.SetState(Packet::kCompleted);
     return;
   }
@@ -126,12 +93,14 @@ void Queue::Report(Pending& job, Outcome outcome) {
     state = Packet::kAbort;
   }
   if (chain) {
-    const bool blamed = job.moved && state != Packet::kAbort;
-    job.packet.SetFailedIndex(blamed ? job.commands.size() - 1 : 0);
+    // Only a health report says where a chain hung.
+    const bool known =
+        state == Packet::kError ||
+        (state == Packet::kTimeout && job.moved && identity.reports_health());
+    job.packet.SetFailedIndex(known ? job.courses.size() - 1 : 0);
   }
-  if (identity.driver == Driver::kStaging ||
-      identity.driver == Driver::kOutOfTree) {
-    job.first->Scribble(state == Packet::kTimeout && !identity.is_npu1());
+  if (identity.family().reports_health) {
+    job.first->Scribble(state == Packet::kTimeout && identity.reports_health());
   }
   job.packet.SetState(state);
 }
@@ -152,15 +121,15 @@ Queue::Alarm Queue::Serve(Lock& lock, int fd) {
                              : Progress{Outcome::kAborted},
                          device.settings.spin);
       });
-      if (progress.started && !job.moved) {
-        MoveData(lock, job, progress.epoch);
+      if (progress.moves && !job.moved) {
+        MoveData(lock, job);
         continue;
       }
       if (progress.outcome == Outcome::kPending) {
         const Nanos poll = Now() + kPollInterval;
         if (progress.next_change > poll + spin) return {poll};
         // Only the end needs precision.
-        return {progress.next_change, progress.started ? spin : 0};
+        return {progress.next_change, progress.moves ? spin : 0};
       }
       Report(job, progress.outcome);
     }

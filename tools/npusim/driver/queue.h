@@ -13,7 +13,8 @@
 #include <vector>
 
 #include "tools/npusim/driver/buffers.h"
-#include "tools/npusim/driver/command.h"
+#include "tools/npusim/driver/packet.h"
+#include "tools/npusim/driver/plan.h"
 #include "tools/npusim/driver/sleep.h"
 #include "tools/npusim/model/schedule.h"
 #include "tools/npusim/model/shared_device.h"
@@ -27,7 +28,8 @@ class Queue {
       : shared_(shared),
         buffers_(std::move(buffers)),
         file_(file),
-        context_(context) {}
+        context_(context),
+        outlook_{Tiles(shared.identity().generation)} {}
 
   // Keeps a block of the heap until ReleaseHeap.
   void Hold(std::shared_ptr<Buffer> buffer) {
@@ -36,9 +38,9 @@ class Queue {
   void ReleaseHeap() { held_.clear(); }
   std::vector<Design>& units() { return units_; }
 
-  // Returns an errno or 0.
+  // The caller is to wait until the reply says.
   // REQUIRES: fewer than kJobsInFlight jobs are in flight.
-  int Submit(const Packet& packet);
+  Reply Submit(const Packet& packet);
 
   struct Alarm {
     Nanos time = kNever;
@@ -62,13 +64,14 @@ class Queue {
  private:
   struct Pending {
     Packet packet;
-    std::optional<Packet> first;       // Receives the details of a failure.
-    std::vector<Command> commands;     // Up to the first that fails or hangs.
+    std::optional<Packet> first;  // Receives the details of a failure.
+    std::vector<Command> commands;
+    std::vector<Course> courses;       // Up to the first that fails or hangs.
     std::optional<uint64_t> sequence;  // On the device, unless it was dropped.
     bool moved = false;
   };
 
-  void MoveData(Lock& lock, Pending& job, uint32_t epoch);
+  void MoveData(Lock& lock, Pending& job);
   void Report(Pending& job, Outcome outcome);
 
   SharedDevice& shared_;
@@ -79,9 +82,8 @@ class Queue {
   std::vector<Design> units_;
   std::deque<Pending> jobs_;
   uint64_t reported_ = 0;
-  std::vector<uint32_t> state_;
-  uint32_t state_epoch_ = 0;
-  std::optional<uint32_t> spent_epoch_;  // When a one-shot design has run.
+  Outlook outlook_;
+  std::vector<uint32_t> tile_memory_;
   Nanos next_reaping_ = 0;
   bool moving_ = false;
   int waiters_ = 0;

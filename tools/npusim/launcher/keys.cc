@@ -17,6 +17,7 @@
 #include "common/base/text.h"
 #include "common/os/file.h"
 #include "tools/npusim/model/contexts.h"
+#include "tools/npusim/model/schedule.h"
 
 namespace npud::sim {
 namespace {
@@ -63,10 +64,16 @@ constexpr Key kKeys[] = {
     {"access", &Settings::access, kSwitch, "0 fails every open with EACCES"},
     {"plugin", &Settings::plugin, kSwitch, "0 hides XRT's NPU plug-in"},
     {"present", &Settings::present, kSwitch, "0 unloads the driver, and 1 loads it again"},
-    {"wedged", &Settings::wedged, kSwitch, "1 makes every creation and submission fail"},
+    {"wedged", &Settings::wedged, kSwitch, "1 makes the firmware refuse every creation and submission"},
+    {"silent", &Settings::silent, kSwitch, "1 leaves management messages unanswered until the firmware restarts"},
+    {"reply_timeout_ms", &Settings::reply_timeout, kMs, "how long the driver waits for such an answer"},
+    {"sleeps", &Settings::sleeps, kCount, "how often the system has slept; a change is one more sleep"},
+    {"reclaim", &Settings::reclaim, kSwitch, "1 unmaps the pages of user pointers that are not locked"},
     {"wedge_on_overlap", &Settings::wedge_on_overlap, kSwitch, "1 lets overlapping creations wedge the device"},
     {"leaked_slots", &Settings::leaked_slots, {0, kMaxContexts}, "slots that are taken but never listed"},
     {"bystanders", &Settings::bystanders, kSwitch, "1 makes the watchdog reset every context"},
+    {"context_timers", &Settings::context_timers, kSwitch, "1 lets the watchdog reset a context that only waits behind a hang"},
+    {"runlist_bug", &Settings::runlist_bug, kSwitch, "1 fails every chain at its second command"},
     {"eviction_bug", &Settings::eviction_bug, kSwitch, "1 breaks a file's other contexts when one is destroyed"},
     {"failing_opens", &Settings::failing_opens, kCount, "the next N opens fail"},
     {"open_errno", &Settings::open_errno, {1, 133}, "the errno that they give"},
@@ -75,21 +82,10 @@ constexpr Key kKeys[] = {
     {"failing_submits", &Settings::failing_submits, kCount, "the next N submissions fail with EIO"},
     {"failing_runs", &Settings::failing_runs, kCount, "the next N runs end in ERROR"},
     {"hanging_runs", &Settings::hanging_runs, kCount, "the next N runs hang"},
+    {"late_runs", &Settings::late_runs, kCount, "the next N submissions move their data late"},
+    {"late_ms", &Settings::late, kMs, "how late"},
 };
 // clang-format on
-
-struct DriverNames {
-  Driver driver;
-  const char* name;
-  const char* abbreviation;
-};
-
-constexpr DriverNames kDrivers[] = {
-    {Driver::kStaging, "staging", "stg"},
-    {Driver::kMainline, "mainline", "ml-0.6"},
-    {Driver::kMainlineOld, "mainline-old", "ml-old"},
-    {Driver::kOutOfTree, "out-of-tree", "oot"},
-};
 
 absl::Status Refuse(absl::string_view name, absl::string_view expected,
                     absl::string_view given) {
@@ -126,7 +122,7 @@ absl::StatusOr<uint32_t> ParsePciId(absl::string_view text) {
 std::string Describe(const Identity& identity) {
   return absl::StrFormat(
       "--device %s --driver %s --set pci_id=%04x:%02x --set coherent=%d",
-      GenerationName(identity.generation), DriverName(identity.driver),
+      GenerationName(identity.generation), identity.family().name,
       identity.pci_device, identity.pci_revision, identity.coherent);
 }
 
@@ -143,14 +139,13 @@ absl::StatusOr<Request> Request::Parse(
     return Refuse("--device", "npu1 or npu2", device);
   }
   const std::string lower = absl::AsciiStrToLower(driver);
-  for (const DriverNames& names : kDrivers) {
-    if (lower == names.name || lower == names.abbreviation) {
-      request.driver_ = names.driver;
+  for (const Family& family : kFamilies) {
+    if (lower == family.name || lower == family.abbreviation) {
+      request.driver_ = static_cast<Driver>(&family - kFamilies);
     }
   }
   if (!driver.empty() && !request.driver_) {
-    return Refuse("--driver", "staging, mainline, mainline-old or out-of-tree",
-                  driver);
+    return Refuse("--driver", kDriverChoices, driver);
   }
   if (!profile.empty()) NPUD_RETURN_IF_ERROR(request.Load(profile));
   for (const std::string& assignment : assignments) {
@@ -242,11 +237,9 @@ void Request::Apply(Device& device) const {
     }
     if (before.present && !settings.present) Unload(device);
     if (!before.wedged && settings.wedged) Wedge(device);
+    if (before.sleeps != settings.sleeps) PowerCycle(device);
+    if (!settings.silent) device.channel_down = false;
   }
-}
-
-const char* DriverName(Driver driver) {
-  return std::ranges::find(kDrivers, driver, &DriverNames::driver)->name;
 }
 
 std::string DescribeKeys() {

@@ -49,7 +49,9 @@ class Request {
   std::vector<Change> changes_;
 };
 
-const char* DriverName(Driver driver);
+inline constexpr char kDriverChoices[] =
+    "staging (the default), mainline-0.10, mainline, mainline-0.1, "
+    "mainline-old or out-of-tree";
 
 // Every key with its meaning, one a line.
 std::string DescribeKeys();

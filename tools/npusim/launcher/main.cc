@@ -87,9 +87,7 @@ int Main(int argc, char** argv) {
                "npusim");
   app.get_formatter()->label("OPTIONS", "OPTIONS] [-- CMD...");
   app.add_option("--device", options.device, "npu1, or npu2 (the default)");
-  app.add_option(
-      "--driver", options.driver,
-      "staging (the default), mainline, mainline-old or out-of-tree");
+  app.add_option("--driver", options.driver, kDriverChoices);
   app.add_option("--set", options.assignments,
                  "Change a setting or add a fault")
       ->type_name("KEY=VALUE")

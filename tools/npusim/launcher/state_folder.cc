@@ -24,6 +24,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kContextLimit[] = "/parameters/context_limit";
+constexpr char kAutosuspendDelay[] = "/power/autosuspend_delay_ms";
+constexpr char kSleepCount[] = "/success";
+// The mode of those files, which any user's launch may change.
+constexpr mode_t kPublished = 0666;
 
 absl::Status Failure(int error, const char* verb, const fs::path& path) {
   return absl::ErrnoToStatus(
@@ -96,9 +100,14 @@ void WriteTree(const std::string& root, const Identity& identity) {
   if (identity.driver == Driver::kOutOfTree) {
     file(module + "/parameters/hwctx_limit",
          absl::StrCat(identity.firmware_contexts(), "\n"));
-    // Any user's launch may change this one.
-    file(module + kContextLimit, "", 0666);
+    file(module + kContextLimit, "", kPublished);
   }
+  if (identity.driver == Driver::kStaging ||
+      identity.driver == Driver::kMainline010) {
+    file(module + "/parameters/tdr_timeout_ms", "2000\n", 0400);
+  }
+  file(device + kAutosuspendDelay, "", kPublished);
+  file(std::string(kSleepFolder) + kSleepCount, "", kPublished);
 }
 
 // Builds the device aside, so that it appears whole or not at all.
@@ -127,11 +136,18 @@ absl::Status Build(const fs::path& root, const Identity& identity) {
   return absl::OkStatus();
 }
 
-void PublishContextLimit(const Machine& machine) {
+void PublishSettings(const Machine& machine) {
   // In place and never shorter than before, so a reader finds no empty file.
-  std::fstream(
-      absl::StrCat(machine.root.native(), kModuleFolder, kContextLimit))
-      << absl::StrFormat("%-2d\n", machine.device->settings().contexts);
+  const auto publish = [&](const char* folder, const char* name,
+                           int64_t value) {
+    std::fstream(absl::StrCat(machine.root.native(), folder, name))
+        << absl::StrFormat("%-10d\n", value);
+  };
+  const Settings settings = machine.device->settings();
+  publish(kModuleFolder, kContextLimit, settings.contexts);
+  publish(kDeviceFolder, kAutosuspendDelay,
+          settings.autosuspend == 0 ? -1 : settings.autosuspend / kMillisecond);
+  publish(kSleepFolder, kSleepCount, settings.sleeps);
 }
 
 }  // namespace
@@ -173,9 +189,7 @@ absl::StatusOr<Machine> Join(const fs::path& folder, const Request& request) {
   }
   NPUD_RETURN_IF_ERROR(request.Check(machine.device->identity()));
   machine.device->Update([&](Device& device) { request.Apply(device); });
-  if (machine.device->identity().driver == Driver::kOutOfTree) {
-    PublishContextLimit(machine);
-  }
+  PublishSettings(machine);
   return machine;
 }
 
@@ -183,7 +197,8 @@ std::string Report(const Machine& machine) {
   const std::string node_path = machine.root.native() + kNodePath;
   const UniqueFd node(open(node_path.c_str(), O_RDONLY | O_CLOEXEC));
   Reap(*machine.device, node.get());
-  return machine.device->Update([](Device& device) {
+  const bool open = AnyOpen(node.get());
+  return machine.device->Update([&](Device& device) {
     const Counters& counters = device.counters;
     const std::pair<const char*, uint64_t> numbers[] = {
         {"contexts_created", counters.contexts_created},
@@ -198,16 +213,20 @@ std::string Report(const Machine& machine) {
         {"opens", counters.opens},
         {"queries", counters.queries},
         {"suspends", counters.suspends},
+        {"kernel_errors", counters.kernel_errors},
     };
     std::string json =
         absl::StrFormat("{\n  \"device\": \"%s\",\n  \"driver\": \"%s\",\n",
                         GenerationName(device.identity.generation),
-                        DriverName(device.identity.driver));
+                        device.identity.family().name);
     for (const auto& [name, value] : numbers) {
       absl::StrAppendFormat(&json, "  \"%s\": %d,\n", name, value);
     }
-    return absl::StrCat(json, "  \"wedged\": ",
-                        device.settings.wedged ? "true" : "false", "\n}\n");
+    return absl::StrCat(
+        json,
+        "  \"in_use\": ", open || device.context_count > 0 ? "true" : "false",
+        ",\n  \"wedged\": ", device.settings.wedged ? "true" : "false",
+        "\n}\n");
   });
 }
 

@@ -9,6 +9,8 @@
 namespace npud::sim {
 namespace {
 
+constexpr Nanos kDestroyPatience = 2 * kSecond;
+
 Nanos MutexFree(Device& device) {
   return std::max(Wake(device),
                   std::ranges::max(device.calls, {}, &Call::ends).ends);
@@ -81,7 +83,7 @@ int Admit(Device& device, const Creation& creation, Context& context) {
     context.first_column = *first_column;
     context.columns = creation.columns;
   }
-  if (settings.wedged) return EINVAL;
+  if (!out_of_tree && settings.wedged) return EINVAL;
   if (device.context_count + settings.leaked_slots >= settings.contexts) {
     return out_of_tree ? ENOENT : EINVAL;
   }
@@ -90,6 +92,25 @@ int Admit(Device& device, const Creation& creation, Context& context) {
     return EBUSY;
   }
   return 0;
+}
+
+// Handles go round, within the file or, for staging, the whole device.
+uint32_t NextHandle(Device& device, const Creation& creation) {
+  const bool device_wide = device.identity.driver == Driver::kStaging;
+  uint32_t handle = device_wide ? device.last_context : creation.last_handle;
+  do {
+    handle = handle % (device_wide ? 1024 : 255) + 1;
+  } while (device.Find(creation.file, handle) != nullptr);
+  return handle;
+}
+
+void CountOverlap(Device& device) {
+  if (std::ranges::any_of(device.calls, [&](const Call& call) {
+        return call.creates && call.ends > device.now;
+      })) {
+    ++device.counters.creations_overlapping;
+    if (device.settings.wedge_on_overlap) Wedge(device);
+  }
 }
 
 template <typename Predicate>
@@ -127,23 +148,32 @@ Reply PassThroughMutex(Device& device, Token file) {
   return {.returns_at = MutexFree(device)};
 }
 
+Reply AskFirmware(Device& device, Token caller) {
+  if (device.channel_down) return {ENODEV, MutexFree(device)};
+  if (!device.settings.silent) return {0, MutexFree(device)};
+  device.channel_down = true;
+  return {ETIME,
+          HoldMutex(device, caller, device.settings.reply_timeout, false)};
+}
+
 Reply CreateContext(Device& device, const Creation& creation) {
   if (!Connected(device, creation.file)) return {ENODEV};
   Counters& counters = device.counters;
-  if (std::ranges::any_of(device.calls, [&](const Call& call) {
-        return call.creates && call.ends > device.now;
-      })) {
-    ++counters.creations_overlapping;
-    if (device.settings.wedge_on_overlap) Wedge(device);
-  }
+  const bool now = device.identity.driver != Driver::kOutOfTree;
+  if (now) CountOverlap(device);
   Context context{.file = creation.file,
                   .pid = creation.pid,
                   .uid = creation.uid,
+                  .in_firmware = now,
                   .switch_cost = device.settings.context_switch};
-  if (const int error = Admit(device, creation, context)) {
+  // Whether it is full is for the firmware to say.
+  int error = now ? AskFirmware(device, creation.caller).error : 0;
+  if (error == 0) error = Admit(device, creation, context);
+  if (error != 0) {
     ++counters.creations_refused;
-    return {error, HoldMutex(device, creation.caller, 0, true)};
+    return {error, HoldMutex(device, creation.caller, 0, now)};
   }
+  context.handle = NextHandle(device, creation);
   context.id = ++device.last_context;
   context.poisoned = std::ranges::any_of(device.contexts(), [&](auto& other) {
     return other.file == creation.file && other.poisoned;
@@ -152,25 +182,68 @@ Reply CreateContext(Device& device, const Creation& creation) {
   ++counters.contexts_created;
   counters.contexts_peak =
       std::max<uint64_t>(counters.contexts_peak, device.context_count);
-  return {0, HoldMutex(device, creation.caller, device.settings.create, true),
-          context.id};
+  return {
+      0,
+      HoldMutex(device, creation.caller, now ? device.settings.create : 0, now),
+      context.handle};
 }
 
-Reply DestroyContext(Device& device, Token file, Token caller, uint32_t id) {
+Reply ConnectContext(Device& device, Context& context) {
+  const Token caller = context.file;
+  CountOverlap(device);
+  const Reply asked = AskFirmware(device, caller);
+  if (asked.error != 0 || device.settings.wedged)
+    return {EIO, asked.returns_at};
+  context.in_firmware = true;
+  return {0, HoldMutex(device, caller, device.settings.create, true)};
+}
+
+Reply BeginDestroy(Device& device, Token file, Token caller, uint32_t handle) {
+  Context* context = device.Find(file, handle);
+  if (context == nullptr || !context->busy() ||
+      device.identity.driver == Driver::kMainlineOld) {
+    return {};
+  }
+  const Nanos begins = MutexFree(device);
+  context->aborts_at = begins + kDestroyPatience;
+  const Nanos wait = std::clamp<Nanos>(EarliestIdle(device, *context) - begins,
+                                       0, kDestroyPatience);
+  HoldMutex(device, caller, wait, false);
+  return {};
+}
+
+Reply DestroyContext(Device& device, Token file, Token caller,
+                     uint32_t handle) {
   if (!Connected(device, file)) return {ENODEV};
-  if (device.Find(file, id) == nullptr) return {EINVAL};
-  Remove(device, [&](const Context& context) { return context.id == id; });
+  const Context* doomed = device.Find(file, handle);
+  if (doomed == nullptr) return {EINVAL};
+  // The driver forgets the context whatever the firmware says.
+  if (doomed->in_firmware) AskFirmware(device, caller);
+  Remove(device, [id = doomed->id](const Context& context) {
+    return context.id == id;
+  });
   for (Context& context : device.contexts()) {
     context.poisoned |= device.settings.eviction_bug && context.file == file;
   }
   return {0, HoldMutex(device, caller, device.settings.destroy, false)};
 }
 
+void Flush(Device& device, Token file) {
+  Remove(device, [&](const Context& context) { return context.file == file; });
+}
+
 void Bury(Device& device, std::span<const Token> dead) {
   const auto is_dead = [&](Token token) {
     return std::ranges::find(dead, token) != dead.end();
   };
-  Remove(device, [&](const Context& context) { return is_dead(context.file); });
+  for (Context& context : device.contexts()) {
+    if (!is_dead(context.file)) continue;
+    context.orphaned = true;
+    if (device.identity.family().flush != Family::Flush::kNone) {
+      Reset(device, context, Outcome::kAborted);
+    }
+  }
+  ReleaseOrphans(device);
   // A real process outlives its call, so by its death the mutex is free again.
   for (Call& call : device.calls) {
     if (is_dead(call.caller)) call = {};
@@ -180,7 +253,7 @@ void Bury(Device& device, std::span<const Token> dead) {
 void Unload(Device& device) {
   Remove(device, [](const Context&) { return true; });
   device.calls = {};
-  device.partitions = {};
+  PowerCycle(device);
   device.last_token_removed = device.last_token;
   device.settings.wedged = false;
   device.settings.leaked_slots = 0;

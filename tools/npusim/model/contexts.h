@@ -15,7 +15,7 @@ namespace npud::sim {
 struct Reply {
   int error = 0;  // An errno.
   Nanos returns_at = 0;
-  uint32_t context = 0;
+  uint32_t handle = 0;
 };
 
 // Whether the driver that `file` was opened on is still loaded.
@@ -32,12 +32,26 @@ struct Creation {
   uint32_t uid;
   uint32_t columns;
   int heap_error;  // Why the file's heap cannot hold another context, or 0.
+  uint32_t last_handle;  // That the file was given.
 };
 
 Reply CreateContext(Device& device, const Creation& creation);
-Reply DestroyContext(Device& device, Token file, Token caller, uint32_t id);
 
-// Drops the contexts and calls of owners that no longer exist.
+// Gives the context's jobs two seconds, which older drivers do not limit. They
+// end then, even if the caller is gone.
+Reply BeginDestroy(Device& device, Token file, Token caller, uint32_t handle);
+Reply DestroyContext(Device& device, Token file, Token caller, uint32_t handle);
+
+// Has the firmware make a context that so far only the driver knew.
+Reply ConnectContext(Device& device, Context& context);
+
+// A management message that changes nothing.
+Reply AskFirmware(Device& device, Token caller);
+
+// Destroys all of a file's contexts at once.
+void Flush(Device& device, Token file);
+
+// Lets go of the contexts and calls of owners that no longer exist.
 void Bury(Device& device, std::span<const Token> dead);
 
 // Unloads the driver, which also cures a wedge and frees leaked slots.

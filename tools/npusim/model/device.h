@@ -26,22 +26,28 @@ enum class Outcome : uint8_t { kPending, kFinished, kTimedOut, kAborted };
 struct Job {
   uint64_t ticket;  // Its place in the device's queue.
   Nanos ready, cost;
+  Nanos delay;         // The part of the cost that comes before its data moves.
   Nanos starts, ends;  // kNever while it is queued.
   uint32_t commands;
-  uint32_t epoch;  // The context's, when the job started.
+  bool moved;  // Set at its end, if it got that far.
   Outcome outcome;
 };
 
 struct Context {
-  uint32_t id;
+  uint32_t id;      // Never reused.
+  uint32_t handle;  // What its file calls it.
   Token file;
   int32_t pid;
   uint32_t uid;
   uint32_t first_column, columns;
   uint32_t epoch;  // Changes whenever the array loses the context's state.
   bool swapped_in, poisoned;
+  bool in_firmware;  // The out-of-tree driver puts that off until a submission.
+  bool orphaned;     // Only a run keeps its file open.
   Nanos switch_cost, last_used;
-  uint64_t submitted, finished, errors;
+  Nanos timer_started;
+  Nanos aborts_at;  // 0 unless it is being destroyed.
+  uint64_t submitted, finished, dropped, errors;
   std::array<Job, kJobsInFlight> jobs;
 
   Job& job(uint64_t sequence) { return jobs[sequence % kJobsInFlight]; }
@@ -51,7 +57,7 @@ struct Context {
 // A set of columns that runs one job at a time.
 struct Partition {
   Nanos free_since;
-  uint32_t last_context;
+  uint32_t last_context, last_submitter;
 };
 
 // A call that holds the driver's device mutex, or waits for it, until `ends`.
@@ -65,7 +71,7 @@ struct Counters {
   uint64_t contexts_created, contexts_peak;
   uint64_t creations_refused, creations_overlapping;
   uint64_t runs, stray_accesses, timeouts, context_switches;
-  uint64_t opens, queries, suspends;
+  uint64_t opens, queries, suspends, kernel_errors;
 };
 
 struct Device {
@@ -74,6 +80,7 @@ struct Device {
   Counters counters;
   Nanos now, last_progress, last_activity, awake_at;
   bool suspended;
+  bool channel_down;  // The driver has given up on silent firmware.
   Token last_token;
   Token last_token_removed;  // Files up to this one predate a driver reload.
   uint64_t last_ticket;
@@ -89,9 +96,9 @@ struct Device {
     return {context_storage.data(), context_count};
   }
   // Null if `file` has no such context.
-  Context* Find(Token file, uint32_t id) {
+  Context* Find(Token file, uint32_t handle) {
     for (Context& context : contexts()) {
-      if (context.id == id && context.file == file) return &context;
+      if (context.handle == handle && context.file == file) return &context;
     }
     return nullptr;
   }

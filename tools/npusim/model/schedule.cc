@@ -1,6 +1,7 @@
 #include "tools/npusim/model/schedule.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace npud::sim {
 namespace {
@@ -11,19 +12,27 @@ bool Running(Context& context) {
   return context.busy() && Oldest(context).starts != kNever;
 }
 
-Nanos WatchdogFires(const Device& device, const Job& job) {
-  if (device.settings.watchdog == 0) return kNever;
-  // The mainline drivers time each command. The others look for any progress.
-  const Driver driver = device.identity.driver;
-  const bool device_wide =
-      driver == Driver::kStaging || driver == Driver::kOutOfTree;
-  return std::max(job.starts, device_wide ? device.last_progress : 0) +
-         device.settings.watchdog;
+// When the watchdog resets a busy context, if nothing else happens.
+Nanos WatchdogFires(const Device& device, Context& context) {
+  const Nanos period = device.settings.watchdog;
+  // It needs the mutex, which a destruction holds.
+  if (period == 0 || context.aborts_at != 0) return kNever;
+  const bool awaits_progress =
+      device.identity.family().watchdog == Family::Watchdog::kAwaitsProgress;
+  const Nanos progress = awaits_progress ? device.last_progress : 0;
+  if (device.settings.context_timers) {
+    // The timer starts over each time that it finds recent progress.
+    const Nanos quiet = std::max<Nanos>(progress - context.timer_started, 0);
+    return context.timer_started + (quiet + 2 * period - 1) / period * period;
+  }
+  if (!Running(context)) return kNever;
+  return std::max(Oldest(context).starts, progress) + period;
 }
 
-// When a running job leaves the array, for better or worse.
-Nanos Leaves(const Device& device, const Job& job) {
-  return std::min(job.ends, WatchdogFires(device, job));
+// When a busy context's oldest job ends, for better or worse.
+Nanos Leaves(const Device& device, Context& context) {
+  return std::min({Oldest(context).ends, WatchdogFires(device, context),
+                   context.aborts_at != 0 ? context.aborts_at : kNever});
 }
 
 void Start(Device& device, Context& context) {
@@ -34,7 +43,6 @@ void Start(Device& device, Context& context) {
   Job& job = Oldest(context);
   job.starts = std::max(job.ready, partition.free_since);
   job.ends = job.starts + job.cost + (switches ? context.switch_cost : 0);
-  job.epoch = context.epoch;
   device.counters.runs += job.commands;
   device.counters.context_switches += switches;
 }
@@ -58,15 +66,18 @@ void EndOldest(Device& device, Context& context, Outcome outcome) {
   if (Running(context)) {
     device.partitions[context.first_column].free_since = device.now;
   }
-  Oldest(context).outcome = outcome;
+  Job& job = Oldest(context);
+  job.outcome = outcome;
+  job.moved = job.starts <= device.now - job.delay;
   ++context.finished;
   context.errors += outcome != Outcome::kFinished;
-  context.last_used = device.last_progress = device.now;
+  context.last_used = context.timer_started = device.last_progress = device.now;
   device.last_activity = std::max(device.last_activity, device.now);
 }
 
 void Recover(Device& device, Context& culprit) {
   ++device.counters.timeouts;
+  ++device.counters.kernel_errors;
   for (Context& context : device.contexts()) {
     if (&context == &culprit || device.settings.bystanders) {
       Reset(device, context, Outcome::kTimedOut);
@@ -79,19 +90,18 @@ bool Expired(const Device& device, Nanos since, Nanos limit) {
 }
 
 void LoseIdleState(Device& device) {
-  const bool suspends =
-      !device.suspended &&
+  // Older drivers stay awake while a file is open, for which a context stands.
+  if (!device.suspended &&
       Expired(device, device.last_activity, device.settings.autosuspend) &&
-      std::ranges::none_of(device.contexts(), &Context::busy);
-  if (suspends) {
+      (device.identity.family().modern || device.context_count == 0) &&
+      std::ranges::none_of(device.contexts(), &Context::busy)) {
     device.suspended = true;
-    device.partitions = {};
     ++device.counters.suspends;
+    PowerCycle(device);
   }
   for (Context& context : device.contexts()) {
     if (context.swapped_in && !context.busy() &&
-        (suspends ||
-         Expired(device, context.last_used, device.settings.swap_out))) {
+        Expired(device, context.last_used, device.settings.swap_out)) {
       context.swapped_in = false;
       ++context.epoch;
     }
@@ -107,7 +117,7 @@ Nanos EarliestStart(Device& device, const Context& own, const Job& job) {
     for (uint64_t i = context.finished; i < context.submitted; ++i) {
       const Job& other = context.job(i);
       if (other.starts != kNever) {
-        running = Leaves(device, other);
+        running = Leaves(device, context);
       } else if (other.ticket < job.ticket) {
         queued +=
             other.cost + (i == context.finished ? context.switch_cost : 0);
@@ -125,20 +135,23 @@ void Advance(Device& device, Nanos now) {
     Context* next = nullptr;
     Nanos when = kNever;
     for (Context& context : device.contexts()) {
-      if (Running(context) && Leaves(device, Oldest(context)) < when) {
+      if (context.busy() && Leaves(device, context) < when) {
         next = &context;
-        when = Leaves(device, Oldest(context));
+        when = Leaves(device, context);
       }
     }
     if (when > now) break;
     device.now = std::max(device.now, when);
     if (when == Oldest(*next).ends) {
       EndOldest(device, *next, Outcome::kFinished);
+    } else if (next->aborts_at != 0) {
+      Reset(device, *next, Outcome::kAborted);
     } else {
       Recover(device, *next);
     }
   }
   device.now = std::max(device.now, now);
+  ReleaseOrphans(device);
   LoseIdleState(device);
 }
 
@@ -150,29 +163,38 @@ Nanos Wake(Device& device) {
   return awake;
 }
 
-uint64_t Submit(Device& device, Context& context, Nanos cost,
-                uint32_t commands) {
-  context.job(context.submitted) = {.ticket = ++device.last_ticket,
-                                    .ready = Wake(device),
-                                    .cost = std::min(cost, kForever),
-                                    .starts = kNever,
-                                    .ends = kNever,
-                                    .commands = commands};
+void TakeColumns(Device& device, Context& context) {
+  uint32_t& last = device.partitions[context.first_column].last_submitter;
+  if (std::exchange(last, context.id) != context.id) ++context.epoch;
+}
+
+uint64_t Submit(Device& device, Context& context, const Work& work) {
+  context.job(context.submitted) = {
+      .ticket = ++device.last_ticket,
+      .ready = std::max(Wake(device), work.not_before),
+      .cost = std::min(work.cost + work.delay, kForever),
+      .delay = work.delay,
+      .starts = kNever,
+      .ends = kNever,
+      .commands = work.commands};
   context.swapped_in = true;
   device.last_progress = device.now;
+  if (!context.busy()) context.timer_started = device.now;
   return context.submitted++;
 }
 
 Progress Look(Device& device, Context& context, uint64_t sequence) {
   const Job& job = context.job(sequence);
-  Progress progress{job.outcome, job.starts <= device.now, job.epoch};
-  if (job.outcome != Outcome::kPending) return progress;
+  if (job.outcome != Outcome::kPending) return {job.outcome, job.moved};
+  const bool moves = job.starts <= device.now - job.delay;
+  Nanos next = Leaves(device, context);
   if (job.starts == kNever) {
-    progress.next_change = EarliestStart(device, context, job);
-  } else {
-    progress.next_change = progress.started ? Leaves(device, job) : job.starts;
+    next = std::min(EarliestStart(device, context, job),
+                    Running(context) ? kNever : next);
+  } else if (!moves) {
+    next = std::min(next, job.starts + job.delay);
   }
-  return progress;
+  return {Outcome::kPending, moves, next};
 }
 
 void Reset(Device& device, Context& context, Outcome oldest) {
@@ -180,6 +202,40 @@ void Reset(Device& device, Context& context, Outcome oldest) {
     EndOldest(device, context, outcome);
   }
   ++context.epoch;
+}
+
+Nanos EarliestIdle(Device& device, Context& context) {
+  const Job& last = context.job(context.submitted - 1);
+  return last.starts != kNever
+             ? last.ends
+             : EarliestStart(device, context, last) + last.cost;
+}
+
+void PowerCycle(Device& device) {
+  for (Context& context : device.contexts()) {
+    Reset(device, context, Outcome::kAborted);
+    context.swapped_in = false;
+  }
+  device.partitions = {};
+  device.settings.silent = false;
+  device.channel_down = false;
+}
+
+void ReleaseOrphans(Device& device) {
+  for (size_t i = 0; i < device.context_count; ++i) {
+    const Context& candidate = device.context_storage[i];
+    const auto shares_file = [file = candidate.file](const Context& other) {
+      return other.file == file;
+    };
+    if (candidate.orphaned &&
+        std::ranges::none_of(device.contexts(), [&](auto& other) {
+          return shares_file(other) && other.busy();
+        })) {
+      device.context_count -=
+          std::ranges::remove_if(device.contexts(), shares_file).size();
+      --i;
+    }
+  }
 }
 
 }  // namespace npud::sim

@@ -21,7 +21,7 @@ class ScheduleTest : public testing::Test {
   }
 
   Context& NewContext(uint32_t columns = 4) {
-    return *device_.Find(1, Create(columns).context);
+    return *device_.Find(1, Create(columns).handle);
   }
 
   // Follows a job as a waiter does, and returns when it ended.
@@ -56,7 +56,7 @@ TEST_F(ScheduleTest, Npu2RunsOneJobAtATimeAndPaysForSwitches) {
   Context& a = NewContext(1);
   Context& b = NewContext(1);
   for (Context* context : {&a, &a, &b, &a}) {
-    Submit(device_, *context, 50 * kUs, 1);
+    Submit(device_, *context, {50 * kUs});
   }
   EXPECT_EQ(End(a, 1, Outcome::kFinished), 100 * kUs);
   EXPECT_EQ(End(b, 0, Outcome::kFinished), 370 * kUs);
@@ -68,28 +68,52 @@ TEST_F(ScheduleTest, Npu1RunsDisjointPartitionsTogether) {
   Context& a = NewContext(2);
   Context& b = NewContext(2);
   Context& sharer = NewContext(2);
-  for (Context* context : {&a, &b, &sharer}) Submit(device_, *context, kMs, 1);
+  for (Context* context : {&a, &b, &sharer}) Submit(device_, *context, {kMs});
   EXPECT_EQ(End(b, 0, Outcome::kFinished), kMs);
   EXPECT_EQ(End(sharer, 0, Outcome::kFinished), 2220 * kUs);
 }
 
-TEST_F(ScheduleTest, TrafficPostponesTheStagingWatchdog) {
+TEST_F(ScheduleTest, TrafficPostponesTheWatchdog) {
   Boot({});
+  device_.settings.context_timers = false;
   Context& hung = NewContext();
   Context& queued = NewContext();
-  Submit(device_, hung, kForever, 1);
+  Submit(device_, hung, {kForever});
   Advance(device_, kSecond);
-  Submit(device_, queued, 780 * kUs, 1);
+  Submit(device_, queued, {780 * kUs});
   EXPECT_EQ(End(hung, 0, Outcome::kTimedOut), 3 * kSecond);
   EXPECT_EQ(End(queued, 0, Outcome::kFinished), 3 * kSecond + kMs);
+}
+
+TEST_F(ScheduleTest, WithATimerEachAWaitingContextIsResetFirst) {
+  Boot({.driver = Driver::kMainline010});
+  Context& hung = NewContext();
+  Context& queued = NewContext();
+  Submit(device_, hung, {kForever});
+  Advance(device_, kSecond);
+  Submit(device_, queued, {kMs});
+  EXPECT_EQ(End(queued, 0, Outcome::kTimedOut), 3 * kSecond);
+  EXPECT_EQ(End(hung, 0, Outcome::kTimedOut), 6 * kSecond);
+}
+
+TEST_F(ScheduleTest, ARunKeepsAllTheContextsOfItsDeadProcess) {
+  Boot({});
+  NewContext();
+  Submit(device_, NewContext(), {kSecond});
+  const Token file = 1;
+  Bury(device_, {&file, 1});
+  Advance(device_, 999 * kMs);
+  EXPECT_EQ(device_.context_count, 2u);
+  Advance(device_, kSecond);
+  EXPECT_EQ(device_.context_count, 0u);
 }
 
 TEST_F(ScheduleTest, MainlineKillsEvenAHealthyJobAfterAMinute) {
   Boot({.driver = Driver::kMainline});
   Context& context = NewContext();
-  Submit(device_, context, 61 * kSecond, 1);
+  Submit(device_, context, {61 * kSecond});
   Advance(device_, kSecond);
-  Submit(device_, context, kMs, 1);
+  Submit(device_, context, {kMs});
   EXPECT_EQ(End(context, 1, Outcome::kAborted), 60 * kSecond);
   EXPECT_EQ(device_.counters.runs, 1u);
 }
@@ -103,7 +127,7 @@ TEST_F(ScheduleTest, QueriesKeepTheDeviceAwakeAndWakingTakesTime) {
   }
   EXPECT_EQ(device_.counters.suspends, 0u);
   Advance(device_, 13 * kSecond);
-  Submit(device_, context, kMs, 1);
+  Submit(device_, context, {kMs});
   EXPECT_EQ(End(context, 0, Outcome::kFinished), 13 * kSecond + 71 * kMs);
 }
 

@@ -20,6 +20,8 @@ Settings DefaultSettings(const Identity& identity) {
       .autosuspend = 5 * kSecond,
       .resume = 70 * kMillisecond,
       .spin = 100 * kMicrosecond,
+      .late = kSecond,
+      .reply_timeout = 5 * kSecond,
       .channel_mbps = 6'900,
       .dma_mbps = 27'000,
       .iommu = true,
@@ -30,11 +32,15 @@ Settings DefaultSettings(const Identity& identity) {
       .open_errno = ENODEV,
   };
   switch (identity.driver) {
+    case Driver::kMainline010:
     case Driver::kStaging:
+      settings.context_timers = true;
       if (!npu1) settings.heap_mib = 512;
       break;
     case Driver::kMainlineOld:
       settings.user_pointers = false;
+      [[fallthrough]];
+    case Driver::kMainline01:
       settings.partitions = true;
       [[fallthrough]];
     case Driver::kMainline:

@@ -8,10 +8,9 @@
 
 #include "common/base/generation.h"
 #include "tools/npusim/model/clock.h"
+#include "tools/npusim/model/family.h"
 
 namespace npud::sim {
-
-enum class Driver { kStaging, kMainline, kMainlineOld, kOutOfTree };
 
 // What cannot change once the device exists.
 struct Identity {
@@ -21,6 +20,8 @@ struct Identity {
   uint8_t pci_revision = 0x10;
   bool coherent = true;
 
+  const Family& family() const { return kFamilies[static_cast<int>(driver)]; }
+  bool reports_health() const { return family().reports_health && !is_npu1(); }
   bool is_npu1() const { return generation == Generation::kNpu1; }
   uint32_t columns() const { return is_npu1() ? 5 : 8; }
   uint32_t first_column() const { return is_npu1() ? 1 : 0; }
@@ -48,14 +49,15 @@ struct Settings {
 
   Nanos open, create, destroy, dispatch, context_switch;
   Nanos watchdog, autosuspend, resume, swap_out;  // 0 turns a timer off.
-  Nanos spin;
+  Nanos spin, late, reply_timeout;
   int64_t channel_mbps, dma_mbps;
 
   int64_t iommu, firmware, access, plugin;  // 0 is a mistake in the set-up.
   int64_t present, wedged, wedge_on_overlap, leaked_slots;
-  int64_t bystanders, eviction_bug, open_errno;
+  int64_t bystanders, context_timers, eviction_bug, runlist_bug, open_errno;
+  int64_t silent, reclaim, sleeps;
   Countdown failing_opens, failing_queries, leaking_creations;
-  Countdown failing_submits, failing_runs, hanging_runs;
+  Countdown failing_submits, failing_runs, hanging_runs, late_runs;
 };
 
 Settings DefaultSettings(const Identity& identity);

@@ -21,12 +21,12 @@ Token NewToken(SharedDevice& shared) {
   return shared.Update([](Device& device) { return ++device.last_token; });
 }
 
-// Returns the lock's type afterwards, or -1.
-int Lock(int fd, int command, short type, Token token) {
+// Returns the lock's type afterwards, or -1. A count of 0 is all from there on.
+int Lock(int fd, int command, short type, Token token, off_t count = 1) {
   struct flock lock = {.l_type = type,
                        .l_whence = SEEK_SET,
                        .l_start = static_cast<off_t>(token),
-                       .l_len = 1};
+                       .l_len = count};
   return fcntl(fd, command, &lock) == 0 ? lock.l_type : -1;
 }
 
@@ -62,11 +62,13 @@ bool IsDead(int fd, Token token) {
          FileToken(fd) != token;
 }
 
+bool AnyOpen(int fd) { return Lock(fd, F_OFD_GETLK, F_WRLCK, 1, 0) != F_UNLCK; }
+
 void Reap(SharedDevice& shared, int fd) {
   std::vector<Token> tokens = shared.Update([](Device& device) {
     std::vector<Token> held;
     for (const Context& context : device.contexts()) {
-      held.push_back(context.file);
+      if (!context.orphaned) held.push_back(context.file);
     }
     for (const Call& call : device.calls) {
       if (call.ends > device.now) held.push_back(call.caller);

@@ -38,6 +38,9 @@ class CallToken {
 // Whether nothing holds `token` any more.
 bool IsDead(int fd, Token token);
 
+// Whether any process has the device open.
+bool AnyOpen(int fd);
+
 // Frees whatever belongs to closed files and killed callers.
 void Reap(SharedDevice& shared, int fd);
 

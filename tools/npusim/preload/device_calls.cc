@@ -1,4 +1,4 @@
-// The calls that reach the driver: open, ioctl and mmap.
+// The calls that reach the driver: open, close, ioctl and mmap.
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -127,6 +127,11 @@ void* Map(void* address, size_t length, int protection, int flags, int fd,
 
 INTERPOSE_OPEN()
 INTERPOSE_OPEN(64)
+
+INTERPOSE(int, close, int fd) {
+  BeforeClose(fd);
+  return NEXT(close)(fd);
+}
 
 INTERPOSE(int, ioctl, int fd, unsigned long request, ...) {
   LAST_ARGUMENT(void*, request);

@@ -1,10 +1,9 @@
-#include "tools/npusim/driver/dma.h"
+#include "tools/npusim/array/dma.h"
 
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
-#include "tools/npusim/driver/pages.h"
 #include "xxhash.h"
 
 namespace npud::sim {
@@ -15,8 +14,9 @@ constexpr uint64_t kMostStagedBytes = uint64_t{1} << 30;
 
 class Replay {
  public:
-  Replay(const Command& command, std::span<const std::byte> off_limits)
-      : command_(command), off_limits_(off_limits) {}
+  Replay(const Command& command, const Course& course,
+         const Translator& translate)
+      : command_(command), course_(course), translate_(translate) {}
 
   DmaResult Run(std::vector<uint32_t>& state) {
     if (!RunFunction(state)) WriteFingerprint(ReadFingerprint());
@@ -25,20 +25,19 @@ class Replay {
 
  private:
   // How many bytes from the transfer's start are safe without a closer look.
-  static uint64_t Inside(const Transfer& transfer) {
+  uint64_t Inside(const Transfer& transfer) const {
     const Window& window = transfer.window;
     if (window.size == 0) return 0;
     const uint64_t bytes =
         std::min(window.size, formats::Extent(transfer.shim));
-    // The owner of a user pointer can unmap or truncate it.
     const bool gone =
-        window.buffer->user_pointer &&
-        !PageAllows(window.address + bytes - 1, transfer.writes());
+        window.user_pointer &&
+        translate_(window.address + bytes - 1, transfer.writes()) == nullptr;
     return gone ? 0 : bytes;
   }
 
   // The transfer's words, if they are one aligned run within its buffer.
-  static uint32_t* Linear(const Transfer& transfer) {
+  uint32_t* Linear(const Transfer& transfer) const {
     if (transfer.window.address % 4 != 0) return nullptr;
     bool whole = false;
     formats::ForEachRun(transfer.shim, [&](uint64_t offset, uint64_t bytes) {
@@ -50,11 +49,7 @@ class Replay {
                : nullptr;
   }
 
-  bool Reachable(uint64_t address, bool write) const {
-    const auto first = reinterpret_cast<uintptr_t>(off_limits_.data());
-    return address - first >= RoundUp(off_limits_.size(), kPageSize) &&
-           PageAllows(address, write);
-  }
+  bool hangs() const { return course_.end == Course::End::kHangs; }
 
   // Calls `touch` with each piece of memory that the transfer moves, in order.
   template <typename Touch>
@@ -67,7 +62,7 @@ class Replay {
       return;
     }
     uint64_t left = transfer.bytes();
-    if (command_.hangs && transfer.writes()) left /= 4;
+    if (hangs() && transfer.writes()) left /= 4;
     formats::ForEachRun(transfer.shim, [&](uint64_t offset, uint64_t bytes) {
       const uint64_t end = offset + std::min(bytes, left);
       left -= end - offset;
@@ -77,12 +72,13 @@ class Replay {
       }
       while (offset < end) {
         const uint64_t address = transfer.window.address + offset;
-        if (!Reachable(address, transfer.writes())) {
+        char* host = translate_(address, transfer.writes());
+        if (host == nullptr) {
           result_.faulted = true;
           return false;
         }
         bytes = std::min(end - offset, kPageSize - address % kPageSize);
-        touch(reinterpret_cast<char*>(address), bytes);
+        touch(host, bytes);
         offset += bytes;
       }
       return left > 0;
@@ -91,7 +87,7 @@ class Replay {
 
   // Each read is one input, and the only write is the output.
   bool RunFunction(std::vector<uint32_t>& state) {
-    if (command_.design.function == Function::kNone) return false;
+    if (course_.design.function == Function::kNone) return false;
     std::vector<uint64_t> lengths;
     const Transfer* write = nullptr;
     for (const Transfer& transfer : command_.transfers) {
@@ -102,7 +98,7 @@ class Replay {
       }
     }
     if (write == nullptr ||
-        !Accepts(command_.design, lengths, write->bytes() / 4)) {
+        !Accepts(course_.design, lengths, write->bytes() / 4)) {
       return false;
     }
     const uint64_t words = lengths.front();
@@ -112,7 +108,7 @@ class Replay {
     std::vector<uint32_t*> linear;
     linear.reserve(command_.transfers.size());
     for (const Transfer& transfer : command_.transfers) {
-      linear.push_back(command_.hangs ? nullptr : Linear(transfer));
+      linear.push_back(hangs() ? nullptr : Linear(transfer));
     }
     if (std::ranges::count(linear, nullptr) * 4 * words > kMostStagedBytes) {
       return false;
@@ -134,7 +130,7 @@ class Replay {
         next = std::copy_n(host, bytes, next);
       });
     }
-    Compute(command_.design, inputs, {output, words}, state);
+    Compute(course_.design, inputs, {output, words}, state);
     if (staged_output != nullptr) {
       Walk(*write, [&](char* host, uint64_t bytes) {
         std::memcpy(host, staged_output, bytes);
@@ -147,7 +143,7 @@ class Replay {
   uint64_t ReadFingerprint() {
     XXH3_state_t hash;
     XXH3_INITSTATE(&hash);
-    XXH3_64bits_reset_withSeed(&hash, command_.digest);
+    XXH3_64bits_reset_withSeed(&hash, course_.digest);
     for (const Transfer& transfer : command_.transfers) {
       if (transfer.writes()) continue;
       Walk(transfer, [&](const char* host, uint64_t bytes) {
@@ -178,15 +174,19 @@ class Replay {
   }
 
   const Command& command_;
-  const std::span<const std::byte> off_limits_;
+  const Course& course_;
+  const Translator& translate_;
   DmaResult result_;
 };
 
 }  // namespace
 
-DmaResult RunDma(const Command& command, std::vector<uint32_t>& state,
-                 std::span<const std::byte> off_limits) {
-  return Replay(command, off_limits).Run(state);
+DmaResult RunDma(const Command& command, const Course& course,
+                 std::vector<uint32_t>& state, const Translator& translate) {
+  if (course.afresh) state.clear();
+  if (course.end == Course::End::kFails || course.end == Course::End::kStalls)
+    return {};
+  return Replay(command, course, translate).Run(state);
 }
 
 }  // namespace npud::sim

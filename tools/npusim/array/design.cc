@@ -1,4 +1,4 @@
-#include "tools/npusim/driver/design.h"
+#include "tools/npusim/array/design.h"
 
 #include <algorithm>
 #include <bit>

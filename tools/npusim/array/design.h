@@ -1,8 +1,8 @@
 // What stands in for a design's core programs. The project's own designs name
 // a host function in their PDI, as the text "npusim GENERATION FUNCTION N".
 
-#ifndef NPUD_TOOLS_NPUSIM_DRIVER_DESIGN_H_
-#define NPUD_TOOLS_NPUSIM_DRIVER_DESIGN_H_
+#ifndef NPUD_TOOLS_NPUSIM_ARRAY_DESIGN_H_
+#define NPUD_TOOLS_NPUSIM_ARRAY_DESIGN_H_
 
 #include <cstdint>
 #include <optional>
@@ -50,4 +50,4 @@ void Compute(const Design& design, std::span<const Words> inputs,
 
 }  // namespace npud::sim
 
-#endif  // NPUD_TOOLS_NPUSIM_DRIVER_DESIGN_H_
+#endif  // NPUD_TOOLS_NPUSIM_ARRAY_DESIGN_H_

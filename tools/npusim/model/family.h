@@ -1,0 +1,59 @@
+// The drivers that npusim can stand in for, and how they differ.
+
+#ifndef NPUD_TOOLS_NPUSIM_MODEL_FAMILY_H_
+#define NPUD_TOOLS_NPUSIM_MODEL_FAMILY_H_
+
+namespace npud::sim {
+
+enum class Driver {
+  kStaging,
+  kMainline,
+  kMainlineOld,
+  kOutOfTree,
+  kMainline01,
+  kMainline010,
+};
+
+struct Family {
+  enum class Watchdog {
+    kTimesEachRun,
+    kAwaitsProgress,  // Any submission or completion on the device is progress.
+  };
+  // Whose close of any copy of the descriptor destroys the file's contexts.
+  // With none, they last until the file's runs have ended, even after a kill.
+  enum class Flush { kNone, kOpener, kAnyone };
+
+  const char* name;
+  const char* abbreviation;
+  int major, minor;  // Its DRM version.
+  Watchdog watchdog;
+  Flush flush;
+  // It runs full ELFs, counts contexts, and suspends while files are open.
+  bool modern;
+  // It sends even one command as a chain, whose slots have a longer header.
+  bool always_chains;
+  // It overwrites a failed packet, with a health report where there is one.
+  bool reports_health;
+  // It brings back the pages of a user pointer that reclaim has unmapped.
+  bool refaults;
+};
+
+// In the order of Driver.
+inline constexpr Family kFamilies[] = {
+    {"staging", "stg", 0, 16, Family::Watchdog::kAwaitsProgress,
+     Family::Flush::kNone, true, true, true, true},
+    {"mainline", "ml-0.6", 0, 6, Family::Watchdog::kTimesEachRun,
+     Family::Flush::kNone, true, true, false, false},
+    {"mainline-old", "ml-old", 0, 0, Family::Watchdog::kTimesEachRun,
+     Family::Flush::kAnyone, false, false, false, false},
+    {"out-of-tree", "oot", 1, 0, Family::Watchdog::kAwaitsProgress,
+     Family::Flush::kOpener, true, true, true, false},
+    {"mainline-0.1", "ml-0.1", 0, 1, Family::Watchdog::kTimesEachRun,
+     Family::Flush::kAnyone, false, false, false, false},
+    {"mainline-0.10", "ml-0.10", 0, 10, Family::Watchdog::kAwaitsProgress,
+     Family::Flush::kNone, true, true, true, false},
+};
+
+}  // namespace npud::sim
+
+#endif  // NPUD_TOOLS_NPUSIM_MODEL_FAMILY_H_
