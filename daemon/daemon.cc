@@ -25,6 +25,11 @@ core::Policy PolicyFor(const Options& options, const Device& device) {
   return policy;
 }
 
+bool BatchingFor(const Options& options, const Device& device) {
+  // Runlists of several runs have been seen to fail on npu1.
+  return options.batching.value_or(device.generation != Generation::kNpu1);
+}
+
 std::string Name(const std::vector<const Owner*>& owners) {
   const Owner& first = *owners.front();
   return absl::StrCat(
@@ -76,7 +81,7 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
                           : rpc_->Refuse(CannotStartError(report.status()));
               on_start(report.status());
             }),
-      monitor_(loop, arbiter_, pool_, options.recovery_command),
+      monitor_(loop, arbiter_, pool_, device, options.recovery_command),
       domains_(loop, arbiter_, pool_),
       store_(options.limits),
       environment_{.loop = loop,
@@ -85,6 +90,7 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
                    .store = store_,
                    .limits = options.limits,
                    .simulated = device.simulated,
+                   .batching = BatchingFor(options, device),
                    .admin_group = options.admin_group},
       connections_(environment_),
       buffers_(loop, connections_, environment_.users),
@@ -102,6 +108,7 @@ Daemon::~Daemon() { arbiter_.events().RemoveSinks(); }
 void Daemon::Reconfigure(const Options& options) {
   arbiter_.SetPolicy(PolicyFor(options, device_));
   environment_.admin_group = options.admin_group;
+  environment_.batching = BatchingFor(options, device_);
   environment_.limits.queue_timeout = options.limits.queue_timeout;
   environment_.limits.run_timeout = options.limits.run_timeout;
 }
@@ -116,7 +123,8 @@ void Daemon::OnOpened(const wire::Opened& report) {
   const int budget = std::min(limit, options_.budget.value_or(limit));
   arbiter_.SetBudget(budget);
   monitor_.Start(static_cast<int>(report.context_limit()));
-  environment_.target = {device_.generation, report.columns()};
+  environment_.target = {device_.generation, report.columns(),
+                         report.runs_full_elfs()};
   spdlog::info("serving {} of {}{} at {} on {}", Counted(budget, "context"),
                device_.simulated ? "a simulated " : "",
                GenerationName(device_.generation), device_.pci_address,

@@ -41,8 +41,8 @@ class Daemon {
                                                         StartHandler on_start);
   ~Daemon();
 
-  // Applies what can change while npud runs: the policy, max_tenants, the two
-  // default timeouts, and for new connections the admin group.
+  // Applies what can change while npud runs: the policy, max_tenants, batching,
+  // the two default timeouts, and for new connections the admin group.
   void Reconfigure(const Options& options);
 
   std::string StatusLine() const;

@@ -27,6 +27,8 @@ struct Options {
   std::optional<int> budget;
   // By default 1 on npu1, and 0 (no cap) on npu2.
   std::optional<int> max_tenants;
+  // By default off on npu1, and on on npu2.
+  std::optional<bool> batching;
   int spare_workers = 2;
   core::Policy policy;
   Limits limits;

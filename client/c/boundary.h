@@ -35,6 +35,9 @@ void CopyOut(const void* ours, size_t size, void* theirs);
 // When a struct grows, specialize this with its old size.
 template <typename T>
 inline constexpr size_t kFirstSize = sizeof(T);
+template <>
+inline constexpr size_t kFirstSize<npud_result> =
+    offsetof(npud_result, state_kept);
 
 // Element `index` of an array from a caller whose T may be shorter or longer
 // than ours. Null gives the defaults.

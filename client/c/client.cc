@@ -12,14 +12,17 @@ namespace {
 
 absl::StatusOr<ClientOptions> Convert(const npud_client_options* theirs) {
   NPUD_ASSIGN_OR_RETURN(const npud_client_options given, Read(theirs));
-  NPUD_RETURN_IF_ERROR(CheckFlags(
-      given.flags, NPUD_CLIENT_NO_RECONNECT | NPUD_CLIENT_NO_FAST_PATH,
-      "npud_client_options.flags"));
+  NPUD_RETURN_IF_ERROR(CheckFlags(given.flags,
+                                  NPUD_CLIENT_NO_RECONNECT |
+                                      NPUD_CLIENT_NO_FAST_PATH |
+                                      NPUD_CLIENT_EXCLUSIVE,
+                                  "npud_client_options.flags"));
   ClientOptions options = {
       .socket = OrEmpty(given.socket),
       .share_group = OrEmpty(given.share_group),
       .label = OrEmpty(given.label),
-      .fast_path = (given.flags & NPUD_CLIENT_NO_FAST_PATH) == 0};
+      .fast_path = (given.flags & NPUD_CLIENT_NO_FAST_PATH) == 0,
+      .exclusive = (given.flags & NPUD_CLIENT_EXCLUSIVE) != 0};
   if (given.answer_timeout_ms != 0) {
     options.answer_timeout = std::chrono::milliseconds(given.answer_timeout_ms);
   }

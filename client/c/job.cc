@@ -138,7 +138,8 @@ absl::Status Finish(const Future& future, npud_result* out) {
          .blame = static_cast<uint32_t>(result.blame),
          .driver_errno = result.driver_errno,
          .simulated = result.simulated,
-         .fast_path = result.fast_path},
+         .fast_path = result.fast_path,
+         .state_kept = result.state_kept},
         out);
   return absl::OkStatus();
 }

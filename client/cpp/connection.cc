@@ -174,6 +174,7 @@ absl::StatusOr<RunResult> Connection::RunOnce(const StepViews& steps,
   NPUD_RETURN_IF_ERROR(CheckJob(job, *this));
   dispatcher_.Submit(job);
   dispatcher_.Await(job, kNever);
+  AwaitLent(job, kNever);
   return std::move(job.outcome);
 }
 

@@ -6,10 +6,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
 #include "client/cpp/job_message.h"
 #include "client/cpp/job_stream.h"
-#include "client/cpp/memfd.h"
 #include "client/cpp/messages.h"
 #include "client/cpp/reconnector.h"
 #include "common/base/status_macros.h"
@@ -21,24 +19,8 @@ constexpr Clock::time_point kAtOnce;
 // How often the keeper looks at a ring that has jobs waiting behind it. Were it
 // to sleep on the bell, the worker would have to wake it after every run.
 constexpr auto kRingTick = std::chrono::milliseconds(2);
-constexpr absl::Duration kWorkerExitTimeout = absl::Seconds(2);
-
-// A worker outlives npud by an instant, in which it may still write. The caller
-// must not get its buffers back before that is over.
-void AwaitWorkerExit(const std::vector<PendingJob*>& jobs) {
-  const absl::Time end = absl::Now() + kWorkerExitTimeout;
-  for (const PendingJob* job : jobs) {
-    for (const StepView& step : job->steps) {
-      for (const Argument& argument : step.arguments) {
-        const Memory* memory = Private::MemoryOf(argument.buffer);
-        while (memory != nullptr && MayBeLent(memory->memfd.get()) &&
-               absl::Now() < end) {
-          absl::SleepFor(absl::Milliseconds(1));
-        }
-      }
-    }
-  }
-}
+// For a worker to abort its run and exit, where that cannot be seen.
+constexpr auto kWorkerExitTime = std::chrono::seconds(3);
 
 }  // namespace
 
@@ -141,7 +123,8 @@ void Dispatcher::Serve(const std::shared_ptr<JobStream>& stream) {
   for (v1::Completion completion; stream->Read(completion);) {
     const Locked lock(mutex_);
     if (completion.has_ring_closed()) {
-      router_.OnRingClosed(FromProto(completion.ring_closed().failure()));
+      router_.OnRingClosed(FromProto(completion.ring_closed().failure()),
+                           completion.ring_closed().not_started());
     } else if (completion.has_result()) {
       router_.OnOutcome(completion.tag(), FromProto(completion.result()),
                         completion.result().route());
@@ -154,14 +137,24 @@ void Dispatcher::Serve(const std::shared_ptr<JobStream>& stream) {
   const Locked lock(mutex_);
   stream_ = nullptr;
   const std::vector<PendingJob*> started = router_.OnDisconnected();
-  if (closed_) {
-    cause = ClosedError();
-  } else {
-    const Unlocked unlocked(mutex_);
-    AwaitWorkerExit(started);
-  }
+  AwaitBuffers(started);
+  if (closed_) cause = ClosedError();
   for (PendingJob* job : started)
     router_.Lose(*job, std::string(cause.message()));
+}
+
+// The next npud must not run later jobs beside these either. After Close there
+// is none, and it is left to whoever waits for a job.
+void Dispatcher::AwaitBuffers(const std::vector<PendingJob*>& jobs) {
+  const Clock::time_point surely_gone = Clock::now() + kWorkerExitTime;
+  for (PendingJob* job : jobs) {
+    const bool visible = NoteLent(*job);
+    while (!closed_ && (!AwaitLent(*job, kAtOnce) ||
+                        (!visible && Clock::now() < surely_gone))) {
+      mutex_.Wait(wake_reader_, Clock::now() + std::chrono::milliseconds(1));
+    }
+    if (!closed_) job->lent.clear();
+  }
 }
 
 void Dispatcher::Keep() {

@@ -14,6 +14,7 @@
 #include <list>
 #include <memory>
 #include <thread>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "client/cpp/job_router.h"
@@ -64,6 +65,8 @@ class Dispatcher {
   void WaitUntil(const std::atomic<bool>& flag, Clock::time_point deadline)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Send(PendingJob& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AwaitBuffers(const std::vector<PendingJob*>& jobs)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SendCancels() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Follows every change to the router, and wakes whoever it concerns.
   void Settle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -11,11 +11,11 @@ namespace {
 
 // A connection ends all its jobs before it goes.
 bool Await(client::PendingJob& job, client::Clock::time_point deadline) {
-  if (job.done) return true;
-  if (const auto connection = job.connection.lock()) {
-    connection->dispatcher().Await(job, deadline);
+  if (!job.done) {
+    if (const auto connection = job.connection.lock())
+      connection->dispatcher().Await(job, deadline);
   }
-  return job.done;
+  return job.done && AwaitLent(job, deadline);
 }
 
 }  // namespace

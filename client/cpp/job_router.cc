@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
+#include "common/base/lost_state.h"
 
 namespace npud::client {
 namespace {
@@ -158,18 +159,20 @@ void JobRouter::OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
   End(job, std::move(outcome));
 }
 
-void JobRouter::OnRingClosed(const RunResult& failure) {
-  EndRing([&](PendingJob& job) {
-    if (failure.state == RunState::kUnknown ||
-        failure.state == RunState::kCompleted) {
-      return Lose(job, "its worker did not report it");
-    }
-    RunResult result = failure;
-    result.context = ContextUse::kReused;
-    result.simulated = simulated_;
-    result.fast_path = true;
-    End(job, FailureOf(job, std::move(result)));
-  });
+void JobRouter::OnRingClosed(const RunResult& failure, uint32_t not_started) {
+  EndRing(
+      [&](PendingJob& job) {
+        if (failure.state == RunState::kUnknown ||
+            failure.state == RunState::kCompleted) {
+          return Lose(job, "its worker did not report it");
+        }
+        RunResult result = failure;
+        result.context = ContextUse::kReused;
+        result.simulated = simulated_;
+        result.fast_path = true;
+        End(job, FailureOf(job, std::move(result)));
+      },
+      not_started);
 }
 
 void JobRouter::OnConnected(uint64_t epoch) {
@@ -231,11 +234,16 @@ void JobRouter::Push(PendingJob& job) {
 
 void JobRouter::Collect() {
   lane_.Collect([this](PendingJob& job, const Timing& timing) {
-    End(job, RunResult{.state = RunState::kCompleted,
-                       .context = ContextUse::kReused,
-                       .timing = timing,
-                       .simulated = simulated_,
-                       .fast_path = true});
+    RunResult result = {.state = RunState::kCompleted,
+                        .context = ContextUse::kReused,
+                        .timing = timing,
+                        .simulated = simulated_,
+                        .fast_path = true,
+                        .state_kept = lane_.state_kept()};
+    if (!result.state_kept && IsPinned(job))
+      result.warnings.push_back(
+          LostStateWarning("others have used the NPU, or it has slept"));
+    End(job, std::move(result));
   });
 }
 
@@ -247,11 +255,12 @@ void JobRouter::CloseRing() {
   });
 }
 
-void JobRouter::EndRing(RingLane::JobSink unfinished) {
+void JobRouter::EndRing(RingLane::JobSink unfinished, uint32_t not_started) {
   CloseRing();
   if (!lane_.closing()) return;
   Collect();
   routes_.OnRingEnd(lane_.collected(), Clock::now());
+  lane_.TakeBack(not_started, [this](PendingJob& job) { Hold(job); });
   lane_.End(unfinished);
 }
 

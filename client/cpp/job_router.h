@@ -53,7 +53,7 @@ class JobRouter {
   // What npud said.
   void OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
                  uint32_t route);
-  void OnRingClosed(const RunResult& failure);
+  void OnRingClosed(const RunResult& failure, uint32_t not_started = 0);
 
   void OnConnected(uint64_t epoch);
   // Returns the jobs that may have started, each of which is owed a Lose.
@@ -77,7 +77,7 @@ class JobRouter {
   void Push(PendingJob& job);
   void Collect();
   void CloseRing();
-  void EndRing(RingLane::JobSink unfinished);
+  void EndRing(RingLane::JobSink unfinished, uint32_t not_started = 0);
   void Hold(PendingJob& job);
   PendingJob& Unhold(PendingJob& job);
   // Ends a job that is thought not to have started.

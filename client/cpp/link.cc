@@ -32,6 +32,7 @@ v1::HelloRequest Greeting(const ClientOptions& options) {
   request.set_label(Printable(label));
   request.set_share_group(Printable(options.share_group));
   request.set_command(Printable(Variable(kCommandVariable)));
+  request.set_exclusive(options.exclusive);
   *request.mutable_version() = OwnVersion();
   return request;
 }
@@ -85,7 +86,10 @@ absl::StatusOr<std::shared_ptr<Link>> Link::Open(
     uint64_t epoch) {
   NPUD_ASSIGN_OR_RETURN(const v1::HelloResponse hello,
                         channel->Hello(Greeting(options)));
-  NPUD_RETURN_IF_ERROR(CheckVersions(OwnVersion(), hello.version()));
+  v1::Version needed = OwnVersion();
+  // An older npud would ignore the request.
+  if (options.exclusive) needed.set_oldest_api_level(2);
+  NPUD_RETURN_IF_ERROR(CheckVersions(needed, hello.version()));
   return std::make_shared<Link>(std::move(channel), hello, options, epoch);
 }
 

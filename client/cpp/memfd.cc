@@ -5,9 +5,7 @@
 #include <sys/resource.h>
 
 #include <cerrno>
-#include <string>
 
-#include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/os/file.h"
 #include "common/os/lock.h"
@@ -30,20 +28,6 @@ UniqueFd Keep(UniqueFd memfd) {
       fcntl(memfd.get(), F_DUPFD_CLOEXEC, static_cast<int>(limit.rlim_cur)));
   setrlimit(RLIMIT_NOFILE, &limit);
   return beyond;
-}
-
-// The lock lasts until the last descriptor and mapping of this opening is gone.
-UniqueFd Lend(int memfd) {
-  const std::string path = absl::StrCat("/proc/self/fd/", memfd);
-  UniqueFd lent(open(path.c_str(), O_RDWR | O_CLOEXEC));
-  struct flock lock = {.l_type = F_RDLCK};
-  if (lent.valid()) fcntl(lent.get(), F_OFD_SETLK, &lock);
-  return lent;
-}
-
-bool MayBeLent(int memfd) {
-  struct flock lock = {.l_type = F_WRLCK};
-  return fcntl(memfd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
 absl::StatusOr<UniqueFd> Rehouse(std::span<std::byte> mapping) {

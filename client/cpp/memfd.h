@@ -16,13 +16,6 @@ namespace npud::client {
 // invalid one if the hard limit leaves no room.
 UniqueFd Keep(UniqueFd memfd);
 
-// Opens `memfd` anew, to be sent away. Invalid if that is not possible.
-UniqueFd Lend(int memfd);
-
-// Whether any process still has what Lend returned, open or mapped. True if
-// that cannot be told.
-bool MayBeLent(int memfd);
-
 // Moves a mapping whose memfd was not kept onto a new one, at the same address.
 // Nobody may write to it meanwhile.
 absl::StatusOr<UniqueFd> Rehouse(std::span<std::byte> mapping);

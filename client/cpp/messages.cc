@@ -76,7 +76,8 @@ RunResult FromProto(const v1::JobResult& result) {
           .blame = static_cast<Blame>(result.blame()),
           .driver_errno = result.driver_errno(),
           .health = HealthFrom(result),
-          .job_id = result.job()};
+          .job_id = result.job(),
+          .state_kept = result.state_kept()};
 }
 
 DeviceInfo FromProto(const v1::Device& device) {

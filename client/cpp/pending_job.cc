@@ -1,9 +1,15 @@
 #include "client/cpp/pending_job.h"
 
+#include <fcntl.h>
+
+#include <algorithm>
+#include <set>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "common/os/shared_memory.h"
 
 namespace npud::client {
 
@@ -73,6 +79,35 @@ bool NoteContext(const PendingJob& job, uint64_t epoch) {
     if (handle.pin) *handle.pin = epoch;
   }
   return lost;
+}
+
+bool IsPinned(const PendingJob& job) {
+  return !job.steps.empty() &&
+         Private::HandleOf(*job.steps.front().kernel)->options.pinned;
+}
+
+bool NoteLent(PendingJob& job) {
+  std::set<int> memfds;
+  for (const StepView& step : job.steps) {
+    for (const Argument& argument : step.arguments) {
+      if (const Memory* memory = Private::MemoryOf(argument.buffer))
+        memfds.insert(memory->memfd.get());
+    }
+  }
+  // Copies, since the job's own references end with it.
+  for (const int memfd : memfds)
+    job.lent.emplace_back(fcntl(memfd, F_DUPFD_CLOEXEC, 0));
+  return std::ranges::all_of(job.lent, &UniqueFd::valid);
+}
+
+bool AwaitLent(const PendingJob& job, Clock::time_point deadline) {
+  for (const UniqueFd& memfd : job.lent) {
+    while (IsLent(memfd.get())) {
+      if (Clock::now() >= deadline) return false;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+  return true;
 }
 
 absl::StatusOr<RunResult> FailureOf(const PendingJob& job, RunResult result) {

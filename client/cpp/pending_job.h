@@ -14,6 +14,7 @@
 #include "absl/types/span.h"
 #include "client/cpp/start_mark.h"
 #include "client/cpp/state.h"
+#include "common/os/unique_fd.h"
 
 namespace npud::client {
 
@@ -51,6 +52,8 @@ struct PendingJob {
   int interruptions = 0;
   std::shared_ptr<Shape> shape;  // Null if it cannot take the fast path.
   StartMark mark;
+  // If it lost npud while it may have been running: its buffers' memfds.
+  std::vector<UniqueFd> lent;
 
   // Set once, before `done`.
   absl::StatusOr<RunResult> outcome = absl::UnknownError("");
@@ -69,6 +72,15 @@ absl::Status CheckContext(const PendingJob& job, uint64_t epoch);
 // Notes that the job's kernels have had a context in `epoch`. Returns whether
 // one of them had lost another to a restart.
 bool NoteContext(const PendingJob& job, uint64_t epoch);
+
+bool IsPinned(const PendingJob& job);
+
+// Fills in `lent`. Returns false if a buffer's memfd was not to be had.
+bool NoteLent(PendingJob& job);
+// A worker outlives its connection to the client, and a run even its worker, so
+// the caller must not get its buffers back before they have let go of them.
+// Returns whether they have by the deadline.
+bool AwaitLent(const PendingJob& job, Clock::time_point deadline);
 
 // What the caller gets for a run that did not complete.
 absl::StatusOr<RunResult> FailureOf(const PendingJob& job, RunResult result);

@@ -86,6 +86,10 @@ void RingLane::Close(JobSink unclaimed) {
   while (pushed_ > claimed) unclaimed(JobAt(--pushed_));
 }
 
+void RingLane::TakeBack(uint64_t count, JobSink not_started) {
+  for (; count > 0 && busy(); --count) not_started(JobAt(--pushed_));
+}
+
 void RingLane::End(JobSink unfinished) {
   state_ = State::kUnused;
   while (busy()) unfinished(JobAt(collected_++));

@@ -57,8 +57,14 @@ class RingLane {
   void ForEachUnclaimed(JobSink visit) const;
   // Hands back the jobs that certainly will not run.
   void Close(JobSink unclaimed);
-  // After Close, once the worker has let go. Hands back those that may have.
+  // After Close, once the worker has let go. Hands back the last `count` jobs,
+  // which it claimed and did not start.
+  void TakeBack(uint64_t count, JobSink not_started);
+  // After that. Hands back those that may have.
   void End(JobSink unfinished);
+
+  // What may be said of the completions that have been seen so far.
+  bool state_kept() const { return untrusted_->state_kept != 0; }
 
   // The lane must be open.
   Watch watch() const { return {untrusted_, collected_}; }

@@ -11,17 +11,6 @@
 namespace npud::gate {
 namespace {
 
-// The argument of DRM_IOCTL_VERSION, which every DRM driver answers.
-struct DrmVersion {
-  struct Text {
-    size_t size;
-    char* bytes;
-  };
-
-  int major, minor, patch;
-  Text name, date, description;
-};
-
 bool IsOutOfTree() {
   return access("/sys/module/amdxdna/parameters/context_limit", F_OK) == 0;
 }
@@ -43,9 +32,8 @@ bool IsOwnFault(int error, bool out_of_tree) {
 bool Driver::IsAmdxdna() const {
   constexpr std::string_view kPrefix = "amdxdna";
   char name[kPrefix.size()] = {};
-  DrmVersion version = {.name = {sizeof(name), name}};
-  return ioctl_(fd_, _IOWR(amdxdna::kDrmIoctlType, 0, DrmVersion), &version) ==
-             0 &&
+  amdxdna::DrmVersion version = {.name = {sizeof(name), name}};
+  return ioctl_(fd_, amdxdna::kIoctlVersion, &version) == 0 &&
          std::string_view(name, sizeof(name)) == kPrefix;
 }
 
@@ -78,14 +66,15 @@ Attempt Driver::Explain(int error, uint32_t limit, size_t own) const {
   using enum Attempt::Result;
   const bool out_of_tree = IsOutOfTree();
   if (IsOwnFault(error, out_of_tree)) return {kOwnFault, error};
-  const auto count = amdxdna::CountContexts(ioctl_, fd_, out_of_tree);
-  switch (amdxdna::ClassifyRefusal(error, count, limit, out_of_tree)) {
+  const auto [refusal, count] =
+      amdxdna::ExplainRefusal(ioctl_, fd_, error, limit, out_of_tree);
+  switch (refusal) {
     case amdxdna::Refusal::kFull:
       return {kFull, error};
     case amdxdna::Refusal::kLostSlots:
-      return {kFull, error, static_cast<int>(limit - count.value)};
+      return {kFull, error, static_cast<int>(limit - count)};
     case amdxdna::Refusal::kColumns:
-      return {count.value > own ? kColumns : kOwnColumns, error};
+      return {count > own ? kColumns : kOwnColumns, error};
     default:
       return {kUnexplained, error};
   }

@@ -10,6 +10,7 @@
 
 #include <sys/ioctl.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace npud::amdxdna {
@@ -21,6 +22,7 @@ inline constexpr unsigned kAccelMajor = 261;
 
 struct Qos {
   uint32_t gops, fps, dma_bandwidth, latency, frame_exec_time, priority;
+  uint32_t out_of_tree[2];  // That driver reads this much more.
 };
 
 struct CreateHwctx {
@@ -139,6 +141,12 @@ struct GetInfo {
   uint64_t buffer;
 };
 
+// The record of kQueryAieStatus. The buffer is as large as all columns' status.
+struct AieStatus {
+  uint64_t buffer;
+  uint32_t buffer_size, cols_filled;
+};
+
 struct AieVersion {
   uint32_t major, minor;
 };
@@ -216,6 +224,21 @@ struct BoUsage {
   uint64_t total_usage, internal_usage, heap_usage;
 };
 
+// What amdxdna inherits from the kernel's DRM core.
+
+struct DrmVersion {
+  struct Text {
+    size_t size;
+    char* bytes;
+  };
+  int major, minor, patch;
+  Text name, date, description;
+};
+
+struct DrmHandle {
+  uint32_t handle, pad;
+};
+
 // Request numbers. The kernel reads only their low 32 bits.
 
 inline constexpr unsigned kDrmIoctlType = 'd';
@@ -236,6 +259,10 @@ inline constexpr auto kIoctlExecCmd = DriverIoctl<ExecCmd>(6);
 inline constexpr auto kIoctlGetInfo = DriverIoctl<GetInfo>(7);
 inline constexpr auto kIoctlSetState = DriverIoctl<GetInfo>(8);
 inline constexpr auto kIoctlGetArray = DriverIoctl<GetArray>(10);
+inline constexpr auto kIoctlVersion = _IOWR(kDrmIoctlType, 0x00, DrmVersion);
+inline constexpr auto kIoctlGemClose = _IOW(kDrmIoctlType, 0x09, DrmHandle);
+inline constexpr auto kIoctlSyncobjDestroy =
+    _IOWR(kDrmIoctlType, 0xc0, DrmHandle);
 
 // Whether two requests reach the same handler. DRM dispatches on the number
 // alone, so that a structure can grow.

@@ -22,7 +22,8 @@ namespace {
   static_assert(sizeof(ours) == sizeof(amdxdna_##theirs) && \
                 offsetof(ours, member) == offsetof(amdxdna_##theirs, member))
 
-SAME(Qos, qos_info, priority);
+static_assert(offsetof(Qos, out_of_tree) == sizeof(amdxdna_qos_info));
+SAME(AieStatus, drm_query_aie_status, buffer_size);
 SAME(CreateHwctx, drm_create_hwctx, qos_p);
 SAME(CreateHwctx, drm_create_hwctx, num_tiles);
 SAME(CreateHwctx, drm_create_hwctx, handle);
@@ -81,17 +82,27 @@ EQUAL(kArrayBoUsage, DRM_AMDXDNA_BO_USAGE);
 
 TEST(QueryTest, RetriesAnInterruptedQuery) {
   int calls = 0;
-  const auto driver = [&](int, unsigned long, GetInfo* request) {
+  const auto driver = [&](int, unsigned long code, void* argument) {
     errno = EINTR;
-    if (++calls == 1) return -1;
-    *reinterpret_cast<ResourceInfo*>(request->buffer) = {.npu_task_max = 16,
-                                                         .npu_task_curr = 3};
+    if (code != kIoctlGetInfo || ++calls == 1) return -1;
+    *reinterpret_cast<ResourceInfo*>(
+        static_cast<GetInfo*>(argument)->buffer) = {.npu_task_max = 16,
+                                                    .npu_task_curr = 3};
     return 0;
   };
   const auto usage = QueryContextUsage(driver, 3);
   EXPECT_TRUE(usage.ok());
   EXPECT_EQ(usage.value.limit, 16u);
   EXPECT_EQ(usage.value.used, 3u);
+}
+
+TEST(QueryTest, SparesAnOldKernelsLogAQuestionThatItWouldRefuse) {
+  const auto old_driver = [](int, unsigned long code, void* argument) {
+    EXPECT_EQ(code, kIoctlVersion);
+    static_cast<DrmVersion*>(argument)->minor = 1;
+    return 0;
+  };
+  EXPECT_TRUE(QueryContextUsage(old_driver, 3).unsupported());
 }
 
 TEST(QueryTest, TellsAnOldDriverFromABadDescriptor) {

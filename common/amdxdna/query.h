@@ -6,6 +6,9 @@
 #ifndef NPUD_COMMON_AMDXDNA_QUERY_H_
 #define NPUD_COMMON_AMDXDNA_QUERY_H_
 
+#include <sys/mman.h>
+
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 
@@ -35,8 +38,9 @@ struct ArrayShape {
 };
 
 template <typename T, typename Ioctl>
-Answer<T> QueryInfo(Ioctl&& call, int fd, InfoParam param) {
-  Answer<T> answer;
+Answer<T> QueryInfo(Ioctl&& call, int fd, InfoParam param,
+                    const T& given = {}) {
+  Answer<T> answer = {given};
   GetInfo request{param, sizeof(T), reinterpret_cast<uintptr_t>(&answer.value)};
   do {
     answer.error = call(fd, kIoctlGetInfo, &request) == 0 ? 0 : errno;
@@ -44,8 +48,22 @@ Answer<T> QueryInfo(Ioctl&& call, int fd, InfoParam param) {
   return answer;
 }
 
+// Whether the driver's interface is at least version 0.`minor`. It costs
+// nothing to ask, whereas the kernel logs an error for each question that it
+// refuses.
+template <typename Ioctl>
+bool HasVersion(Ioctl&& call, int fd, int minor) {
+  DrmVersion version = {};
+  return call(fd, kIoctlVersion, &version) != 0 || version.major > 0 ||
+         version.minor >= minor;
+}
+
+inline constexpr int kResourceInfoVersion = 4;
+inline constexpr int kFullElfVersion = 6;
+
 template <typename Ioctl>
 Answer<ContextUsage> QueryContextUsage(Ioctl&& call, int fd) {
+  if (!HasVersion(call, fd, kResourceInfoVersion)) return {.error = EOPNOTSUPP};
   const auto info = QueryInfo<ResourceInfo>(call, fd, kQueryResourceInfo);
   return {{static_cast<uint32_t>(info.value.npu_task_max),
            static_cast<uint32_t>(info.value.npu_task_curr)},
@@ -56,6 +74,43 @@ template <typename Ioctl>
 Answer<ArrayShape> QueryArrayShape(Ioctl&& call, int fd) {
   const auto info = QueryInfo<AieMetadata>(call, fd, kQueryAieMetadata);
   return {{info.value.cols, info.value.core.row_count}, info.error};
+}
+
+// Drivers disagree on the size that they write back, so it ends at a pid of 0.
+struct ContextList {
+  HwctxSummary records[64];
+
+  const HwctxSummary* begin() const { return records; }
+  const HwctxSummary* end() const {
+    return std::ranges::find(records, 0, &HwctxSummary::pid);
+  }
+};
+
+// The staging driver leaves out other users' contexts.
+template <typename Ioctl>
+Answer<ContextList> ListContexts(Ioctl&& call, int fd) {
+  return QueryInfo<ContextList>(call, fd, kQueryHwContexts);
+}
+
+// Asks for the columns' status, which only the firmware knows, and returns 0 or
+// the errno. Silent firmware gives ETIME once, after 5 s, and then ENODEV.
+template <typename Ioctl>
+int PingFirmware(Ioctl&& call, int fd) {
+  const auto shape = QueryInfo<AieMetadata>(call, fd, kQueryAieMetadata);
+  if (!shape.ok()) return shape.error;
+  const uint32_t size = shape.value.col_size * shape.value.cols;
+  // Not from the heap, which the gate must leave alone.
+  void* buffer = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (buffer == MAP_FAILED) return errno;
+  const AieStatus status = {reinterpret_cast<uintptr_t>(buffer), size};
+  const int error = QueryInfo(call, fd, kQueryAieStatus, status).error;
+  munmap(buffer, size);
+  return error;
+}
+
+constexpr bool IsSilence(int ping_error) {
+  return ping_error == ETIME || ping_error == ENODEV;
 }
 
 }  // namespace npud::amdxdna

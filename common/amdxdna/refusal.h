@@ -1,5 +1,6 @@
 // Why the driver refused to create a context. Its errnos do not say: EINVAL
-// means full or sick, and ENODEV no columns or no device. Needs only libc.
+// means full or sick, and ENODEV no columns, no device or silent firmware.
+// Needs only libc.
 
 #ifndef NPUD_COMMON_AMDXDNA_REFUSAL_H_
 #define NPUD_COMMON_AMDXDNA_REFUSAL_H_
@@ -20,15 +21,9 @@ Answer<uint32_t> CountContexts(Ioctl&& call, int fd, bool out_of_tree) {
     const auto usage = QueryContextUsage(call, fd);
     if (!usage.unsupported()) return {usage.value.used, usage.error};
   }
-  // Drivers disagree on the size that they write back, so count what is filled.
-  struct List {
-    HwctxSummary records[64];
-  };
-  const auto list = QueryInfo<List>(call, fd, kQueryHwContexts);
-  uint32_t count = 0;
-  for (const HwctxSummary& record : list.value.records)
-    count += record.pid != 0;
-  return {count, list.error};
+  const auto list = ListContexts(call, fd);
+  return {static_cast<uint32_t>(list.value.end() - list.value.begin()),
+          list.error};
 }
 
 enum class Refusal {
@@ -53,6 +48,23 @@ constexpr Refusal ClassifyRefusal(int error, Answer<uint32_t> count,
   if (error != EINVAL && error != ENOENT) return Refusal::kUnexplained;
   if (count.value >= limit) return Refusal::kFull;
   return 2 * count.value >= limit ? Refusal::kLostSlots : Refusal::kUnexplained;
+}
+
+struct Explanation {
+  Refusal refusal;
+  uint32_t contexts;
+};
+
+// Asks the driver all that it takes to classify a refusal.
+template <typename Ioctl>
+Explanation ExplainRefusal(Ioctl&& call, int fd, int error, uint32_t limit,
+                           bool out_of_tree) {
+  const Answer<uint32_t> count = CountContexts(call, fd, out_of_tree);
+  Refusal refusal = ClassifyRefusal(error, count, limit, out_of_tree);
+  if (refusal == Refusal::kColumns && IsSilence(PingFirmware(call, fd))) {
+    refusal = Refusal::kUnexplained;
+  }
+  return {refusal, count.value};
 }
 
 }  // namespace npud::amdxdna

@@ -35,19 +35,41 @@ TEST(ClassifyRefusal, ReadsTheErrnoTogetherWithTheCount) {
   }
 }
 
-// Its counter says 2, or fails with `counter_error`, and its list has 3.
-auto Driver(int counter_error) {
-  return [=](int fd, unsigned long request, GetInfo* info) {
+// Its counter says 2, and its list has 3.
+struct Driver {
+  int operator()(int, unsigned long, DrmVersion* version) const {
+    version->minor = minor;
+    return 0;
+  }
+
+  int operator()(int, unsigned long, GetInfo* info) const {
     const auto& [param, size, buffer] = *info;
+    errno = 0;
     if (param == kQueryResourceInfo) {
       reinterpret_cast<ResourceInfo*>(buffer)->npu_task_curr = 2;
       errno = counter_error;
-      return counter_error == 0 ? 0 : -1;
+    } else if (param == kQueryAieMetadata) {
+      *reinterpret_cast<AieMetadata*>(buffer) = {.col_size = 504, .cols = 5};
+    } else if (param == kQueryAieStatus) {
+      errno = ping_error;
+    } else {
+      auto* records = reinterpret_cast<HwctxSummary*>(buffer);
+      for (int i = 0; i < 3; ++i) records[i].pid = 100;
     }
-    auto* records = reinterpret_cast<HwctxSummary*>(buffer);
-    for (int i = 0; i < 3; ++i) records[i].pid = 100;
-    return 0;
-  };
+    return errno == 0 ? 0 : -1;
+  }
+
+  int counter_error = 0;
+  int minor = 10;
+  int ping_error = 0;
+};
+
+TEST(ExplainRefusal, TellsSilentFirmwareFromTakenColumns) {
+  EXPECT_EQ(ExplainRefusal(Driver(), 0, ENODEV, 6, false).refusal,
+            Refusal::kColumns);
+  EXPECT_EQ(
+      ExplainRefusal(Driver{.ping_error = ENODEV}, 0, ENODEV, 6, false).refusal,
+      Refusal::kUnexplained);
 }
 
 TEST(CountContexts, UsesTheListOnlyWhereTheCounterIsMissingOrWrong) {
@@ -55,6 +77,7 @@ TEST(CountContexts, UsesTheListOnlyWhereTheCounterIsMissingOrWrong) {
   EXPECT_EQ(CountContexts(Driver(0), 0, /*out_of_tree=*/true).value, 3);
   EXPECT_EQ(CountContexts(Driver(EOPNOTSUPP), 0, false).value, 3);
   EXPECT_EQ(CountContexts(Driver(ENODEV), 0, false).error, ENODEV);
+  EXPECT_EQ(CountContexts(Driver{.minor = 1}, 0, false).value, 3);
 }
 
 }  // namespace

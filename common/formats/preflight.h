@@ -30,6 +30,7 @@ struct Target {
   Generation generation = Generation::kNpu1;
   // The widest context that the driver grants: 5 on npu1, 8 on npu2.
   uint32_t columns = 0;
+  bool runs_full_elfs = true;  // As far as the driver is concerned.
 };
 
 // The size of each buffer passed, by its number. An empty entry is a gap.

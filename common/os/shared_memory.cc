@@ -7,6 +7,7 @@
 #include <sys/vfs.h>
 
 #include <cerrno>
+#include <string>
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
@@ -84,6 +85,20 @@ absl::StatusOr<uint64_t> CheckSharedMemory(int untrusted_fd) {
     return absl::ErrnoToStatus(errno, "cannot read the buffer's size");
   }
   return static_cast<uint64_t>(info.st_size);
+}
+
+// The lock lasts until the last descriptor and mapping of this opening is gone.
+UniqueFd Lend(int memfd) {
+  const std::string path = absl::StrCat("/proc/self/fd/", memfd);
+  UniqueFd lent(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  struct flock lock = {.l_type = F_RDLCK};
+  if (lent.valid()) fcntl(lent.get(), F_OFD_SETLK, &lock);
+  return lent;
+}
+
+bool IsLent(int memfd) {
+  struct flock lock = {.l_type = F_WRLCK};
+  return fcntl(memfd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 absl::StatusOr<Mapping> Mapping::Create(int fd, size_t size, Access access) {

@@ -24,6 +24,13 @@ absl::StatusOr<UniqueFd> CreateSealedCopy(std::string_view bytes);
 // writable memfd that cannot shrink. Any other could fault whoever maps it.
 absl::StatusOr<uint64_t> CheckSharedMemory(int untrusted_fd);
 
+// Opens `memfd` anew, to be sent away. Invalid if that is not possible.
+UniqueFd Lend(int memfd);
+
+// Whether any process still has what Lend returned, open or mapped. A dead one
+// does for as long as the driver keeps its memory for a run.
+bool IsLent(int memfd);
+
 // A mapping with an inaccessible page on either side, so that an overrun
 // faults instead of reaching a neighbour.
 class Mapping {

@@ -88,6 +88,10 @@ struct Ring {
   alignas(64) std::atomic<uint64_t> cursor;
   alignas(64) std::atomic<uint64_t> completed;
   Bell to_client;
+  // Not 0 while the context's tile state is known to have lasted since the ring
+  // opened. npud sets it then, and it or the worker clears it before a
+  // completion that it would be untrue of.
+  std::atomic<uint32_t> state_kept;
   alignas(64) std::array<std::atomic<uint32_t>, kCapacity> routes;
   std::array<Timing, kCapacity> timings;
 };

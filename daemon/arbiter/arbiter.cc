@@ -37,8 +37,8 @@ bool Arbiter::Cancel(core::TicketId ticket) {
   return true;
 }
 
-void Arbiter::Evict(core::SlotId slot) {
-  chronicle_.OnDiscard(slot, "requested");
+void Arbiter::Evict(core::SlotId slot, const char* reason) {
+  chronicle_.OnDiscard(slot, reason);
   Event().Discard(slot);
 }
 
@@ -83,6 +83,8 @@ void Arbiter::Advance() {
 
 void Arbiter::Deliver(const core::Command& command) {
   chronicle_.OnCommand(command);
+  if (command.type == core::Command::Type::kCreate)
+    tiles_.Lose("another context was created");
   // A copy, because the handler may destroy its holder.
   const Holder::Handler handler = holders_.at(command.holder)->handler_;
   handler(command);
@@ -142,6 +144,10 @@ void Holder::Refused(core::SlotId slot, core::Refusal refusal, int lost_slots) {
   arbiter_.chronicle_.OnRefused(slot);
   arbiter_.Event().Refused(slot, refusal, EventLoop::Now());
   arbiter_.watcher_->OnRefusal(lost_slots);
+}
+
+void Holder::Ending(core::SlotId slot) {
+  arbiter_.Event().Ending(slot, EventLoop::Now());
 }
 
 void Holder::Freed(core::SlotId slot) {

@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "daemon/arbiter/chronicle.h"
+#include "daemon/arbiter/tile_state.h"
 #include "daemon/core/scheduler.h"
 #include "daemon/core/types.h"
 #include "daemon/events/event_log.h"
@@ -39,28 +40,54 @@ class Arbiter {
   // Denies a gated request or a reservation, unless it has the turn or has left
   // the queue. Returns whether it did. Not for use within a holder's call.
   bool Cancel(core::TicketId ticket);
-  // Has a cached or pinned context destroyed once it is idle.
-  void Evict(core::SlotId slot);
+  // Has a cached or pinned context destroyed once it is idle. `reason` is a
+  // literal, for its event.
+  void Evict(core::SlotId slot, const char* reason = "requested");
 
-  // Whoever looks after the device.
-  class Watcher {
+  // A process that died with contexts.
+  struct Death {
+    pid_t pid = 0;
+    // Whether its memory still exists, as it does until its last run has ended.
+    std::function<bool()> has_memory;
+  };
+
+  // What the end of a run says about the device.
+  enum class Omen {
+    kWorks,
+    kFailsAfresh,  // It failed by itself, as the first run of a new context.
+    kHitsBystanders,
+  };
+
+  // Whoever looks after the device. By default, that is always healthy.
+  class Watcher : public TileState::Surroundings {
    public:
     // The core has carried out all that follows from the latest events.
-    virtual void OnSettled() = 0;
+    virtual void OnSettled() {}
     // A holder saw the driver refuse a creation for want of room.
-    virtual void OnRefusal(int lost_slots) = 0;
+    virtual void OnRefusal(int lost_slots) {}
     // A holder saw the driver fail in a way that no input explains.
-    virtual void OnSuspicion(const std::string& symptom) = 0;
+    virtual void OnSuspicion(const std::string& symptom) {}
+    virtual void OnOmen(Omen omen, uid_t user, const std::string& design) {}
+    // A worker counted more contexts than npud knows of.
+    virtual void OnOutsider() {}
+    // Calls back later, once the driver has let go of the process's contexts,
+    // unless the result has been dropped. Null means that it has already.
+    virtual std::shared_ptr<void> AwaitEnd(Death death,
+                                           std::function<void()> done) {
+      return nullptr;
+    }
     // Why the device is sick, while it is.
-    virtual std::string Diagnosis() const = 0;
-    // Contexts that npud did not grant, as last counted.
-    virtual int OutsiderCount() const = 0;
+    virtual std::string Diagnosis() const { return ""; }
 
    protected:
     ~Watcher() = default;
   };
+
   // Must be set before any holder is made, and outlive them all.
-  void set_watcher(Watcher* watcher) { watcher_ = watcher; }
+  void set_watcher(Watcher* watcher) {
+    watcher_ = watcher;
+    tiles_.set_surroundings(watcher);
+  }
   Watcher& watcher() const { return *watcher_; }
 
   core::TenantId NewTenant();
@@ -80,6 +107,8 @@ class Arbiter {
     on_settled_ = std::move(callback);
   }
 
+  TileState& tiles() { return tiles_; }
+
   // What passes through here is recorded already.
   EventLog& events() { return events_; }
 
@@ -95,6 +124,7 @@ class Arbiter {
   core::Scheduler scheduler_;
   EventLog events_;
   Chronicle chronicle_{scheduler_, events_};
+  TileState tiles_{scheduler_};
   Watcher* watcher_ = nullptr;
   std::function<void()> on_settled_;
   uint64_t next_id_ = 1;
@@ -127,6 +157,7 @@ class Holder {
   void Created(core::SlotId slot);
   // `lost_slots`: how many the driver counts as free but does not grant.
   void Refused(core::SlotId slot, core::Refusal refusal, int lost_slots = 0);
+  void Ending(core::SlotId slot);
   void Freed(core::SlotId slot);
   void Discard(core::SlotId slot);
 

@@ -57,10 +57,11 @@ absl::StatusOr<std::string> TextOf(const toml::node& value) {
   if (const auto* number = value.as_integer()) {
     return absl::StrCat(number->get());
   }
+  if (const auto* on = value.as_boolean()) return on->get() ? "true" : "false";
   const auto* text = value.as_string();
   if (text == nullptr) {
     return absl::InvalidArgumentError(
-        "the value must be a whole number or text in quotes");
+        "the value must be a whole number, true, false or text in quotes");
   }
   if (absl::StrContains(text->get(), '\0')) {
     return absl::InvalidArgumentError("the value has a NUL character");

@@ -66,6 +66,9 @@ Setting Live(Setting setting) {
 std::vector<Setting> MakeSettings() {
   const Kind<absl::Duration> time = {"TIME", ParseTime, absl::FormatDuration};
   const Kind<uint64_t> size = {"SIZE", ParseSize, ShowSize};
+  const Kind<bool> on_off = {"on|off", ParseSwitch, [](bool on) -> std::string {
+                               return on ? "on" : "off";
+                             }};
   const Kind<gid_t> group = {"GROUP", ParseGroup};
   const Kind<std::string> address = {"ADDRESS:PORT", ParseAddress};
   const Kind<std::string> level = {"LEVEL", ParseLogLevel};
@@ -95,6 +98,9 @@ std::vector<Setting> MakeSettings() {
       Live(Make("guaranteed-holds", Count(1, 1024),
                 NPUD_FIELD(policy.guaranteed_holds),
                 "Programs that need this many contexts at once always finish")),
+      Live(Make("batching", on_off, NPUD_FIELD(batching),
+                "Send a client's repeated jobs to the NPU several at a time; "
+                "by default off on npu1")),
       Make("spare-workers", Count(0, 64), NPUD_FIELD(spare_workers),
            "Idle workers to keep ready; each locks 64 MiB"),
       Live(Make("queue-timeout", time, NPUD_FIELD(limits.queue_timeout),
@@ -104,7 +110,8 @@ std::vector<Setting> MakeSettings() {
       Live(Make("quantum", time, NPUD_FIELD(policy.quantum),
                 "How long a busy client keeps its place once others wait")),
       Live(Make("idle-timeout", time, NPUD_FIELD(policy.idle_timeout),
-                "When an unused cached context is destroyed")),
+                "When an unused cached context is destroyed, and an unused NPU "
+                "closed")),
       Live(Make("stall-time", time, NPUD_FIELD(policy.stall_time),
                 "When a program that keeps its contexts counts as idle")),
       Live(Make("turn-timeout", time, NPUD_FIELD(policy.turn_timeout),

@@ -34,6 +34,12 @@ absl::StatusOr<int> ParseCount(const std::string& text, int least, int most) {
   return IsNot(text, absl::StrCat("a whole number from ", least, " to ", most));
 }
 
+absl::StatusOr<bool> ParseSwitch(const std::string& text) {
+  if (text == "on" || text == "true") return true;
+  if (text == "off" || text == "false") return false;
+  return IsNot(text, "on or off");
+}
+
 absl::StatusOr<absl::Duration> ParseTime(const std::string& text) {
   absl::Duration time;
   if (absl::ParseDuration(Squeezed(text), &time) &&

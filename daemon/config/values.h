@@ -15,6 +15,9 @@ namespace npud {
 
 absl::StatusOr<int> ParseCount(const std::string& text, int least, int most);
 
+// "on" or "off", or "true" or "false".
+absl::StatusOr<bool> ParseSwitch(const std::string& text);
+
 // "500ms", "1m30s". It must be positive.
 absl::StatusOr<absl::Duration> ParseTime(const std::string& text);
 

@@ -219,7 +219,7 @@ Admission::Step Admission::ConsiderExclusive(Position waiter) {
 
   bool alone = true;
   for (auto& [id, slot] : ledger_.slots) {
-    if (slot.tenant == tenant) continue;
+    if (slot.tenant == tenant && !slot.ending()) continue;
     alone = false;
     if (slot.state == Slot::State::kLive && !std::exchange(slot.doomed, true)) {
       return Changed();

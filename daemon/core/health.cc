@@ -22,9 +22,16 @@ void Health::Suspect() {
   if (state_ == State::kReady) state_ = State::kSuspect;
 }
 
+void Health::Condemn(const std::string& diagnosis, absl::Time until) {
+  if (state_ == State::kDraining || state_ == State::kDrained) return;
+  state_ = State::kSick;
+  diagnosis_ = diagnosis;
+  next_probe_ = condemned_until_ = until;
+}
+
 void Health::Probed(const std::string& failure, absl::Time now) {
   running_ = Action::kNone;
-  if (state_ == State::kDraining) return;
+  if (state_ == State::kDraining || now < condemned_until_) return;
   diagnosis_ = failure;
   if (failure.empty()) {
     state_ = State::kReady;
@@ -40,18 +47,16 @@ void Health::Probed(const std::string& failure, absl::Time now) {
 
 void Health::Recovered() {
   running_ = Action::kNone;
-  next_probe_ = absl::InfinitePast();
+  next_probe_ = condemned_until_ = absl::InfinitePast();
 }
 
-void Health::Drain() {
-  if (state_ != State::kDrained) state_ = State::kDraining;
-}
+void Health::Drain() { state_ = State::kDraining; }
 
 void Health::Resume() {
   if (state_ == State::kDraining || state_ == State::kDrained) {
     state_ = State::kSuspect;
   }
-  next_probe_ = absl::InfinitePast();
+  next_probe_ = condemned_until_ = absl::InfinitePast();
 }
 
 Health::Plan Health::Next(const Facts& facts, absl::Time now) {
@@ -59,7 +64,7 @@ Health::Plan Health::Next(const Facts& facts, absl::Time now) {
     case State::kOpening:
       return {.mode = Mode::kPaused};
     case State::kReady:
-      return {.mode = Mode::kServing};
+      return {.mode = facts.hushed ? Mode::kPaused : Mode::kServing};
     case State::kSuspect:
       return Probe(Mode::kPaused, facts);
     case State::kSick:
@@ -69,10 +74,12 @@ Health::Plan Health::Next(const Facts& facts, absl::Time now) {
       break;
   }
   // Commands that hold contexts may need workers in order to finish.
-  const bool in_use = facts.gated || facts.cached || running_ != Action::kNone;
+  const bool in_use = facts.gated || facts.cached || facts.unsettled ||
+                      running_ != Action::kNone;
   if (!in_use && !facts.workers) state_ = State::kDrained;
   // A probe creates a context, so nobody else may until it has ended.
-  return {.mode = running_ == Action::kProbe ? Mode::kPaused : Mode::kDraining,
+  return {.mode = running_ == Action::kProbe || facts.hushed ? Mode::kPaused
+                                                             : Mode::kDraining,
           .open = in_use && running_ != Action::kRecover};
 }
 

@@ -2,10 +2,13 @@
 // scheduler it is a pure state machine: events in, and a plan out.
 //
 //   kOpening --> kReady <--> kSuspect --> kSick --> kReady
+//   kReady --> kSick
 //   any --> kDraining --> kDrained --> kSuspect
 //
 // A failure that a client's worker reports only raises a suspicion. The verdict
-// comes from a probe: a context that a clean worker creates and destroys.
+// comes from a probe: a context that a clean worker creates and destroys. Only
+// what no probe can settle, such as a call that never returns, condemns it at
+// once.
 
 #ifndef NPUD_DAEMON_CORE_HEALTH_H_
 #define NPUD_DAEMON_CORE_HEALTH_H_
@@ -23,10 +26,12 @@ class Health {
 
   // What the rest of npud has on the device.
   struct Facts {
-    bool creating = false;  // Someone has the turn.
-    bool workers = false;   // Any of npud's processes has it open.
-    bool gated = false;     // Gated programs hold contexts or reservations.
-    bool cached = false;    // Domains hold slots.
+    bool creating = false;   // Someone has the turn.
+    bool workers = false;    // Any of npud's processes has it open.
+    bool gated = false;      // Gated programs hold contexts or reservations.
+    bool cached = false;     // Domains hold slots.
+    bool unsettled = false;  // Contexts are ending, or are yet to be counted.
+    bool hushed = false;  // The driver's watchdog needs the device left alone.
   };
 
   struct Plan {
@@ -45,6 +50,8 @@ class Health {
   // The device opened for the first time.
   void Opened();
   void Suspect();
+  // It stays sick until `until` or a recovery, whatever probes find.
+  void Condemn(const std::string& diagnosis, absl::Time until);
   // An empty `failure` means that the device works.
   void Probed(const std::string& failure, absl::Time now);
   void Recovered();
@@ -70,6 +77,7 @@ class Health {
 
   int failed_probes_ = 0;
   absl::Time next_probe_ = absl::InfinitePast();
+  absl::Time condemned_until_ = absl::InfinitePast();
   absl::Time next_recovery_ = absl::InfinitePast();
 };
 

@@ -86,19 +86,24 @@ int Ledger::Pins() const {
       slots, [](const Slot& s) { return s.kind == Kind::kPinned && s.firm(); });
 }
 
+int Ledger::Ending() const {
+  return CountValues(slots, [](const Slot& s) { return s.ending(); });
+}
+
 int Ledger::Used() const {
   return static_cast<int>(slots.size()) + Unused(*this, &Ledger::SlotsOf);
 }
 
 int Ledger::Committed() const {
-  return CountValues(slots, [](const Slot& s) { return s.firm(); }) +
+  return CountValues(slots, [](const Slot& s) { return s.firm(); }) + Ending() +
          Unused(*this, &Ledger::FirmSlotsOf);
 }
 
 std::set<TenantId> Ledger::CommittedTenants() const {
   std::set<TenantId> tenants;
   for (const auto& [id, slot] : slots) {
-    if (slot.kind == Kind::kGated) tenants.insert(slot.tenant);
+    if (slot.kind == Kind::kGated && !slot.ending())
+      tenants.insert(slot.tenant);
   }
   for (const auto& [ticket, reservation] : reservations) {
     tenants.insert(reservation.tenant);
@@ -109,7 +114,8 @@ std::set<TenantId> Ledger::CommittedTenants() const {
 std::set<TenantId> Ledger::ActiveTenants() const {
   std::set<TenantId> tenants = CommittedTenants();
   for (const auto& [id, slot] : slots) {
-    if (slot.state < Slot::State::kLive) tenants.insert(slot.tenant);
+    if (slot.state < Slot::State::kLive || slot.ending())
+      tenants.insert(slot.tenant);
   }
   for (const auto& [tenant, count] : leases_by_tenant) tenants.insert(tenant);
   return tenants;

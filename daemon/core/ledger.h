@@ -17,16 +17,23 @@ namespace npud::core {
 
 struct Slot {
   // kPreparing -> kPrepared -> kCreating -> kLive -> kEvicting. A gated slot
-  // starts at kPrepared and ends at kLive.
-  enum class State { kPreparing, kPrepared, kCreating, kLive, kEvicting };
+  // starts at kPrepared and ends at kLive. From kCreating on, any slot becomes
+  // kEnding if its process dies and the driver keeps the context for a run.
+  enum class State {
+    kPreparing,
+    kPrepared,
+    kCreating,
+    kLive,
+    kEvicting,
+    kEnding
+  };
 
   // Whether its holder, rather than npud, decides when it is freed.
-  bool firm() const {
-    return kind == Kind::kGated || (kind == Kind::kPinned && !doomed);
-  }
+  bool firm() const { return kind != Kind::kCached && !doomed; }
 
-  // Whether it will be free without anybody's asking again.
-  bool leaving() const { return doomed && state >= State::kLive; }
+  // Whether it will soon be free without anybody's asking again.
+  bool leaving() const { return doomed && state >= State::kLive && !ending(); }
+  bool ending() const { return state == State::kEnding; }
 
   HolderId holder{};
   TenantId tenant{};
@@ -67,9 +74,11 @@ struct Ledger {
   int SlotsOf(TenantId tenant) const;
   int FirmSlotsOf(TenantId tenant) const;
   int Pins() const;
+  int Ending() const;
   // Slots, plus reserved ones that hold no context.
   int Used() const;
-  // Firm slots plus the rest of each reservation: what eviction cannot free.
+  // Firm and ending slots plus the rest of each reservation: what eviction
+  // cannot free.
   int Committed() const;
 
   // Tenants with gated contexts or a reservation, which cannot be revoked.

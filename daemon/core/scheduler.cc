@@ -15,6 +15,8 @@ namespace {
 
 constexpr absl::Duration kShortestRetry = absl::Milliseconds(20);
 constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
+// A job that got its slot in time has this long to get its context.
+constexpr absl::Duration kTimeToLoad = absl::Seconds(2);
 
 State::Queue::iterator FindTicket(State::Queue& queue, TicketId ticket) {
   return std::ranges::find(queue, ticket,
@@ -30,8 +32,11 @@ void UpdateActiveTenants(State& state, absl::Time now) {
   for (const TenantId tenant : active) state.active_since.emplace(tenant, now);
 }
 
-// After max_tenants was lowered, those that can must queue again.
-std::optional<Command> RevokeSurplusTenant(State& state) {
+// In a pause, or after max_tenants was lowered, those that can must queue
+// again.
+std::optional<Command> RevokeSurplus(State& state) {
+  if (state.mode == Mode::kPaused)
+    return RevokeOne(state.ledger, [](const Lease&) { return true; });
   if (std::ssize(state.active_since) <= state.policy.max_tenants) {
     return std::nullopt;
   }
@@ -115,12 +120,25 @@ bool SetMisfitAside(State& state, absl::Time now) {
   return false;
 }
 
+bool IsInTheDriver(const State& state, const Waiter& waiter) {
+  return waiter.request.kind == Kind::kGated && waiter.slot &&
+         state.ledger.slots.at(*waiter.slot).state == Slot::State::kCreating;
+}
+
+absl::Time DeadlineOf(const State& state, const Waiter& waiter) {
+  if (IsInTheDriver(state, waiter)) return absl::InfiniteFuture();
+  if (!waiter.slot) return waiter.request.deadline;
+  const Slot& slot = state.ledger.slots.at(*waiter.slot);
+  return slot.state == Slot::State::kPrepared
+             ? waiter.request.deadline
+             : std::max(waiter.request.deadline, slot.since + kTimeToLoad);
+}
+
 std::optional<Command> DenyForSickness(State& state, absl::Time now) {
   if (state.mode != Mode::kSick || state.queue.empty()) return std::nullopt;
-  // One whose creation is under way hears from the driver instead.
+  // A program whose creation is under way hears from the driver instead.
   for (auto it = state.queue.begin(); it != state.queue.end(); ++it) {
-    if (!it->slot ||
-        state.ledger.slots.at(*it->slot).state < Slot::State::kCreating) {
+    if (!IsInTheDriver(state, *it)) {
       return Deny(state, it, Denial::kSick, now);
     }
   }
@@ -130,13 +148,12 @@ std::optional<Command> DenyForSickness(State& state, absl::Time now) {
 // Comes last, so that what can be served at once is, whatever its deadline.
 std::optional<Command> GiveUp(State& state, Clock& clock) {
   for (auto it = state.queue.begin(); it != state.queue.end(); ++it) {
-    const bool waits = !it->slot || state.ledger.slots.at(*it->slot).state ==
-                                        Slot::State::kPrepared;
-    if (waits && clock.Reached(it->request.deadline)) {
+    if (clock.Reached(DeadlineOf(state, *it))) {
       return Deny(state, it, Denial::kDeadline, clock.now());
     }
   }
-  if (state.mode == Mode::kPaused) return std::nullopt;
+  if (state.mode == Mode::kPaused || state.ledger.Ending() > 0)
+    return std::nullopt;
   const std::optional<TicketId> stalled = Holds(state, clock).FindStalled();
   if (!stalled) return std::nullopt;
   return Deny(state, FindTicket(state.queue, *stalled), Denial::kStalled,
@@ -149,7 +166,7 @@ std::optional<Command> Decide(State& state, Clock& clock) {
     UpdateActiveTenants(state, clock.now());
     if (auto command = DenyForSickness(state, clock.now())) return command;
     if (auto command = Retire(state, clock)) return command;
-    if (auto command = RevokeSurplusTenant(state)) return command;
+    if (auto command = RevokeSurplus(state)) return command;
     if (RetractRefusedSlot(state) || SetMisfitAside(state, clock.now())) {
       continue;
     }
@@ -268,6 +285,16 @@ void Scheduler::MakeRoomAfterRefusal(const Slot& refused, Refusal refusal) {
 }
 
 void Scheduler::Freed(SlotId slot, absl::Time now) { state_.Erase(slot, now); }
+
+void Scheduler::Ending(SlotId id, absl::Time now) {
+  const auto it = state_.ledger.slots.find(id);
+  if (it == state_.ledger.slots.end()) return;
+  Slot& slot = it->second;
+  if (slot.state < Slot::State::kCreating) return state_.Erase(id, now);
+  state_.Vacate(id);
+  slot.state = Slot::State::kEnding;
+  slot.doomed = true;
+}
 
 void Scheduler::Discard(SlotId id) {
   const auto it = state_.ledger.slots.find(id);

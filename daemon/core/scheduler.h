@@ -41,7 +41,8 @@ class Scheduler {
   void SetWithheld(int slots, absl::Time now);
   // Takes over what an earlier npud granted, whether or not there is room: a
   // reservation, or a gated context, whose slot it returns. If `creating`, the
-  // holder has the turn and answers as for kCreate. For use before kServing.
+  // holder has the turn and answers as for kCreate. For use before kServing,
+  // or just before Ending.
   SlotId Restore(const Request& request, bool creating, absl::Time now);
   void Submit(Request request, absl::Time now);
   // Ends a lease or a reservation, or withdraws a request. A slot that the
@@ -56,6 +57,9 @@ class Scheduler {
   // The context is destroyed, or was never created. Its leases end, and so does
   // the request that it was being created for.
   void Freed(SlotId slot, absl::Time now);
+  // Its process has died, and the driver may keep the context for a run. It is
+  // as Freed, but a slot that may have a context stays charged until that.
+  void Ending(SlotId slot, absl::Time now);
   // The context, pinned or not, takes no more leases and is to be evicted.
   void Discard(SlotId slot);
   // The holder and all its contexts are gone.

@@ -40,19 +40,23 @@ void State::Withdraw(Queue::iterator waiter, absl::Time now) {
   }
 }
 
-void State::Erase(SlotId id, absl::Time now) {
+void State::Vacate(SlotId id) {
   for (auto it = ledger.leases.begin(); ledger.IsLeased(id);) {
     const auto& [ticket, lease] = *it++;
     if (lease.slot == id) ledger.EndLease(ticket);
   }
-  const auto node = ledger.slots.extract(id);
-  if (node.empty()) return;
-  const Slot& slot = node.mapped();
-  if (slot.kind != Kind::kCached) last_active[slot.holder] = now;
   if (turn && turn->slot == id) turn.reset();
   if (const auto waiter = WaiterOf(id); waiter != queue.end()) {
     queue.erase(waiter);
   }
+}
+
+void State::Erase(SlotId id, absl::Time now) {
+  Vacate(id);
+  const auto node = ledger.slots.extract(id);
+  if (node.empty()) return;
+  const Slot& slot = node.mapped();
+  if (slot.kind != Kind::kCached) last_active[slot.holder] = now;
   if (slot.state < Slot::State::kCreating) return;
   // The driver has more room now.
   for (Waiter& waiter : queue) {

@@ -55,7 +55,9 @@ struct State {
   // Takes a waiter out of the queue, with its slot unless the holder has yet to
   // answer for that.
   void Withdraw(Queue::iterator waiter, absl::Time now);
-  // Takes a slot out of the ledger, with its leases, its turn and its waiter.
+  // Ends a slot's leases, its turn and its waiter.
+  void Vacate(SlotId slot);
+  // Takes a slot out of the ledger, with all those.
   void Erase(SlotId slot, absl::Time now);
 
   // What can be handed out now. The ledger may hold more, until that is freed.

@@ -43,7 +43,7 @@ struct Policy {
 
 // What the device's health allows.
 enum class Mode {
-  kPaused,  // Nothing is granted, and nobody gets the turn.
+  kPaused,  // Nothing is granted, nobody gets the turn, and leases end.
   kServing,
   // Cached and pinned contexts are evicted. Only tenants that hold what cannot
   // be revoked are served, so that they can finish.

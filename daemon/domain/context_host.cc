@@ -94,7 +94,7 @@ void ContextHost::Kill(const std::string& reason) {
   if (!reason.empty()) {
     spdlog::warn("killing worker {} because {}", worker_->pid(), reason);
   }
-  worker_->Kill();
+  observer_.MayBeRunning() ? worker_->Stop() : worker_->Kill();
 }
 
 void ContextHost::OnMessage(const FromWorker& untrusted) {
@@ -137,27 +137,40 @@ void ContextHost::OnExit(Exit exit) {
   if (!std::exchange(dying_, false)) {
     spdlog::warn("worker {} {}", worker_->pid(), exit.Describe());
   }
-  worker_ = nullptr;
-  holder_.set_process(0);
+  const std::unique_ptr<WorkerProcess> dead = std::move(worker_);
   std::vector<core::SlotId> suspects;
-  while (!slots_.empty()) {
-    const auto& [id, slot] = *slots_.begin();
+  for (auto& [id, slot] : slots_) {
     if (slot.awaited != FromWorker::EVENT_NOT_SET) suspects.push_back(id);
-    Free(id);
+    slot.timeout = {};
+    holder_.Ending(id);
+  }
+  ending_slots_.merge(slots_);
+  // While an earlier worker's runs are ending, this one was given none.
+  if (ending_ == nullptr && observer_.MayBeRunning()) {
+    ending_ = arbiter_.watcher().AwaitEnd({dead->pid(), dead->MemoryWatch()},
+                                          [this] { FreeEnding(); });
   }
   observer_.OnWorkerDied(exit, suspects);
+  if (ending_ == nullptr) FreeEnding();
 }
 
-void ContextHost::Free(core::SlotId id) {
-  const auto node = slots_.extract(id);
+void ContextHost::FreeEnding() {
+  ending_ = nullptr;
+  if (worker_ == nullptr) holder_.set_process(0);
+  for (const auto& [id, slot] : std::exchange(ending_slots_, {}))
+    Free(id, slot);
+  observer_.OnRunsEnded();
+}
+
+void ContextHost::Free(core::SlotId id, const Slot& slot) {
   holder_.Freed(id);
-  for (const auto& callback : node.mapped().when_freed) callback();
+  for (const auto& callback : slot.when_freed) callback();
   // Later than the core's next commands, which may have a use for the worker.
   retire_ = loop_.After(absl::ZeroDuration(), [this] {
     if (!slots_.empty()) return;
     if (worker_ != nullptr) pool_.Retire(std::move(worker_));
     dying_ = false;
-    holder_.set_process(0);
+    if (ending_ == nullptr) holder_.set_process(0);
     observer_.OnEmpty();
   });
 }

@@ -31,9 +31,13 @@ class ContextHost {
     virtual void OnLoadTime(core::SlotId slot, absl::Duration time) = 0;
     // A `claimed`, `finished` or `ring_ended`.
     virtual void OnRunMessage(const wire::FromWorker& untrusted) = 0;
-    // Every slot is freed. The worker was loading those in `suspects`.
+    // Whether the worker may have a run on the NPU.
+    virtual bool MayBeRunning() const = 0;
+    // No slot is of use any more. The worker was loading those in `suspects`.
     virtual void OnWorkerDied(Exit exit,
                               const std::vector<core::SlotId>& suspects) = 0;
+    // Follows, at once or later: nothing can write to its buffers any more.
+    virtual void OnRunsEnded() = 0;
     virtual void OnSuspicion(const std::string& symptom) = 0;
     virtual void OnEmpty() = 0;
 
@@ -41,9 +45,13 @@ class ContextHost {
     ~Observer() = default;
   };
 
-  ContextHost(EventLoop& loop, WorkerPool& pool, Holder& holder,
-              Observer& observer)
-      : loop_(loop), pool_(pool), holder_(holder), observer_(observer) {}
+  ContextHost(EventLoop& loop, const Arbiter& arbiter, WorkerPool& pool,
+              Holder& holder, Observer& observer)
+      : loop_(loop),
+        arbiter_(arbiter),
+        pool_(pool),
+        holder_(holder),
+        observer_(observer) {}
 
   // The core's commands of these names. Prepare orders a worker if need be.
   void Prepare(core::SlotId slot, DesignImage design);
@@ -57,9 +65,11 @@ class ContextHost {
 
   // Not null while a slot has a context.
   WorkerProcess* worker() const { return worker_.get(); }
-  // The worker has been killed, and OnWorkerDied is yet to come.
-  bool dying() const { return dying_; }
-  bool empty() const { return slots_.empty() && worker_ == nullptr; }
+  // A worker has been killed or has died, and OnRunsEnded is yet to come.
+  bool dying() const { return dying_ || ending_ != nullptr; }
+  bool empty() const {
+    return slots_.empty() && worker_ == nullptr && ending_ == nullptr;
+  }
 
  private:
   struct Slot {
@@ -77,9 +87,12 @@ class ContextHost {
            wire::FromWorker::EventCase answer);
   void OnMessage(const wire::FromWorker& untrusted);
   void OnExit(Exit exit);
-  void Free(core::SlotId id);
+  void Free(core::SlotId id) { Free(id, slots_.extract(id).mapped()); }
+  void Free(core::SlotId id, const Slot& slot);
+  void FreeEnding();
 
   EventLoop& loop_;
+  const Arbiter& arbiter_;
   WorkerPool& pool_;
   Holder& holder_;
   Observer& observer_;
@@ -87,6 +100,9 @@ class ContextHost {
   WorkerPool::Order order_;
   std::unique_ptr<WorkerProcess> worker_;
   bool dying_ = false;
+  // A dead worker's slots, and the wait for the driver to let go of them.
+  std::map<core::SlotId, Slot> ending_slots_;
+  std::shared_ptr<void> ending_;
   EventLoop::Handle retire_;
 };
 

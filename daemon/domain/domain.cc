@@ -34,7 +34,7 @@ Domain::Domain(EventLoop& loop, Arbiter& arbiter, WorkerPool& pool, Owner owner,
       on_empty_(std::move(on_empty)),
       holder_(arbiter, std::move(owner),
               [this](const core::Command& command) { OnCommand(command); }),
-      host_(loop, pool, holder_, *this),
+      host_(loop, arbiter, pool, holder_, *this),
       rings_(loop, arbiter, holder_, host_,
              [this](core::SlotId slot) { Discard(slot); }) {
   holder_.set_process(0);
@@ -174,7 +174,11 @@ void Domain::Dispatch() {
   const TaskId id = TakeReady();
   Entry& entry = entries_.at(id);
   running_ = {
-      .id = id, .sent = EventLoop::Now(), .solitude = Solitude(arbiter_)};
+      .id = id,
+      .sent = EventLoop::Now(),
+      .solitude = Solitude(arbiter_),
+      .tiles = std::make_unique<TileState::Use>(
+          arbiter_.tiles(), *entry.lease.slot, entry.task.configuration)};
   if (entry.task.on_dispatch) entry.task.on_dispatch();
   entry.timer =
       loop_.After(kClaimTimeout, [this] { host_.Kill("it is silent"); });
@@ -183,6 +187,8 @@ void Domain::Dispatch() {
   *command.mutable_run() = entry.task.run;
   command.mutable_run()->set_job(id);
   command.mutable_run()->set_slot(static_cast<uint64_t>(*entry.lease.slot));
+  if (running_->tiles->epoch() != 0)
+    command.mutable_run()->set_known_contexts(LiveContexts(arbiter_));
   host_.worker()->SendRun(command);
 }
 
@@ -228,8 +234,14 @@ void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
     running_->claimed = true;
     Entry& entry = entries_.at(id);
     const absl::Duration timeout = entry.task.run_timeout;
-    entry.timer = loop_.After(
-        timeout, [this, timeout] { EndByKilling(TimedOut(timeout)); });
+    entry.timer = loop_.After(timeout, [this, timeout] {
+      running_->overran = !running_->verdict;
+      EndByKilling(TimedOut(timeout));
+    });
+  } else if (untrusted.finished().not_started() > 0 && !running_->verdict) {
+    running_->claimed = false;
+    OnSuspicion(untrusted.finished().detail());
+    host_.Kill("its device is gone");
   } else if (untrusted.finished().stuck()) {
     EndByKilling(untrusted.finished());
     OnSuspicion(untrusted.finished().detail());
@@ -239,6 +251,7 @@ void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
     OnSuspicion(error.message());
     host_.Kill("its device is gone");
   } else if (!running_->verdict) {
+    if (untrusted.finished().outsider()) arbiter_.watcher().OnOutsider();
     Complete(untrusted.finished());
   }
 }
@@ -255,9 +268,10 @@ void Domain::EndByKilling(wire::Finished verdict) {
 }
 
 void Domain::Complete(const wire::Finished& untrusted) {
-  const Running running = *std::exchange(running_, std::nullopt);
+  Running running = *std::exchange(running_, std::nullopt);
   Entry& entry = entries_.at(running.id);
   if (untrusted.has_error()) {
+    running.tiles = nullptr;
     const absl::Status cause = wire::FromProto(untrusted.error());
     return absl::IsUnavailable(cause) && !running.claimed
                ? Defer(running.id)
@@ -265,11 +279,15 @@ void Domain::Complete(const wire::Finished& untrusted) {
   }
   v1::JobResult result =
       Interpret(untrusted, running.solitude.Lasted(arbiter_));
+  const TileState::Epoch epoch = running.tiles->epoch();
+  if (entry.task.note_state)
+    entry.task.note_state(epoch, arbiter_.tiles().cause(), result);
+  Weigh(running, result);
   if (untrusted.state() != v1::RUN_STATE_COMPLETED) {
     Discard(*entry.lease.slot);
   } else if (entry.task.ring && entry.lease.granted && !entry.lease.revoked) {
-    result.set_route(
-        rings_.AddRoute(entry.task, entry.lease.ticket, *entry.lease.slot));
+    result.set_route(rings_.AddRoute(entry.task, entry.lease.ticket,
+                                     *entry.lease.slot, epoch != 0));
     if (result.route() == 1) entry.lease = {};
   }
   result.set_context(entry.created_context ? v1::CONTEXT_USE_CREATED
@@ -283,7 +301,33 @@ void Domain::Complete(const wire::Finished& untrusted) {
     result.add_warnings(
         "npud retried after a fault that came before this job started");
   }
+  if (untrusted.unlocked()) {
+    result.add_warnings(
+        "npud could not lock this job's buffers in memory, so runs may fail "
+        "when memory is short; raise its memlock limit");
+  }
+  // The next task may start from within the call.
+  running.tiles = nullptr;
   Finish(running.id, std::move(result));
+}
+
+void Domain::Weigh(const Running& run, const v1::JobResult& result) {
+  const Entry& entry = entries_.at(run.id);
+  const auto tell = [&](Arbiter::Omen omen) {
+    const std::string& key = entry.task.request.key;
+    arbiter_.watcher().OnOmen(omen, holder_.owner().uid,
+                              key.substr(0, key.find('/')));
+  };
+  if (result.state() == v1::RUN_STATE_COMPLETED)
+    return tell(Arbiter::Omen::kWorks);
+  if (run.overran) return;
+  if (result.state() == v1::RUN_STATE_TIMEOUT &&
+      result.blame() == v1::BLAME_POSSIBLE)
+    return tell(Arbiter::Omen::kHitsBystanders);
+  if (entry.created_context && (result.state() == v1::RUN_STATE_ERROR ||
+                                result.state() == v1::RUN_STATE_TIMEOUT)) {
+    tell(Arbiter::Omen::kFailsAfresh);
+  }
 }
 
 void Domain::OnWorkerDied(Exit exit,
@@ -325,11 +369,21 @@ void Domain::OnWorkerDied(Exit exit,
   lost.set_detail(absl::StrCat("the worker ", exit.Describe(),
                                " while the job may have been running"));
   rings_.OnWorkerDied(lost);
-  if (claimed) Complete(running_->verdict.value_or(lost));
-  running_.reset();
+  if (claimed) {
+    running_->verdict = running_->verdict.value_or(lost);
+    entries_.at(sent).timer = {};
+  } else {
+    running_.reset();
+  }
   for (const auto& [id, cause] : failed) {
     if (entries_.contains(id)) Finish(id, cause);
   }
+}
+
+void Domain::OnRunsEnded() {
+  rings_.OnRunsEnded();
+  if (running_) Complete(wire::Finished(*running_->verdict));
+  Dispatch();
 }
 
 void Domain::Finish(TaskId id, absl::StatusOr<v1::JobResult> result) {

@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,7 +26,8 @@ namespace npud {
 // Its rings run beside them.
 //
 // A task that the worker claimed is never sent again. If the worker dies
-// earlier, the task queues anew, unless it seems to be the cause.
+// earlier, the task queues anew, unless it seems to be the cause. A task ends
+// only when nothing can write to its buffers, which may be after that death.
 class Domain : private ContextHost::Observer {
  public:
   using TaskId = uint64_t;
@@ -88,8 +90,10 @@ class Domain : private ContextHost::Observer {
     absl::Time sent;
     bool claimed = false;
     Solitude solitude;
-    // Its outcome, if npud is killing the worker to end it.
+    std::unique_ptr<TileState::Use> tiles;
+    // Its outcome, if it ends with the worker.
     std::optional<wire::Finished> verdict;
+    bool overran = false;  // That is for its own run timeout.
   };
 
   void OnCommand(const core::Command& command);
@@ -98,6 +102,8 @@ class Domain : private ContextHost::Observer {
   void OnRunMessage(const wire::FromWorker& untrusted) override;
   void OnWorkerDied(Exit exit,
                     const std::vector<core::SlotId>& suspects) override;
+  bool MayBeRunning() const override { return running_ || !rings_.empty(); }
+  void OnRunsEnded() override;
   void OnSuspicion(const std::string& symptom) override;
   void OnEmpty() override { on_empty_(); }
 
@@ -111,10 +117,11 @@ class Domain : private ContextHost::Observer {
   void Discard(core::SlotId slot);
   void EndByKilling(wire::Finished verdict);
   void Complete(const wire::Finished& untrusted);
+  void Weigh(const Running& run, const v1::JobResult& result);
   void Finish(TaskId id, absl::StatusOr<v1::JobResult> result);
 
   EventLoop& loop_;
-  const Arbiter& arbiter_;
+  Arbiter& arbiter_;
   const std::function<void()> on_empty_;
   Holder holder_;
   ContextHost host_;

@@ -31,6 +31,13 @@ bool Solitude::Lasted(const Arbiter& arbiter) const {
          grants_ == arbiter.scheduler().totals().grants;
 }
 
+uint32_t LiveContexts(const Arbiter& arbiter) {
+  return std::ranges::count_if(
+      arbiter.scheduler().ledger().slots, [](const auto& entry) {
+        return entry.second.state >= core::Slot::State::kLive;
+      });
+}
+
 wire::Finished TimedOut(absl::Duration run_timeout) {
   wire::Finished outcome;
   outcome.set_state(v1::RUN_STATE_TIMEOUT);

@@ -26,6 +26,9 @@ class Solitude {
   uint64_t grants_;
 };
 
+// How many contexts npud knows to be on the device.
+uint32_t LiveContexts(const Arbiter& arbiter);
+
 // The outcome of a run that npud ends.
 wire::Finished TimedOut(absl::Duration run_timeout);
 

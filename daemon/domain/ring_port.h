@@ -21,8 +21,8 @@ struct RingPort {
 
   // Set by the connection. Without `on_closed`, the ring is never opened.
   RunsHandler on_runs;
-  // Gets what became of unfinished entries, or null if there were none.
-  std::function<void(const v1::JobResult* failure)> on_closed;
+  // Gets what became of unfinished entries, without the ring's id.
+  std::function<void(v1::RingClosed)> on_closed;
 
   // Set by the domain while the ring is open. `on_closed` follows, later.
   std::function<void()> close;

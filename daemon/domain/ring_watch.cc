@@ -11,8 +11,7 @@ constexpr absl::Duration kClosingTime = absl::Seconds(1);
 
 }  // namespace
 
-std::unique_ptr<RingWatch> RingWatch::Start(EventLoop& loop,
-                                            const Arbiter& arbiter,
+std::unique_ptr<RingWatch> RingWatch::Start(EventLoop& loop, Arbiter& arbiter,
                                             const RingPort& port,
                                             absl::Duration run_timeout,
                                             std::function<void()> on_timeout) {
@@ -27,9 +26,8 @@ std::unique_ptr<RingWatch> RingWatch::Start(EventLoop& loop,
                     std::move(on_timeout)));
 }
 
-RingWatch::RingWatch(EventLoop& loop, const Arbiter& arbiter,
-                     const RingPort& port, Mapping mapping,
-                     absl::Duration run_timeout,
+RingWatch::RingWatch(EventLoop& loop, Arbiter& arbiter, const RingPort& port,
+                     Mapping mapping, absl::Duration run_timeout,
                      std::function<void()> on_timeout)
     : loop_(loop),
       arbiter_(arbiter),
@@ -41,15 +39,31 @@ RingWatch::RingWatch(EventLoop& loop, const Arbiter& arbiter,
   LookLater();
 }
 
+void RingWatch::AddRoute(core::SlotId slot, const std::string& configuration,
+                         bool kept) {
+  if (tiles_.empty()) ring_.state_kept = state_kept_ = kept;
+  tiles_.try_emplace(configuration, arbiter_.tiles(), slot, configuration,
+                     [this] { ring_.state_kept = state_kept_ = false; });
+  ReviewState();
+}
+
+void RingWatch::ReviewState() {
+  if (!state_kept_) return;
+  if (ring_.state_kept == 0) arbiter_.watcher().OnOutsider();
+  if (tiles_.begin()->second.epoch() == 0)
+    ring_.state_kept = state_kept_ = false;
+}
+
 void RingWatch::Close() {
   ring_.Close();
   closed_at_ = std::min(closed_at_, EventLoop::Now());
 }
 
-bool RingWatch::Finish() {
+uint64_t RingWatch::Finish() {
   const uint64_t claimed = ring_.Close();
   Count();
-  return claimed != ring_.completed;
+  ReviewState();
+  return claimed - ring_.completed;
 }
 
 void RingWatch::LookLater() {
@@ -70,6 +84,9 @@ void RingWatch::Look() {
       std::min(running_since_, closed_at_ + kClosingTime) + run_timeout_) {
     return on_timeout_();
   }
+  ReviewState();
+  // Only a new opening can say that the state lasts again.
+  if (!state_kept_ && arbiter_.tiles().Calm()) Close();
   // Again, in case the client has undone it.
   if (closed_at_ <= now) ring_.Close();
   LookLater();
@@ -84,6 +101,7 @@ bool RingWatch::Count() {
       std::min<uint64_t>(completed - std::exchange(counted_, completed),
                          absl::ToInt64Microseconds(elapsed) + ring::kCapacity);
   if (runs == 0) return false;
+  arbiter_.watcher().OnOmen(Arbiter::Omen::kWorks, 0, "");
   // Only the latest timings are left, so they stand for all.
   const uint64_t sample = std::min<uint64_t>(runs, ring::kCapacity);
   absl::Duration time;

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <string>
 
 #include "absl/time/time.h"
 #include "common/os/shared_memory.h"
@@ -21,16 +23,19 @@ class RingWatch {
  public:
   // Null unless the port's buffer holds a new ring. `on_timeout` is called at
   // most once. `port` must outlive the watch.
-  static std::unique_ptr<RingWatch> Start(EventLoop& loop,
-                                          const Arbiter& arbiter,
+  static std::unique_ptr<RingWatch> Start(EventLoop& loop, Arbiter& arbiter,
                                           const RingPort& port,
                                           absl::Duration run_timeout,
                                           std::function<void()> on_timeout);
 
+  // Notes a route. `kept`: the tile state lasted through the job that it
+  // repeats.
+  void AddRoute(core::SlotId slot, const std::string& configuration, bool kept);
+
   void Close();
-  // Closes it, and counts its last runs. Returns whether it has entries that
-  // were claimed and not completed.
-  bool Finish();
+  // Closes it, and counts its last runs. Returns how many entries were
+  // claimed and not completed.
+  uint64_t Finish();
 
   bool closed() const { return (ring_.cursor & ring::kClosed) != 0; }
   absl::Duration run_timeout() const { return run_timeout_; }
@@ -38,7 +43,7 @@ class RingWatch {
   bool alone() const { return since_progress_.Lasted(arbiter_); }
 
  private:
-  RingWatch(EventLoop& loop, const Arbiter& arbiter, const RingPort& port,
+  RingWatch(EventLoop& loop, Arbiter& arbiter, const RingPort& port,
             Mapping mapping, absl::Duration run_timeout,
             std::function<void()> on_timeout);
 
@@ -46,9 +51,10 @@ class RingWatch {
   void Look();
   // Returns whether any run has completed since the last call.
   bool Count();
+  void ReviewState();
 
   EventLoop& loop_;
-  const Arbiter& arbiter_;
+  Arbiter& arbiter_;
   const RingPort& port_;
   const Mapping mapping_;
   ring::Ring& ring_;
@@ -62,6 +68,9 @@ class RingWatch {
   absl::Time closed_at_ = absl::InfiniteFuture();
   Solitude since_progress_{arbiter_};
   Solitude since_look_{arbiter_};
+  // By configuration.
+  std::map<std::string, TileState::Use> tiles_;
+  bool state_kept_ = false;
   EventLoop::Handle timer_;
 };
 

@@ -25,7 +25,7 @@ Rings::~Rings() {
 }
 
 uint32_t Rings::AddRoute(const Task& task, core::TicketId ticket,
-                         core::SlotId slot) {
+                         core::SlotId slot, bool state_kept) {
   if (!task.ring->on_closed || host_.dying()) return 0;
   // It may be open in another of the connection's domains.
   const auto found = !task.ring->close
@@ -40,6 +40,7 @@ uint32_t Rings::AddRoute(const Task& task, core::TicketId ticket,
        ring.watch->run_timeout() != task.run_timeout || ring.watch->closed())) {
     return 0;
   }
+  ring.watch->AddRoute(slot, task.configuration, state_kept);
   ring.blobs.insert(task.blobs.begin(), task.blobs.end());
   wire::ToWorker command;
   wire::Route& route = *command.mutable_route();
@@ -48,7 +49,9 @@ uint32_t Rings::AddRoute(const Task& task, core::TicketId ticket,
   route.set_number(++ring.routes);
   route.set_idle_us(arbiter_.scheduler().queue().empty() ? kIdleUs
                                                          : kContendedIdleUs);
+  route.set_batching(task.batching);
   *route.mutable_run() = task.run;
+  route.mutable_run()->set_known_contexts(LiveContexts(arbiter_));
   route.mutable_run()->set_slot(static_cast<uint64_t>(slot));
   host_.worker()->Attach(*task.ring->blob);
   host_.worker()->SendRun(command);
@@ -89,6 +92,10 @@ void Rings::OnEnded(const wire::RingEnded& untrusted) {
     return EndByKilling(found->second, failure);
   }
   on_failure_(found->second.slot);
+  if (failure.state() == v1::RUN_STATE_TIMEOUT &&
+      !found->second.watch->alone()) {
+    arbiter_.watcher().OnOmen(Arbiter::Omen::kHitsBystanders, 0, "");
+  }
   End(found, &failure);
 }
 
@@ -102,29 +109,36 @@ void Rings::EndByKilling(Open& ring, wire::Finished verdict) {
 }
 
 void Rings::OnWorkerDied(const wire::Finished& lost) {
+  for (auto& [ticket, ring] : open_) {
+    ring.watch->Close();
+    if (!ring.verdict) ring.verdict = lost;
+  }
+}
+
+void Rings::OnRunsEnded() {
   while (!open_.empty()) {
-    const Open& ring = open_.begin()->second;
-    const wire::Finished outcome = ring.verdict.value_or(lost);
-    End(open_.begin(), ring.watch->Finish() ? &outcome : nullptr);
+    const wire::Finished outcome = *open_.begin()->second.verdict;
+    End(open_.begin(), &outcome);
   }
 }
 
 void Rings::End(Position position, const wire::Finished* failure) {
-  const auto node = open_.extract(position);
-  const Open& ring = node.mapped();
-  ring.watch->Finish();
+  auto node = open_.extract(position);
+  Open& ring = node.mapped();
+  const uint64_t unfinished = ring.watch->Finish();
   ring.port->close = nullptr;
-  std::optional<v1::JobResult> result;
-  if (failure != nullptr) {
-    result = Interpret(*failure, ring.watch->alone());
-    result->set_context(v1::CONTEXT_USE_REUSED);
-    *result->mutable_timing() = failure->timing();
+  v1::RingClosed closed;
+  if (failure != nullptr) closed.set_not_started(failure->not_started());
+  if (failure != nullptr && unfinished > closed.not_started()) {
+    v1::JobResult& result = *closed.mutable_failure() =
+        Interpret(*failure, ring.watch->alone());
+    result.set_context(v1::CONTEXT_USE_REUSED);
+    *result.mutable_timing() = failure->timing();
   }
+  ring.watch = nullptr;
   holder_.Release(node.key());
   // A copy, because it may withdraw itself.
-  if (const auto on_closed = ring.port->on_closed) {
-    on_closed(result ? &*result : nullptr);
-  }
+  if (const auto on_closed = ring.port->on_closed) on_closed(std::move(closed));
 }
 
 }  // namespace npud

@@ -24,8 +24,8 @@ namespace npud {
 class Rings {
  public:
   // `on_failure` hears of a context in which a ring's run failed.
-  Rings(EventLoop& loop, const Arbiter& arbiter, Holder& holder,
-        ContextHost& host, std::function<void(core::SlotId)> on_failure)
+  Rings(EventLoop& loop, Arbiter& arbiter, Holder& holder, ContextHost& host,
+        std::function<void(core::SlotId)> on_failure)
       : loop_(loop),
         arbiter_(arbiter),
         holder_(holder),
@@ -35,7 +35,8 @@ class Rings {
 
   // Makes a task that has just completed repeatable through `task.ring`, and
   // returns its route, or 0 to decline. Route 1 takes the lease of `ticket`.
-  uint32_t AddRoute(const Task& task, core::TicketId ticket, core::SlotId slot);
+  uint32_t AddRoute(const Task& task, core::TicketId ticket, core::SlotId slot,
+                    bool state_kept);
 
   // Closes the ring that has this lease, if any does.
   bool Revoke(core::TicketId ticket);
@@ -43,6 +44,10 @@ class Rings {
   void OnEnded(const wire::RingEnded& untrusted);
   // `lost` is the outcome of runs that have no other.
   void OnWorkerDied(const wire::Finished& lost);
+  // Ends the dead worker's rings.
+  void OnRunsEnded();
+
+  bool empty() const { return open_.empty(); }
 
  private:
   struct Open {
@@ -52,7 +57,7 @@ class Rings {
     // All that the routes use, which must stay attached.
     std::set<std::shared_ptr<Blob>> blobs;
     std::unique_ptr<RingWatch> watch;
-    // Its outcome, if npud is killing the worker to end it.
+    // Its outcome, if it ends with the worker.
     std::optional<wire::Finished> verdict;
   };
   using Position = std::map<core::TicketId, Open>::iterator;
@@ -62,7 +67,7 @@ class Rings {
   void End(Position ring, const wire::Finished* failure);
 
   EventLoop& loop_;
-  const Arbiter& arbiter_;
+  Arbiter& arbiter_;
   Holder& holder_;
   ContextHost& host_;
   const std::function<void(core::SlotId)> on_failure_;

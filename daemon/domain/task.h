@@ -3,10 +3,12 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "daemon/arbiter/tile_state.h"
 #include "daemon/core/types.h"
 #include "daemon/domain/ring_port.h"
 #include "daemon/events/event.h"
@@ -41,6 +43,15 @@ struct Task {
 
   // Through which its client would repeat it; may be null.
   std::shared_ptr<RingPort> ring;
+  // The ring's entries may go to the NPU several at a time.
+  bool batching = false;
+
+  // What it loads into the tiles; see TileState::Use.
+  std::string configuration;
+  // Once it has run, gets its epoch and why the last one ended, and says in the
+  // result whether the state was kept.
+  std::function<void(TileState::Epoch, const char* cause, v1::JobResult&)>
+      note_state;
 
   // Called before it can start, if set.
   std::function<void()> on_dispatch;

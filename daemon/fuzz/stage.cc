@@ -49,6 +49,7 @@ Stage::Stage(EventLoop& loop, int budget, std::function<void(Puppet)> on_spawn)
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t*,
                                                 int fd, int target) noexcept {
+  if (target == npud::wire::kLifeline) return 0;
   npud::fuzz::Puppet& next = npud::fuzz::spawning().next;
   (target == npud::wire::kRunSocket ? next.runs : next.contexts)
       .Reset(fcntl(fd, F_DUPFD_CLOEXEC, 0));
@@ -65,6 +66,8 @@ extern "C" int posix_spawn(pid_t* pid, const char*,
   if (*pid < 0) return errno;
   if (*pid == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    // It comes with a request to stop.
+    signal(SIGCONT, [](int) { raise(SIGKILL); });
     while (true) pause();
   }
   npud::fuzz::Spawning& spawning = npud::fuzz::spawning();

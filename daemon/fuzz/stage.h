@@ -33,12 +33,6 @@ class Stage final : private Arbiter::Watcher {
   Domains& domains() { return domains_; }
 
  private:
-  void OnSettled() override {}
-  void OnRefusal(int) override {}
-  void OnSuspicion(const std::string&) override {}
-  std::string Diagnosis() const override { return ""; }
-  int OutsiderCount() const override { return 0; }
-
   Arbiter arbiter_;
   WorkerPool pool_;
   Domains domains_;

@@ -146,7 +146,7 @@ class Scene {
     if (choice % 4 == 3) {
       task.ring = std::make_shared<RingPort>();
       task.ring->blob = MakeBlob(sizeof(ring::Ring));
-      task.ring->on_closed = [](const v1::JobResult*) {};
+      task.ring->on_closed = [](const v1::RingClosed& closed) {};
     }
     task.done = [this, size, id = ++started_](const auto& result) {
       Require(ended_.insert(id).second, "a task ends once");

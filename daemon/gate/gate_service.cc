@@ -51,7 +51,9 @@ void GateService::Restore() {
       reservations_.Restore(grant);
     } else if (process.ok()) {
       auto& contexts = (*process)->contexts;
-      if (!contexts) contexts.emplace(environment_, grant.request, peer);
+      if (!contexts)
+        contexts = std::make_unique<gate::GatedContexts>(environment_,
+                                                         grant.request, peer);
       contexts->Restore(grant);
     }
   }
@@ -191,7 +193,8 @@ void GateService::OnRequest(Process& process, Connection& connection,
       return;
     case Request::Type::kAcquire:
       if (!process.contexts) {
-        process.contexts.emplace(environment_, untrusted, process.peer);
+        process.contexts = std::make_unique<gate::GatedContexts>(
+            environment_, untrusted, process.peer);
       }
       return process.contexts->Acquire(connection, untrusted);
     case Request::Type::kReserve:
@@ -220,7 +223,10 @@ void GateService::ForgetIfUnused(const Process& process) {
 }
 
 void GateService::OnExit(gate::ProcessKey key) {
-  processes_.erase(key);
+  if (auto contexts = std::move(processes_.extract(key).mapped().contexts)) {
+    const auto it = ending_.insert(ending_.end(), std::move(contexts));
+    if (!(*it)->OnExit([this, it] { ending_.erase(it); })) ending_.erase(it);
+  }
   reservations_.OnExit(key);
 }
 

@@ -1,13 +1,13 @@
 // npud's end of the gate: turns the packets of common/gate/protocol.h into the
-// core's events, and frees what a process held when that process exits.
+// core's events, and frees what a process held once it has exited.
 
 #ifndef NPUD_DAEMON_GATE_GATE_SERVICE_H_
 #define NPUD_DAEMON_GATE_GATE_SERVICE_H_
 
 #include <cstdint>
+#include <list>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -58,7 +58,7 @@ class GateService {
     EventLoop::Handle exit_watch;
     // The oldest first.
     std::vector<std::shared_ptr<gate::Connection>> connections;
-    std::optional<gate::GatedContexts> contexts;
+    std::unique_ptr<gate::GatedContexts> contexts;
   };
 
   void Restore();
@@ -79,6 +79,8 @@ class GateService {
   gate::Environment environment_;
   gate::Reservations reservations_;
   std::map<gate::ProcessKey, Process> processes_;
+  // Those of processes that have exited, until the driver lets go.
+  std::list<std::unique_ptr<gate::GatedContexts>> ending_;
 };
 
 }  // namespace npud

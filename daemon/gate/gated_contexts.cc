@@ -124,6 +124,26 @@ void GatedContexts::OnHangUp(const Connection& connection) {
   }
 }
 
+bool GatedContexts::OnExit(std::function<void()> done) {
+  std::vector<uint64_t> marked;
+  const bool held = HoldsSlot();
+  for (const auto& [id, context] : std::exchange(contexts_, {})) {
+    holder_.Release(context.ticket());
+    if (context.slot) holder_.Ending(*context.slot);
+    if (context.marked) marked.push_back(id);
+  }
+  if (!held) return false;
+  // A mapping keeps each mark, so the marks last as long as the memory does.
+  const auto has_memory = [&journal = environment_.journal, marked] {
+    return std::ranges::any_of(marked, [&](uint64_t id) {
+      return journal.HasMark(id, Marked::kClaim);
+    });
+  };
+  ending_ = environment_.arbiter.watcher().AwaitEnd(
+      {holder_.owner().pid, has_memory}, std::move(done));
+  return ending_ != nullptr;
+}
+
 bool GatedContexts::DependsOn(const Connection& connection) const {
   return std::ranges::any_of(contexts_, [&](const auto& entry) {
     return entry.second.EndsWith(connection);

@@ -2,6 +2,7 @@
 #define NPUD_DAEMON_GATE_GATED_CONTEXTS_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -31,6 +32,10 @@ class GatedContexts {
   // Takes any of the requests that have no reply.
   void Report(Connection& connection, const Request& untrusted);
   void OnHangUp(const Connection& connection);
+
+  // The process has exited. Its contexts stay charged, and `done` is called
+  // later, unless this returns false: then the driver has let go already.
+  bool OnExit(std::function<void()> done);
 
   // Takes over a grant of the last npud.
   void Restore(const Grant& grant);
@@ -75,6 +80,7 @@ class GatedContexts {
   const std::shared_ptr<const core::TenantId> tenant_;
   Holder holder_;
   Contexts contexts_;
+  std::shared_ptr<void> ending_;
 };
 
 }  // namespace npud::gate

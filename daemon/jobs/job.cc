@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "common/base/lost_state.h"
 #include "common/base/status_macros.h"
 #include "common/os/shared_memory.h"
 #include "daemon/loop/event_loop.h"
@@ -68,6 +70,23 @@ absl::StatusOr<std::shared_ptr<Kernel>> KernelOf(const v1::Step& step,
   return std::make_shared<Kernel>(std::move(kernel));
 }
 
+void NoteState(const std::vector<std::shared_ptr<Kernel>>& kernels,
+               TileState::Epoch epoch, const char* cause,
+               v1::JobResult& result) {
+  Pin* const pin = kernels.front()->pin.get();
+  // A pin's kernels share their state, so one's first run follows another's.
+  const auto kept = [&](const auto& kernel) {
+    return epoch != 0 &&
+           kernel->last_run.value_or(pin ? pin->last_run : 0) == epoch;
+  };
+  result.set_state_kept(std::ranges::all_of(kernels, kept));
+  if (pin != nullptr && pin->established && !result.state_kept()) {
+    result.add_warnings(LostStateWarning(cause));
+  }
+  for (const auto& kernel : kernels) kernel->last_run = epoch;
+  if (pin != nullptr) pin->last_run = epoch;
+}
+
 }  // namespace
 
 absl::StatusOr<Job> Job::Create(const v1::Job& untrusted,
@@ -93,6 +112,15 @@ absl::StatusOr<Job> Job::Create(const v1::Job& untrusted,
     if (untrusted.steps().size() == 1) return status;
     return absl::Status(status.code(),
                         absl::StrCat("step ", i, ": ", status.message()));
+  }
+  if (const auto index = binder.shares_cache_line();
+      index &&
+      !std::exchange(job.kernels_.front()->warned_of_cache_lines, true)) {
+    job.warnings_.push_back(
+        absl::StrCat("the NPU writes buffer ", *index,
+                     ", which begins or ends within a cache line; a write to "
+                     "the bytes beside it during a run can undo the result, so "
+                     "put both its ends at multiples of 64"));
   }
   // With room to spare for the ids that the domain adds.
   if (task.run.ByteSizeLong() > wire::kMaxPacketBytes - 64) {
@@ -163,6 +191,7 @@ bool Job::HadContext() const {
 
 Task Job::MakeTask() const {
   Task task = task_;
+  task.note_state = std::bind_front(NoteState, kernels_);
   const std::shared_ptr<Pin>& pin = kernels_.front()->pin;
   if (pin) pin->evicted = false;
   if (pin && pin->established) {

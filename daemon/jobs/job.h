@@ -36,8 +36,9 @@ class Job {
   // kernels that they have run.
   absl::StatusOr<v1::JobResult> Conclude(v1::JobResult outcome) const;
 
-  void set_ring(std::shared_ptr<RingPort> ring) {
+  void set_ring(std::shared_ptr<RingPort> ring, bool batching) {
     task_.ring = std::move(ring);
+    task_.batching = batching;
   }
 
   // Names its context within its domain.

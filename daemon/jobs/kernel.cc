@@ -90,6 +90,12 @@ Uploads::Result KernelLoader::Resolve(ArtifactRole role,
 
 absl::Status KernelLoader::Check(Kernel& kernel, bool preflight) const {
   const formats::Design& design = *kernel.design->design;
+  if (design.form == formats::DesignForm::kFullElf && !target_.runs_full_elfs) {
+    return absl::UnimplementedError(
+        "the design is a full ELF, which this machine's amdxdna driver is too "
+        "old to run; "
+        "use Linux 6.19 or newer, or build an xclbin and instructions");
+  }
   kernel.warnings.clear();
   if (!preflight || !kernel.preflight) {
     NPUD_RETURN_IF_ERROR(formats::CheckWidth(target_, design));

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "common/formats/convention.h"
 #include "common/formats/preflight.h"
+#include "daemon/arbiter/tile_state.h"
 #include "daemon/domain/domains.h"
 #include "daemon/jobs/artifact.h"
 #include "daemon/jobs/artifact_store.h"
@@ -27,6 +28,7 @@ struct Pin {
   // Its owner has evicted it since the latest job was started, so that job
   // leaves no state that the owner expects.
   bool evicted = false;
+  TileState::Epoch last_run = 0;
 };
 
 // What a client's kernel handle stands for.
@@ -42,6 +44,9 @@ struct Kernel {
 
   std::shared_ptr<Pin> pin;  // Null unless pinned.
   bool had_context = false;
+  // Unset until it has run.
+  std::optional<TileState::Epoch> last_run;
+  bool warned_of_cache_lines = false;
 };
 
 // Turns one request's artifacts into kernels.

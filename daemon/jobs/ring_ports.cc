@@ -55,10 +55,8 @@ absl::StatusOr<std::shared_ptr<RingPort>> RingPorts::For(
   // An open ring stays with the stream that opened it.
   if (!entry.port->close) {
     entry.port->on_closed =
-        [id, on_closed = std::move(on_closed)](const v1::JobResult* failure) {
-          v1::RingClosed closed;
+        [id, on_closed = std::move(on_closed)](v1::RingClosed closed) {
           closed.set_ring(id);
-          if (failure != nullptr) *closed.mutable_failure() = *failure;
           on_closed(std::move(closed));
         };
   }

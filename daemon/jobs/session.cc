@@ -50,6 +50,7 @@ absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
         "the share group ", Quoted(group), " is not usable; choose ",
         "printable text of up to ", kMaxNameBytes, " bytes"));
   }
+  wants_exclusivity_ = untrusted.exclusive();
   owner_.share_group = group;
   owner_.label = Printable(untrusted.label(), kMaxNameBytes);
   if (!untrusted.command().empty()) {
@@ -63,9 +64,18 @@ Domain& Session::domain() {
   if (membership_ == nullptr) {
     membership_ = environment_.domains.Join(owner_);
     *shared_owner_ = owner_;
-    jobs_.emplace(environment_.loop, environment_.arbiter.events(),
-                  membership_->domain,
-                  command_ ? *command_ : membership_->tenant);
+    Arbiter& arbiter = environment_.arbiter;
+    // The rest of its share group must stay out too.
+    const core::TenantId tenant = command_             ? *command_
+                                  : wants_exclusivity_ ? arbiter.NewTenant()
+                                                       : membership_->tenant;
+    jobs_.emplace(environment_.loop, arbiter.events(), membership_->domain,
+                  tenant);
+    if (wants_exclusivity_) {
+      exclusivity_.emplace(
+          arbiter, owner_, tenant,
+          [this](const absl::Status& cause) { jobs_->CancelAll(cause); });
+    }
   }
   return membership_->domain;
 }
@@ -129,9 +139,12 @@ absl::StatusOr<JobQueue::JobId> Session::Submit(
   Job& job = *created;
   job.set_origin(std::move(origin));
   NPUD_RETURN_IF_ERROR(OfferRing(untrusted, job, std::move(on_ring_closed)));
+  if (exclusivity_) exclusivity_->Request();
   return jobs_->Add(std::move(job),
                     [this, charge, done = std::move(done)](auto result) {
                       Record(result);
+                      if (exclusivity_ && jobs_->size() == 0)
+                        exclusivity_->WithdrawUnlessGranted();
                       if (result.ok())
                         result->set_simulated(environment_.simulated);
                       done(std::move(result));
@@ -166,7 +179,7 @@ absl::Status Session::OfferRing(const v1::Job& untrusted, Job& job,
     on_closed(std::move(closed));
   };
   NPUD_ASSIGN_OR_RETURN(auto port, rings_.For(untrusted, buffers_, record));
-  job.set_ring(std::move(port));
+  job.set_ring(std::move(port), environment_.batching);
   return absl::OkStatus();
 }
 

@@ -15,6 +15,7 @@
 #include "daemon/domain/domains.h"
 #include "daemon/jobs/artifact_store.h"
 #include "daemon/jobs/buffers.h"
+#include "daemon/jobs/exclusivity.h"
 #include "daemon/jobs/job_queue.h"
 #include "daemon/jobs/limits.h"
 #include "daemon/jobs/ring_ports.h"
@@ -32,6 +33,7 @@ struct SessionEnvironment {
   // A reload changes the timeouts.
   Limits limits;
   const bool simulated;
+  bool batching = false;
   // Members of this group may administer npud, as may root and its own user.
   std::optional<gid_t> admin_group;
   Users users{limits};
@@ -103,6 +105,8 @@ class Session {
   Kernels kernels_;
   Buffers buffers_;
   RingPorts rings_;
+  bool wants_exclusivity_ = false;
+  std::optional<Exclusivity> exclusivity_;
   std::optional<JobQueue> jobs_;
 };
 

@@ -17,6 +17,7 @@ using Buffer = wire::Binding::Buffer;
 
 // Beyond this many, flushing the whole argument is as good.
 constexpr int kMaxDirtyRanges = 64;
+constexpr uint64_t kCacheLine = 64;
 
 bool Fits(uint64_t offset, uint64_t size, uint64_t total) {
   return offset <= total && size <= total - offset;
@@ -115,7 +116,19 @@ absl::Status StepBinder::Add(const v1::Step& untrusted, const Kernel& kernel,
     NPUD_RETURN_IF_ERROR(formats::PreflightRun(signature, instructions, sizes));
   }
   if (kernel.instructions) task_.blobs.push_back(kernel.instructions->blob);
-  *task_.run.add_steps() = Bind(kernel, buffers);
+  wire::Step& step = *task_.run.add_steps() = Bind(kernel, buffers);
+  const bool full_elf =
+      kernel.design->design->form == formats::DesignForm::kFullElf;
+  step.set_loads_pdi((full_elf || step.module() != 0) &&
+                     (analysis->loads_pdi || !analysis->complete));
+  // Each kernel of an xclbin has a configuration, which the firmware loads for
+  // it.
+  if (!full_elf || step.loads_pdi()) {
+    const std::string name =
+        absl::StrCat(signature.name, "/", step.loads_pdi() ? step.module() : 0);
+    std::string& all = task_.configuration;
+    all = all.empty() || all == name ? name : TileState::kSeveral;
+  }
   return absl::OkStatus();
 }
 
@@ -135,6 +148,12 @@ absl::StatusOr<Buffer> StepBinder::Resolve(const v1::Argument& untrusted,
   buffer.set_read_only(
       untrusted.access() == v1::ACCESS_READ &&
       (use == nullptr || use->access == formats::Access::kRead));
+  const uint64_t end = buffer.offset() + buffer.size();
+  if (use != nullptr && use->access != formats::Access::kRead &&
+      (buffer.offset() % kCacheLine != 0 ||
+       (end % kCacheLine != 0 && end < task_.blobs.back()->size()))) {
+    shares_cache_line_ = untrusted.index();
+  }
   if (untrusted.has_shared() && untrusted.has_dirty()) {
     NPUD_RETURN_IF_ERROR(AddDirtyRanges(untrusted.dirty(), buffer));
   }

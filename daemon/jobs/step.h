@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -32,6 +33,11 @@ class StepBinder {
   absl::Status Add(const v1::Step& untrusted, const Kernel& kernel,
                    bool preflight);
 
+  // The index of a written buffer that has only part of a cache line, if any.
+  std::optional<uint32_t> shares_cache_line() const {
+    return shares_cache_line_;
+  }
+
  private:
   using Buffer = wire::Binding::Buffer;
 
@@ -45,6 +51,7 @@ class StepBinder {
   Task& task_;
   std::vector<InlineOutput>& outputs_;
   uint64_t inline_bytes_ = 0;
+  std::optional<uint32_t> shares_cache_line_;
 };
 
 }  // namespace npud

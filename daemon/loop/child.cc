@@ -1,5 +1,6 @@
 #include "daemon/loop/child.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -39,7 +40,9 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Adopt(EventLoop& loop, pid_t pid,
 Child::~Child() {
   if (reaped_) return;
   Signal(SIGKILL);
-  Reap();
+  constexpr int kPatienceMs = 3000;
+  pollfd exited = {.fd = pidfd_.get(), .events = POLLIN};
+  if (!pidfd_.valid() || poll(&exited, 1, kPatienceMs) > 0) Reap();
 }
 
 void Child::Signal(int signal) const {

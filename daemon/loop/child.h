@@ -22,8 +22,9 @@ struct Exit {
   int signal = 0;
 };
 
-// A child of this process. Destroying it kills the child and waits for it,
-// which blocks while the driver tears its contexts down.
+// A child of this process. Destroying it kills the child and waits for it
+// while the driver tears its contexts down, but not for one that is stuck
+// there.
 class Child {
  public:
   using ExitHandler = std::function<void(Exit)>;

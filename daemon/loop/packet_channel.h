@@ -1,6 +1,8 @@
 #ifndef NPUD_DAEMON_LOOP_PACKET_CHANNEL_H_
 #define NPUD_DAEMON_LOOP_PACKET_CHANNEL_H_
 
+#include <sys/socket.h>
+
 #include <cstddef>
 #include <deque>
 #include <functional>
@@ -32,6 +34,9 @@ class PacketChannel {
   void Send(std::string bytes, std::shared_ptr<const UniqueFd> fd = nullptr);
   // How many packets are so queued.
   size_t backlog() const { return outbox_.size(); }
+
+  // Lets the peer see a hang-up, while its packets can still be read.
+  void EndSending() { shutdown(socket_.get(), SHUT_WR); }
 
   // Delivers one packet if there is one, and says whether there was.
   bool ReceiveOne();

@@ -6,12 +6,12 @@
 namespace npud {
 namespace {
 
-// Three tries, each of which silent firmware can make last 5 s.
-constexpr absl::Duration kAnswerTimeout = absl::Seconds(20);
+// Silent firmware makes one call last 5 s, and others' calls may come first.
+constexpr absl::Duration kAnswerTimeout = absl::Seconds(15);
 
 }  // namespace
 
-void Inspector::Ask(wire::Question question, Answer answer) {
+void Inspector::Ask(const wire::Question& question, Answer answer) {
   question_ = question;
   answer_ = std::move(answer);
   if (worker_ != nullptr) return Send();
@@ -36,18 +36,20 @@ void Inspector::Ask(wire::Question question, Answer answer) {
 
 void Inspector::Send() {
   wire::ToWorker command;
-  command.set_inspect(question_);
+  *command.mutable_inspect() = question_;
   worker_->SendContextCommand(command);
   timeout_ = loop_.After(kAnswerTimeout, [this] {
-    Fail("the driver does not answer; see dmesg");
+    Fail("the driver does not answer; look for amdxdna in dmesg",
+         /*hung=*/true);
   });
 }
 
-void Inspector::Fail(const std::string& failure) {
+void Inspector::Fail(const std::string& failure, bool hung) {
   const Answer answer = answer_;
   Close();
   wire::Inspection result;
   result.set_failure(failure);
+  result.set_hung(hung);
   if (answer) answer(result);
 }
 

@@ -22,7 +22,7 @@ class Inspector {
 
   // One question at a time. The answer comes later, in bounded time; whatever
   // goes wrong on the way is its `failure`.
-  void Ask(wire::Question question, Answer answer);
+  void Ask(const wire::Question& question, Answer answer);
 
   // Lets go of the device, and drops any question unanswered.
   void Close();
@@ -31,13 +31,13 @@ class Inspector {
 
  private:
   void Send();
-  void Fail(const std::string& failure);
+  void Fail(const std::string& failure, bool hung = false);
 
   EventLoop& loop_;
   WorkerPool& pool_;
   WorkerPool::Order order_;
   std::unique_ptr<WorkerProcess> worker_;
-  wire::Question question_ = wire::CENSUS;
+  wire::Question question_;
   Answer answer_;
   EventLoop::Handle timeout_;
 };

@@ -3,17 +3,25 @@
 
 #include <functional>
 #include <list>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "daemon/arbiter/arbiter.h"
 #include "daemon/core/health.h"
+#include "daemon/device/device.h"
+#include "daemon/device/interruptions.h"
 #include "daemon/loop/event_loop.h"
+#include "daemon/monitor/ending_contexts.h"
+#include "daemon/monitor/failure_tally.h"
 #include "daemon/monitor/inspector.h"
 #include "daemon/monitor/outsiders.h"
 #include "daemon/monitor/recovery.h"
 #include "daemon/pool/worker_pool.h"
+#include "proto/npud.pb.h"
 
 namespace npud {
 
@@ -23,14 +31,17 @@ class Monitor final : public Arbiter::Watcher {
  public:
   // `recovery_command` may be empty.
   Monitor(EventLoop& loop, Arbiter& arbiter, WorkerPool& pool,
-          const std::string& recovery_command);
+          const Device& device, const std::string& recovery_command);
 
   // Once the device has opened. It is served after a first count.
   void Start(int device_limit);
 
   // Calls back once nothing that npud knows of has the device open, or with an
-  // error if Resume() comes first.
-  void Drain(std::function<void(const absl::Status&)> done);
+  // error if Resume() comes first or the driver never lets go of a dead
+  // process.
+  using DrainHandler =
+      std::function<void(const absl::StatusOr<v1::DrainResponse>&)>;
+  void Drain(DrainHandler done);
   void Resume();
 
   // Calls back after a new count, or soon if there cannot be one.
@@ -42,6 +53,12 @@ class Monitor final : public Arbiter::Watcher {
   void OnSettled() override;
   void OnRefusal(int lost_slots) override;
   void OnSuspicion(const std::string& symptom) override;
+  void OnOmen(Arbiter::Omen omen, uid_t user,
+              const std::string& design) override;
+  void OnOutsider() override;
+  std::shared_ptr<void> AwaitEnd(Arbiter::Death death,
+                                 std::function<void()> done) override;
+  const char* Interruption() override;
   std::string Diagnosis() const override { return health_.diagnosis(); }
   int OutsiderCount() const override { return outsiders_.count(); }
 
@@ -55,6 +72,13 @@ class Monitor final : public Arbiter::Watcher {
   void Advance();
   void AdvanceSoon();
   core::Health::Facts Facts() const;
+  // Why the device is sick if a dead process's run has not ended, or nothing.
+  std::string OverdueRun();
+  void Condemn(const std::string& diagnosis, absl::Duration at_least);
+  // Whether nobody has used the NPU for the idle timeout.
+  bool Dormant() const;
+  absl::Time CountDue() const;
+  void Inspect(wire::Question question, Inspector::Answer answer);
   void Probe();
   void Count();
   void OnCounted(const wire::Inspection& result);
@@ -63,13 +87,27 @@ class Monitor final : public Arbiter::Watcher {
   EventLoop& loop_;
   Arbiter& arbiter_;
   WorkerPool& pool_;
+  const Device device_;
   core::Health health_;
   Inspector inspector_;
   Outsiders outsiders_;
+  EndingContexts ending_;
+  FailureTally failures_;
+  Interruptions interruptions_;
   Recovery recovery_;
   int device_limit_ = 0;  // 0 until Start().
   int lost_slots_ = 0;
-  std::vector<std::function<void(const absl::Status&)>> drainers_;
+  bool short_watchdog_ = false;
+  // A ping has worked, so its failure is not just this driver's way.
+  bool pings_work_ = false;
+  absl::Time pinged_at_ = absl::InfinitePast();
+  absl::Time used_at_ = absl::InfinitePast();
+  // While the watchdog is left to find a run that hangs.
+  absl::Time hushed_until_ = absl::InfinitePast();
+  absl::Time counted_at_ = absl::InfinitePast();
+  std::vector<DrainHandler> drainers_;
+  // Empty while a drain is yet to count.
+  std::optional<v1::DrainResponse> drain_report_ = v1::DrainResponse();
   std::list<Recounter> recounters_;
   EventLoop::Handle advance_;
   EventLoop::Handle forget_loss_;

@@ -17,8 +17,15 @@ absl::Time Outsiders::Due() const {
   if (count_ > 0 && !core_.queue().empty())
     return counted_at_ + kWhileWaitedFor;
   const core::Ledger& ledger = core_.ledger();
+  const bool wants_awake =
+      ledger.Pins() > 0 ||
+      (ledger.ExclusiveTenant() &&
+       std::ranges::any_of(ledger.slots, [](const auto& entry) {
+         return entry.second.kind == core::Kind::kCached;
+       }));
   const bool in_use = core_.totals().grants != grants_at_count_ ||
-                      !ledger.leases.empty() || ledger.Pins() > 0;
+                      !ledger.leases.empty() || !core_.queue().empty() ||
+                      wants_awake;
   return in_use ? counted_at_ + kWhileInUse : absl::InfiniteFuture();
 }
 

@@ -16,11 +16,12 @@ class Outsiders {
   explicit Outsiders(const core::Scheduler& core) : core_(core) {}
 
   // When the next count is due. Never while the NPU is idle, since each count
-  // keeps it awake; but a pin is a request for just that, as its state would
-  // not survive a suspend.
+  // keeps it awake; but a pin or an exclusive client asks for just that, as
+  // tile state would not survive a suspend.
   absl::Time Due() const;
   // Makes a count due now.
   void Doubt() { doubted_ = true; }
+  bool doubted() const { return doubted_; }
 
   // Call it whenever the core has settled, and around each count.
   void Observe();

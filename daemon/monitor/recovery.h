@@ -19,6 +19,7 @@ class Recovery {
 
   // Calls back later, however the command ends. It gets two minutes.
   void Run(const std::function<void()>& done);
+  bool running() const { return child_ != nullptr; }
 
  private:
   EventLoop& loop_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "daemon/wire/wire.h"
 
 namespace npud {
@@ -13,7 +14,8 @@ namespace {
 // The waits double from 50 ms, so these tries span about six seconds.
 constexpr int kTriesUntilSick = 8;
 constexpr absl::Duration kFirstRetry = absl::Milliseconds(50);
-constexpr absl::Duration kOpenTimeout = absl::Seconds(30);
+// An open waits for others' calls, the slowest of which gives up after 5 s.
+constexpr absl::Duration kOpenTimeout = absl::Seconds(15);
 
 }  // namespace
 
@@ -39,14 +41,15 @@ void WorkerPool::Retire(std::unique_ptr<WorkerProcess> worker) {
 }
 
 void WorkerPool::SetOpen(bool open) {
-  if (std::exchange(open_, open) != open || (!open && orders_.empty())) {
-    ReplaceSpares();
-  }
+  const bool changed = std::exchange(open_, open) != open;
+  if (open && changed) RebalanceSoon();
+  if (!open && (changed || orders_.empty())) ReplaceSpares();
 }
 
 void WorkerPool::ReplaceSpares() {
   for (auto& [pid, member] : members_) {
     member.phase = Member::Phase::kRetired;
+    member.timeout = {};
     member.process->Kill();
   }
   next_try_ = absl::InfinitePast();
@@ -91,10 +94,11 @@ void WorkerPool::Rebalance() {
 void WorkerPool::StartOne() {
   auto worker = WorkerProcess::Start(loop_, device_);
   if (!worker.ok()) return OnFailure(worker.status(), /*permanent=*/false);
+  ++started_;
   (*worker)->Keep(census_);
   Member& member = Keep(*std::move(worker));
   member.timeout =
-      loop_.After(kOpenTimeout, [&member] { member.process->Kill(); });
+      loop_.After(kOpenTimeout, [this, &member] { OnTimeout(member); });
 }
 
 WorkerPool::Member& WorkerPool::Keep(std::unique_ptr<WorkerProcess> worker) {
@@ -122,17 +126,29 @@ WorkerPool::Member& WorkerPool::Keep(std::unique_ptr<WorkerProcess> worker) {
 
 void WorkerPool::OnOpened(Member& member, const wire::Opened& report) {
   RebalanceSoon();
+  member.timeout = {};
   if (report.has_error()) {
     member.phase = Member::Phase::kRetired;
     return OnFailure(wire::FromProto(report.error()), report.permanent());
   }
   if (failures_ > 0) spdlog::info("the NPU opens again");
   member.phase = Member::Phase::kSpare;
-  member.timeout = {};
-
   diagnosis_ = absl::OkStatus();
   failures_ = 0;
   if (on_start_) std::exchange(on_start_, nullptr)(report);
+}
+
+// It may be stuck where no signal ends it, so nothing waits for its exit.
+void WorkerPool::OnTimeout(Member& member) {
+  member.phase = Member::Phase::kRetired;
+  member.process->Kill();
+  const std::string cause =
+      absl::StrCat("cannot open the NPU: the driver has not answered in ",
+                   absl::FormatDuration(kOpenTimeout),
+                   "; look for amdxdna in dmesg, and reload it or reboot");
+  if (on_hang_) on_hang_(cause);
+  OnFailure(absl::InternalError(cause), /*permanent=*/true);
+  RebalanceSoon();
 }
 
 void WorkerPool::OnFailure(const absl::Status& cause, bool permanent) {

@@ -1,10 +1,12 @@
 #ifndef NPUD_DAEMON_POOL_WORKER_POOL_H_
 #define NPUD_DAEMON_POOL_WORKER_POOL_H_
 
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <map>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "daemon/loop/event_loop.h"
@@ -46,6 +48,13 @@ class WorkerPool {
     on_exit_ = std::move(callback);
   }
 
+  // Hears when an open has not returned in time, before any order does.
+  void OnHang(std::function<void(const std::string&)> callback) {
+    on_hang_ = std::move(callback);
+  }
+  // How many workers have ended since the start.
+  uint64_t ended() const { return started_ - processes(); }
+
   // The latest failure to open; OK once a worker has succeeded since.
   const absl::Status& diagnosis() const { return diagnosis_; }
 
@@ -62,6 +71,7 @@ class WorkerPool {
   void StartOne();
   Member& Keep(std::unique_ptr<WorkerProcess> worker);
   void OnOpened(Member& member, const wire::Opened& report);
+  void OnTimeout(Member& member);
   void OnFailure(const absl::Status& cause, bool permanent);
   void RebalanceSoon();
   int Count(Member::Phase phase) const;
@@ -73,7 +83,9 @@ class WorkerPool {
   bool open_ = true;
   // One share for each live worker, wherever it is.
   const std::shared_ptr<int> census_ = std::make_shared<int>();
+  uint64_t started_ = 0;
   std::function<void()> on_exit_;
+  std::function<void(const std::string&)> on_hang_;
   absl::Status diagnosis_;
   int failures_ = 0;  // In a row.
   absl::Time next_try_ = absl::InfinitePast();

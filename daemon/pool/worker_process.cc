@@ -9,10 +9,14 @@
 #include <csignal>
 
 #include "common/base/status_macros.h"
+#include "common/os/shared_memory.h"
 #include "daemon/wire/wire.h"
 
 namespace npud {
 namespace {
+
+// The driver gives a run two seconds before it aborts it.
+constexpr absl::Duration kTimeToStop = absl::Seconds(3);
 
 struct SocketPair {
   UniqueFd ours;
@@ -28,13 +32,15 @@ absl::StatusOr<SocketPair> MakeSocketPair() {
   return SocketPair{UniqueFd(fds[0]), UniqueFd(fds[1])};
 }
 
-absl::StatusOr<pid_t> Spawn(const Device& device, int contexts, int runs) {
+absl::StatusOr<pid_t> Spawn(const Device& device, int contexts, int runs,
+                            int lifeline) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  // npud's own descriptors fill the low numbers, so neither is overwritten.
+  // npud's own descriptors fill the low numbers, so none is overwritten.
   posix_spawn_file_actions_adddup2(&actions, contexts, wire::kContextSocket);
   posix_spawn_file_actions_adddup2(&actions, runs, wire::kRunSocket);
-  posix_spawn_file_actions_addclosefrom_np(&actions, wire::kRunSocket + 1);
+  posix_spawn_file_actions_adddup2(&actions, lifeline, wire::kLifeline);
+  posix_spawn_file_actions_addclosefrom_np(&actions, wire::kLifeline + 1);
   posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&actions, 1, "/dev/null", O_WRONLY, 0);
   // XRT would read an xrt.ini in the working directory.
@@ -63,30 +69,33 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
     EventLoop& loop, const Device& device) {
   NPUD_ASSIGN_OR_RETURN(SocketPair contexts, MakeSocketPair());
   NPUD_ASSIGN_OR_RETURN(SocketPair runs, MakeSocketPair());
-  NPUD_ASSIGN_OR_RETURN(
-      const pid_t pid, Spawn(device, contexts.theirs.get(), runs.theirs.get()));
-  std::unique_ptr<WorkerProcess> worker(new WorkerProcess());
+  NPUD_ASSIGN_OR_RETURN(UniqueFd lifeline, CreateSharedMemory(1));
+  const UniqueFd lent = Lend(lifeline.get());
+  if (!lent.valid()) return absl::ErrnoToStatus(errno, "cannot start a worker");
+  NPUD_ASSIGN_OR_RETURN(const pid_t pid, Spawn(device, contexts.theirs.get(),
+                                               runs.theirs.get(), lent.get()));
+  std::unique_ptr<WorkerProcess> worker(new WorkerProcess(loop));
+  worker->lifeline_ = std::make_shared<UniqueFd>(std::move(lifeline));
   NPUD_ASSIGN_OR_RETURN(
       worker->child_, Child::Adopt(loop, pid, [self = worker.get()](Exit exit) {
         self->OnExit(exit);
       }));
-  worker->contexts_ = worker->Open(loop, std::move(contexts.ours));
-  worker->runs_ = worker->Open(loop, std::move(runs.ours));
+  worker->contexts_ = worker->Open(std::move(contexts.ours));
+  worker->runs_ = worker->Open(std::move(runs.ours));
   return worker;
 }
 
-std::shared_ptr<PacketChannel> WorkerProcess::Open(EventLoop& loop,
-                                                   UniqueFd socket) {
+std::shared_ptr<PacketChannel> WorkerProcess::Open(UniqueFd socket) {
   const auto on_packet = [this](Packet packet) {
     wire::FromWorker message;
-    if (!message.ParseFromString(packet.bytes)) return Kill();
+    if (!message.ParseFromString(packet.bytes)) return Stop();
     // A copy, because the handler may hand the worker on.
     const auto on_message = handlers_.on_message;
     on_message(message);
   };
   return std::make_shared<PacketChannel>(
-      loop, std::move(socket), wire::kMaxPacketBytes,
-      PacketChannel::Handlers{on_packet, [this](const auto&) { Kill(); }});
+      loop_, std::move(socket), wire::kMaxPacketBytes,
+      PacketChannel::Handlers{on_packet, [this](const auto&) { Stop(); }});
 }
 
 void WorkerProcess::SendContextCommand(const wire::ToWorker& command,
@@ -97,6 +106,17 @@ void WorkerProcess::SendContextCommand(const wire::ToWorker& command,
 
 void WorkerProcess::SendRun(const wire::ToWorker& command) {
   runs_->Send(command.SerializeAsString());
+}
+
+void WorkerProcess::Stop() {
+  if (std::exchange(stopping_, true)) return;
+  contexts_->EndSending();
+  child_->Signal(SIGCONT);
+  kill_ = loop_.After(kTimeToStop, [this] { Kill(); });
+}
+
+std::function<bool()> WorkerProcess::MemoryWatch() const {
+  return [lifeline = lifeline_] { return IsLent(lifeline->get()); };
 }
 
 void WorkerProcess::Kill() { child_->Signal(SIGKILL); }

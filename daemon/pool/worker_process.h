@@ -23,7 +23,7 @@ class WorkerProcess {
   struct Handlers {
     // Must not destroy the worker.
     std::function<void(const wire::FromWorker&)> on_message;
-    // The last call, after every message and once its contexts are destroyed.
+    // The last call, after every message. A run may outlive the process.
     Child::ExitHandler on_exit;
   };
 
@@ -38,8 +38,15 @@ class WorkerProcess {
   void Attach(Blob& blob) { blob.AttachTo(runs_); }
   void SendRun(const wire::ToWorker& command);
 
-  // The only way to cancel a run. on_exit follows.
+  // Has it abort its runs and exit, and kills it if it does not. This is the
+  // only way to cancel a run. on_exit follows.
+  void Stop();
+  // For one that has no run.
   void Kill();
+
+  // Tells, for as long as it is kept, whether the process's memory still
+  // exists.
+  std::function<bool()> MemoryWatch() const;
 
   pid_t pid() const { return child_->pid(); }
 
@@ -47,11 +54,15 @@ class WorkerProcess {
   void Keep(std::shared_ptr<void> token) { token_ = std::move(token); }
 
  private:
-  WorkerProcess() = default;
+  explicit WorkerProcess(EventLoop& loop) : loop_(loop) {}
 
-  std::shared_ptr<PacketChannel> Open(EventLoop& loop, UniqueFd socket);
+  std::shared_ptr<PacketChannel> Open(UniqueFd socket);
   void OnExit(Exit exit);
 
+  EventLoop& loop_;
+  std::shared_ptr<const UniqueFd> lifeline_;
+  bool stopping_ = false;
+  EventLoop::Handle kill_;
   std::shared_ptr<void> token_;
   Handlers handlers_;
   std::unique_ptr<Child> child_;

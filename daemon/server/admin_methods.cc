@@ -68,9 +68,9 @@ void ServeInterventions(CallEnvironment& calls, Admin& admin,
          if (!allowed.ok()) return call->Reply(allowed);
          parts.interventions.Record(CallerOf(session), "drain");
          parts.monitor.Drain(
-             [&parts, reply = call->Replier()](const absl::Status& status) {
+             [&parts, reply = call->Replier()](const auto& result) {
                parts.reporter.RecordChanges();
-               status.ok() ? reply(v1::DrainResponse()) : reply(status);
+               reply(result);
              });
        }});
   UnaryCall<v1::ResumeRequest, v1::ResumeResponse>::Serve(

@@ -27,6 +27,7 @@ v1::Owner ToProto(const Owner& owner, uid_t viewer) {
 const char* StateName(const Slot& slot, bool leased) {
   if (slot.state < Slot::State::kLive) return "loading";
   if (slot.state == Slot::State::kEvicting) return "evicting";
+  if (slot.ending()) return "ending";
   if (slot.kind == Kind::kGated) return "held";
   return leased ? "busy" : "idle";
 }

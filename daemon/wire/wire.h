@@ -17,6 +17,9 @@ namespace npud::wire {
 inline constexpr char kWorkerName[] = "npud-worker";
 inline constexpr int kContextSocket = 3;
 inline constexpr int kRunSocket = 4;
+// A memfd that the worker only maps, so that npud can tell when its memory is
+// gone.
+inline constexpr int kLifeline = 5;
 
 // Fits the kernel's default socket buffer.
 inline constexpr size_t kMaxPacketBytes = 128 << 10;

@@ -19,27 +19,24 @@ namespace npud::worker {
 struct Route {
   std::unique_ptr<Plan> plan;
   // Reused. A batch needs one set for each time that it has this job.
-  std::vector<std::vector<xrt::run>> run_sets;
+  std::vector<std::vector<Run>> run_sets;
   // What it last took on the NPU.
   std::optional<uint64_t> npu_ns;
 };
 
-// Consecutive entries of a ring as one submission, since a further run in a
+// Consecutive entries of a ring as one chain, since a further run in a
 // runlist costs a fraction of a dispatch. A batch is short, so that neither a
 // revocation nor a result waits long for it.
 class Batch {
  public:
-  // Four chains fit in flight.
-  static constexpr size_t kMaxRuns = 4 * kChainLength;
-
   explicit Batch(const xrt::hw_context& context) : submission_(context) {}
 
   // Takes the first of `entries`, and as many more as suit. Can throw what XRT
   // throws. The routes must outlive this object.
   void Fill(std::span<Route* const> entries);
 
-  // After a run: notes how long it took, says in `outcome` what failed, and
-  // returns how many entries completed.
+  // After a run: notes how long it took, says in `outcome` what failed and what
+  // did not start, and returns how many entries completed.
   size_t Conclude(wire::Finished& outcome);
 
   size_t size() const { return entries_.size(); }

@@ -4,6 +4,7 @@
 #include <xrt/experimental/xrt_module.h>
 
 #include <cerrno>
+#include <system_error>
 #include <vector>
 
 #include "absl/strings/match.h"
@@ -47,15 +48,18 @@ absl::Status CreationError(const XrtFailure& failure) {
 
 }  // namespace
 
-absl::StatusOr<xrt::kernel> Context::Kernel(const std::string& name,
-                                            uint64_t module,
-                                            std::string_view elf) {
-  if (auto cached = kernels_.Find({name, module})) return *cached;
+absl::StatusOr<LoadedKernel> Context::Kernel(const wire::Step& step,
+                                             std::string_view elf) {
+  const Key key(step.kernel(), step.module());
+  const std::string& name = step.kernel();
+  if (const auto it = pdi_loaders_.find(key); it != pdi_loaders_.end())
+    return it->second;
+  if (auto cached = kernels_.Find(key)) return LoadedKernel{*cached};
   xrt::kernel kernel;
   const auto failure = TryXrt([&] {
     if (full_elf_) {
       kernel = xrt::ext::kernel(context_, name);
-    } else if (module != 0) {
+    } else if (step.module() != 0) {
       const xrt::module code(xrt::elf(elf.data(), elf.size()));
       kernel = xrt::ext::kernel(context_, code, name);
     } else {
@@ -68,9 +72,10 @@ absl::StatusOr<xrt::kernel> Context::Kernel(const std::string& name,
                                 "XRT cannot load kernel ", Quoted(name), " (",
                                 failure->text, "); build the design again")));
   }
+  if (step.loads_pdi()) return pdi_loaders_[key] = {kernel, xrt::run(kernel)};
   constexpr uint64_t kKernelOverhead = 64 << 10;
-  kernels_.Insert({name, module}, kernel, elf.size() + kKernelOverhead);
-  return kernel;
+  kernels_.Insert(key, kernel, elf.size() + kKernelOverhead);
+  return LoadedKernel{kernel};
 }
 
 wire::SlotOutcome Contexts::Prepare(const wire::Prepare& request,
@@ -96,13 +101,31 @@ wire::SlotOutcome Contexts::Prepare(const wire::Prepare& request,
   return Outcome(request.slot(), absl::OkStatus());
 }
 
+xrt::hw_context Contexts::MakeContext(Design& design) {
+  const auto make = [&](auto& source) {
+    return xrt::hw_context(design.registry, source);
+  };
+  if (!npu_.out_of_tree) return std::visit(make, design.source);
+  // The firmware's context must come into being while this worker has the turn.
+  // XRT does not tell the handle, so the list has to.
+  const auto before = ListHandles(npu_);
+  xrt::hw_context context = std::visit(make, design.source);
+  for (const auto& listed : ListHandles(npu_)) {
+    const int error =
+        before.contains(listed) ? 0 : SubmitNothing(npu_, listed.second);
+    // The handle may be an outsider's.
+    if (error == 0 || error == EINVAL) continue;
+    throw std::system_error(error, std::generic_category(),
+                            "EXEC_CMD IOCTL failed");
+  }
+  return context;
+}
+
 wire::SlotOutcome Contexts::Create(uint64_t slot) {
   Design& design = prepared_.at(slot);
   const auto create = [&] {
     auto context = std::make_shared<Context>(
-        std::visit([&](auto& s) { return xrt::hw_context(design.registry, s); },
-                   design.source),
-        std::holds_alternative<xrt::elf>(design.source));
+        MakeContext(design), std::holds_alternative<xrt::elf>(design.source));
     const Locked lock(mutex_);
     live_[slot] = std::move(context);
   };

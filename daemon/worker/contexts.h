@@ -27,6 +27,14 @@
 
 namespace npud::worker {
 
+struct LoadedKernel {
+  xrt::kernel kernel;
+  // Set if it loads a PDI. XRT gives each run a copy of that, and firmware
+  // skips one at the address that it loaded last, whatever is there now. So
+  // such a kernel has this one run for as long as its context lasts.
+  xrt::run only_run;
+};
+
 // A context and its kernels. The slot is free only when this and every run
 // made from it are gone. Kernel() is for one thread.
 class Context {
@@ -34,9 +42,9 @@ class Context {
   Context(xrt::hw_context context, bool full_elf)
       : context_(std::move(context)), full_elf_(full_elf) {}
 
-  // `module` names the instruction ELF in `elf`, or is 0.
-  absl::StatusOr<xrt::kernel> Kernel(const std::string& name, uint64_t module,
-                                     std::string_view elf);
+  // `elf` is the step's instruction ELF, if it has one.
+  absl::StatusOr<LoadedKernel> Kernel(const wire::Step& step,
+                                      std::string_view elf);
 
   const xrt::hw_context& handle() const { return context_; }
   bool full_elf() const { return full_elf_; }
@@ -51,8 +59,9 @@ class Context {
   const xrt::hw_context context_;
   const bool full_elf_;
   std::atomic<bool> spoiled_ = false;
-  LruCache<std::pair<std::string, uint64_t>, xrt::kernel> kernels_{
-      kKernelBudget};
+  using Key = std::pair<std::string, uint64_t>;
+  LruCache<Key, xrt::kernel> kernels_{kKernelBudget};
+  std::map<Key, LoadedKernel> pdi_loaders_;
 };
 
 // Find() is thread-safe; the rest is for one thread.
@@ -76,6 +85,9 @@ class Contexts {
     xrt::device registry;
     std::variant<xrt::uuid, xrt::elf> source;
   };
+
+  // Can throw what XRT throws.
+  xrt::hw_context MakeContext(Design& design);
 
   const Npu& npu_;
   InstructionCache& instructions_;

@@ -22,45 +22,95 @@ amdxdna::Answer<uint32_t> Count(const Npu& npu) {
   return amdxdna::CountContexts(ioctl, npu.fd, npu.out_of_tree);
 }
 
-}  // namespace
-
-wire::Inspection TakeCensus(const Npu& npu) {
-  auto count = Count(npu);
-  for (int i = 1; i < kTries && !count.ok(); ++i) count = Count(npu);
-  wire::Inspection result;
-  result.set_contexts(count.value);
-  if (!count.ok()) {
-    result.set_failure(absl::StrCat("the driver cannot count its contexts (",
-                                    std::strerror(count.error), ")"));
-  }
-  return result;
+void Destroy(const Npu& npu, uint32_t handle) {
+  amdxdna::DestroyHwctx request = {.handle = handle};
+  ioctl(npu.fd, amdxdna::kIoctlDestroyHwctx, &request);
 }
 
-wire::Inspection Probe(const Npu& npu) {
+void Probe(const Npu& npu, wire::Inspection& result) {
   int error = 0;
+  const char* refused = "";
   const auto create = [&] {
     amdxdna::Qos qos = {};
     amdxdna::CreateHwctx request = {.qos_p = reinterpret_cast<uintptr_t>(&qos),
                                     .max_opc = 2048,
                                     .num_tiles = npu.core_rows};
+    refused = "an empty context although it has room";
     if (ioctl(npu.fd, amdxdna::kIoctlCreateHwctx, &request) != 0) {
       return error = errno;
     }
-    amdxdna::DestroyHwctx destroy = {.handle = request.handle};
-    ioctl(npu.fd, amdxdna::kIoctlDestroyHwctx, &destroy);
-    return 0;
+    refused = "every submission";
+    error = npu.runs_full_elfs ? SubmitNothing(npu, request.handle) : 0;
+    Destroy(npu, request.handle);
+    amdxdna::DrmHandle sync_object = {request.syncobj_handle};
+    ioctl(npu.fd, amdxdna::kIoctlSyncobjDestroy, &sync_object);
+    return error;
   };
   wire::SlotOutcome outcome;
+  if (CreateOrExplain(npu, create, outcome)) return;
+  if (outcome.refusal() == wire::SlotOutcome::FULL ||
+      outcome.refusal() == wire::SlotOutcome::COLUMNS) {
+    return result.set_refused(true);
+  }
+  result.set_failure(absl::StrCat(
+      "the driver refuses ", refused, " (errno ", error, ", ",
+      std::strerror(error), "); look for amdxdna in dmesg, and reload it"));
+}
+
+}  // namespace
+
+wire::Inspection Inspect(const Npu& npu, const wire::Question& question) {
   wire::Inspection result;
-  if (!CreateOrExplain(npu, create, outcome) &&
-      (outcome.refusal() == wire::SlotOutcome::NONE ||
-       outcome.refusal() == wire::SlotOutcome::DEVICE_GONE)) {
-    result.set_failure(absl::StrCat(
-        "the driver refuses an empty context although it has room (errno ",
-        error, ", ", std::strerror(error),
-        "); look for amdxdna in dmesg, and reload it"));
+  if (question.probe()) Probe(npu, result);
+  if (question.ping())
+    result.set_ping_errno(amdxdna::PingFirmware(ioctl, npu.fd));
+  auto count = Count(npu);
+  for (int i = 1; i < kTries && !count.ok(); ++i) count = Count(npu);
+  result.set_contexts(count.value);
+  result.set_device_gone(count.error == ENODEV);
+  if (!count.ok() && result.failure().empty()) {
+    result.set_failure(absl::StrCat("the driver cannot count its contexts (",
+                                    std::strerror(count.error), ")"));
+  }
+  if (!question.list() || count.value == 0) return result;
+  const auto list = amdxdna::ListContexts(ioctl, npu.fd);
+  for (const amdxdna::HwctxSummary& record : list.value) {
+    wire::Inspection::Listed& listed = *result.add_listed();
+    listed.set_pid(static_cast<int32_t>(record.pid));
+    listed.set_columns(record.num_col);
+    listed.set_running(record.command_submissions !=
+                       record.command_completions);
   }
   return result;
+}
+
+std::set<std::pair<int64_t, uint32_t>> ListHandles(const Npu& npu) {
+  std::set<std::pair<int64_t, uint32_t>> handles;
+  const auto list = amdxdna::ListContexts(ioctl, npu.fd);
+  for (const amdxdna::HwctxSummary& record : list.value)
+    handles.emplace(record.pid, record.context_id);
+  return handles;
+}
+
+int SubmitNothing(const Npu& npu, uint32_t handle) {
+  // A packet of zeros names no compute unit.
+  amdxdna::CreateBo packet = {.size = 4096, .type = amdxdna::kBoCmd};
+  if (ioctl(npu.fd, amdxdna::kIoctlCreateBo, &packet) != 0) return errno;
+  amdxdna::ExecCmd command = {
+      .hwctx = handle,
+      .cmd_handles = packet.handle,
+      .args = reinterpret_cast<uintptr_t>(&packet.handle),
+      .cmd_count = 1,
+      .arg_count = 1};
+  const int error =
+      ioctl(npu.fd, amdxdna::kIoctlExecCmd, &command) == 0 ? 0 : errno;
+  amdxdna::DrmHandle buffer = {packet.handle};
+  ioctl(npu.fd, amdxdna::kIoctlGemClose, &buffer);
+  return error;
+}
+
+void AbortContexts(const Npu& npu) {
+  for (const auto& [pid, handle] : ListHandles(npu)) Destroy(npu, handle);
 }
 
 bool CreateOrExplain(const Npu& npu, absl::FunctionRef<int()> create,
@@ -68,9 +118,8 @@ bool CreateOrExplain(const Npu& npu, absl::FunctionRef<int()> create,
   for (int i = 1;; ++i) {
     const int error = create();
     if (error == 0) return true;
-    const auto count = Count(npu);
-    const Refusal refusal = amdxdna::ClassifyRefusal(
-        error, count, npu.context_limit, npu.out_of_tree);
+    const auto [refusal, count] = amdxdna::ExplainRefusal(
+        ioctl, npu.fd, error, npu.context_limit, npu.out_of_tree);
     if (refusal == Refusal::kFull) {
       outcome.set_refusal(wire::SlotOutcome::FULL);
     } else if (refusal == Refusal::kColumns) {
@@ -81,7 +130,7 @@ bool CreateOrExplain(const Npu& npu, absl::FunctionRef<int()> create,
       continue;
     } else if (refusal == Refusal::kLostSlots) {
       outcome.set_refusal(wire::SlotOutcome::FULL);
-      outcome.set_lost_slots(npu.context_limit - count.value);
+      outcome.set_lost_slots(npu.context_limit - count);
     }
     return false;
   }

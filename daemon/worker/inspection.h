@@ -3,17 +3,32 @@
 #ifndef NPUD_DAEMON_WORKER_INSPECTION_H_
 #define NPUD_DAEMON_WORKER_INSPECTION_H_
 
+#include <cstdint>
+#include <set>
+#include <utility>
+
 #include "absl/functional/function_ref.h"
 #include "daemon/worker/npu.h"
 #include "proto/worker.pb.h"
 
 namespace npud::worker {
 
-// Counts all users' contexts.
-wire::Inspection TakeCensus(const Npu& npu);
+// A probe passes on a full device.
+wire::Inspection Inspect(const Npu& npu, const wire::Question& question);
 
-// Tries to create and destroy an empty context. A full device passes.
-wire::Inspection Probe(const Npu& npu);
+// The pid and handle of each context that the driver lists. This process may
+// have another pid there, and each file has its own handles, so others' come
+// along.
+std::set<std::pair<int64_t, uint32_t>> ListHandles(const Npu& npu);
+
+// Submits a command that the driver accepts and then drops. That is when the
+// out-of-tree driver has the firmware create the context. Returns 0 or the
+// errno.
+int SubmitNothing(const Npu& npu, uint32_t handle);
+
+// Destroys this process's contexts behind XRT's back, which is the only way to
+// abort a run. The driver gives each two seconds to finish.
+void AbortContexts(const Npu& npu);
 
 // Calls `create`, which returns 0 or the driver's errno, until it succeeds or
 // the reason for its failure is known. Returns whether it succeeded. Otherwise

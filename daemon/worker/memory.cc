@@ -1,5 +1,7 @@
 #include "daemon/worker/memory.h"
 
+#include <sys/mman.h>
+
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
@@ -64,6 +66,12 @@ absl::StatusOr<BoundBuffer> Memory::Bind(const wire::Binding::Buffer& request,
                    ? whole
                    : xrt::bo(whole, request.size(), request.offset());
   });
+  // The driver's pin keeps the pages, but reclaim may still take them out of
+  // the page table through which the NPU reaches them.
+  if (!failure && npu_.user_pointers && !blob.locked) {
+    blob.locked = mlock2(bytes.data(), bytes.size(), MLOCK_ONFAULT) == 0;
+    bound.unlocked = !blob.locked;
+  }
   if (!failure) return bound;
   return UnlessDeviceGone(
       *failure,

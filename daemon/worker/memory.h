@@ -29,6 +29,7 @@ struct BoundBuffer {
   xrt::bo bo;
   // The client's bytes, if `bo` is only a copy of them.
   std::byte* original = nullptr;
+  bool unlocked = false;  // Its pages should be locked, and are not.
 };
 
 // For one thread.
@@ -52,6 +53,7 @@ class Memory {
  private:
   struct Blob {
     absl::StatusOr<Mapping> mapping;
+    bool locked = false;
     // By bank. Declared last, since they must go before the mapping does.
     std::map<uint32_t, xrt::bo> wrapped;
   };

@@ -64,6 +64,10 @@ std::optional<XrtFailure> Survey(Npu& npu, uint32_t default_limit,
   if (npu.context_limit == 0) npu.context_limit = resident;
   npu.core_rows = shape.value.core_rows;
   npu.user_pointers = AcceptsUserPointers(npu.device);
+  npu.runs_full_elfs =
+      npu.out_of_tree ||
+      amdxdna::HasVersion(ioctl, npu.fd, amdxdna::kFullElfVersion);
+  report.set_runs_full_elfs(npu.runs_full_elfs);
   report.set_columns(shape.value.columns);
   report.set_context_limit(npu.context_limit);
   report.set_resident_limit(std::min(resident, npu.context_limit));
@@ -86,7 +90,12 @@ void Diagnose(const XrtFailure& failure, wire::Opened& report) {
   } else if (is(EAGAIN)) {
     advice = MemlockAdvice();
     report.set_permanent(true);
-  } else if (is(ENODEV) || is(EOPNOTSUPP) || is(EINVAL)) {
+  } else if (is(EOPNOTSUPP)) {
+    advice =
+        "the driver could not bind this process to the IOMMU (SVA); check that "
+        "the IOMMU is on in the BIOS and the kernel, and look for amdxdna in "
+        "dmesg";
+  } else if (is(ENODEV) || is(EINVAL)) {
     advice = "check that the IOMMU is on, and look for amdxdna in dmesg";
   } else {
     advice =

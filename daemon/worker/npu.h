@@ -21,6 +21,8 @@ struct Npu {
   int fd = -1;
   bool user_pointers = false;
   bool out_of_tree = false;
+  // The driver takes commands in a context that has no design.
+  bool runs_full_elfs = false;
   uint32_t context_limit = 0;
   uint32_t core_rows = 0;
 };

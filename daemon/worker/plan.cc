@@ -33,8 +33,7 @@ absl::Status Plan::AddStep(const wire::Step& request,
     NPUD_ASSIGN_OR_RETURN(elf, memory.View(request.module()));
   }
   Step& step = steps_.emplace_back();
-  NPUD_ASSIGN_OR_RETURN(
-      step.kernel, context_->Kernel(request.kernel(), request.module(), elf));
+  NPUD_ASSIGN_OR_RETURN(step.loaded, context_->Kernel(request, elf));
   for (const wire::Binding& binding : request.bindings()) {
     Argument& argument = step.arguments.emplace_back();
     argument.index = static_cast<int>(binding.index());
@@ -45,7 +44,7 @@ absl::Status Plan::AddStep(const wire::Step& request,
     // Integers and a full ELF's arguments are connected to no bank.
     const bool banked = !binding.has_address_shift() && !context_->full_elf();
     const uint32_t bank =
-        banked ? step.kernel.group_id(argument.index) & 0xffff : 0;
+        banked ? step.loaded.kernel.group_id(argument.index) & 0xffff : 0;
     if (binding.has_buffer()) {
       NPUD_ASSIGN_OR_RETURN(buffers_.emplace_back(),
                             memory.Bind(binding.buffer(), bank));
@@ -62,18 +61,25 @@ absl::Status Plan::AddStep(const wire::Step& request,
   return absl::OkStatus();
 }
 
-std::vector<xrt::run> Plan::MakeRuns() const {
-  std::vector<xrt::run> runs;
-  for (const Step& step : steps_) {
-    xrt::run& run = runs.emplace_back(step.kernel);
-    // XRT recycles packets without clearing them, so npud binds every argument,
-    // and a scalar at its full width.
+std::vector<Run> Plan::MakeRuns() const {
+  // XRT recycles packets without clearing them, so npud binds every argument,
+  // and a scalar at its full width.
+  const auto bind = [](const Step& step, xrt::run run) {
     for (const Argument& argument : step.arguments) {
       if (argument.scalar) {
         run.set_arg(argument.index, uint64_t{*argument.scalar});
       } else {
         run.set_arg(argument.index, argument.bo);
       }
+    }
+  };
+  std::vector<Run> runs;
+  for (const Step& step : steps_) {
+    if (const xrt::run& shared = step.loaded.only_run) {
+      runs.emplace_back(shared,
+                        [bind, &step] { bind(step, step.loaded.only_run); });
+    } else {
+      bind(step, runs.emplace_back(xrt::run(step.loaded.kernel)).handle);
     }
   }
   return runs;
@@ -87,9 +93,12 @@ void Plan::AfterRun() {
   for (BoundBuffer& buffer : buffers_) buffer.AfterRun();
 }
 
-bool Plan::from_elf() const {
-  return context_->full_elf() ||
-         std::ranges::any_of(request_.steps(), &wire::Step::module);
+bool Plan::shares_runs() const {
+  return std::ranges::any_of(request_.steps(), &wire::Step::loads_pdi);
+}
+
+bool Plan::has_unlocked_buffers() const {
+  return std::ranges::any_of(buffers_, &BoundBuffer::unlocked);
 }
 
 bool Plan::copies() const {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "daemon/worker/chain.h"
 #include "daemon/worker/contexts.h"
 #include "daemon/worker/instruction_cache.h"
 #include "daemon/worker/memory.h"
@@ -30,16 +31,18 @@ class Plan {
 
   // These can throw what XRT throws.
 
-  // A new run for each step.
-  std::vector<xrt::run> MakeRuns() const;
+  // A run for each step, which must not outlive this object.
+  std::vector<Run> MakeRuns() const;
   void BeforeRun();
   void AfterRun();
 
   Context& context() const { return *context_; }
+  const wire::Run& request() const { return request_; }
   uint64_t slot() const { return request_.slot(); }
   size_t steps() const { return steps_.size(); }
-  // Each run then has its own patched instructions in the device's heap.
-  bool from_elf() const;
+  // Other plans use the same runs, so none may run beside this one.
+  bool shares_runs() const;
+  bool has_unlocked_buffers() const;
   // The NPU works on copies of the client's buffers.
   bool copies() const;
 
@@ -50,7 +53,7 @@ class Plan {
     xrt::bo bo;
   };
   struct Step {
-    xrt::kernel kernel;
+    LoadedKernel loaded;
     std::vector<Argument> arguments;
   };
 

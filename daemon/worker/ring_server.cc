@@ -11,6 +11,7 @@
 #include "common/os/lock.h"
 #include "common/ring/ring.h"
 #include "daemon/worker/batch.h"
+#include "daemon/worker/lookout.h"
 #include "daemon/worker/ring_intake.h"
 #include "daemon/worker/xrt_call.h"
 
@@ -25,6 +26,12 @@ constexpr auto kRouteDelay = std::chrono::milliseconds(50);
 // One opening of a ring.
 class RingServer::Lane {
  public:
+  Lane(const Npu& npu, ring::Ring& ring, const wire::Route& opening)
+      : ring_(ring),
+        idle_(opening.idle_us()),
+        most_entries_(opening.batching() ? kChainLength : 1),
+        lookout_(npu) {}
+
   // Thread-safe. Once the ring has ended, it drops the plan.
   void Add(uint32_t number, std::unique_ptr<Plan> plan) {
     const Locked lock(mutex_);
@@ -33,17 +40,16 @@ class RingServer::Lane {
   }
 
   // Returns when the ring is closed and all its plans are dropped.
-  void Serve(ring::Ring& ring, std::chrono::microseconds idle,
-             Turnstile& turnstile, const Reporter& report,
+  void Serve(Turnstile& turnstile, const Reporter& report,
              wire::FromWorker& message) {
     if (const Route* first = Find(1)) {
-      RingIntake intake(ring);
+      RingIntake intake(ring_);
       Batch batch(first->plan->context().handle());
       wire::Finished outcome;
-      while (intake.Await(idle) && Fill(intake, batch) &&
-             Run(intake, batch, turnstile, outcome)) {
+      while (intake.Await(idle_) && Fill(intake, batch) &&
+             RunBatch(intake, batch, turnstile, outcome)) {
       }
-      ring.Close();
+      ring_.Close();
       if (outcome.state() > v1::RUN_STATE_COMPLETED) {
         *message.mutable_ring_ended()->mutable_failure() = outcome;
       }
@@ -75,13 +81,7 @@ class RingServer::Lane {
   }
 
   bool Fill(const RingIntake& intake, Batch& batch) {
-    // At most half of what the client keeps in flight, so that it refills one
-    // half while the other runs. Whole chains make batches recur, and so spare
-    // building a runlist.
-    intake.Peek(2 * Batch::kMaxRuns, numbers_);
-    const size_t chains = (numbers_.size() + batch.size()) / 2 / kChainLength;
-    numbers_.resize(
-        std::min(numbers_.size(), std::max<size_t>(chains, 1) * kChainLength));
+    intake.Peek(most_entries_, numbers_);
     entries_.clear();
     for (const uint32_t number : numbers_) {
       if (entries_.emplace_back(Find(number)) == nullptr) return false;
@@ -90,11 +90,11 @@ class RingServer::Lane {
   }
 
   // Returns whether the whole batch completed.
-  static bool Run(RingIntake& intake, Batch& batch, Turnstile& turnstile,
-                  wire::Finished& outcome) {
+  bool RunBatch(RingIntake& intake, Batch& batch, Turnstile& turnstile,
+                wire::Finished& outcome) {
     const size_t size = batch.size();
-    const auto pass =
-        turnstile.Enter(batch.plans().front()->slot(), /*returning=*/true);
+    const auto pass = turnstile.Enter(
+        TurnKey(batch.plans(), batch.submission()), /*returning=*/true);
     const auto claim = [&] { return intake.Claim(size); };
     if (pass == nullptr ||
         !Execute(batch.plans(), batch.submission(), claim, outcome).ok()) {
@@ -102,10 +102,19 @@ class RingServer::Lane {
     }
     const v1::Timing& timing = outcome.timing();
     const size_t completed = batch.Conclude(outcome);
+    if (ring_.state_kept != 0 &&
+        (lookout_.SystemSlept() ||
+         lookout_.SeesOutsider(routes_[0].plan->request().known_contexts()))) {
+      ring_.state_kept = 0;
+    }
     intake.Complete(completed, timing.sync_ns() / size, timing.npu_ns() / size);
     return completed == size;
   }
 
+  ring::Ring& ring_;
+  const std::chrono::microseconds idle_;
+  const size_t most_entries_;
+  Lookout lookout_;
   std::array<Route, ring::kMaxRoutes> routes_;
   // Kept to spare each run two allocations.
   std::vector<uint32_t> numbers_;
@@ -135,12 +144,11 @@ void RingServer::Open(const wire::Route& request, std::unique_ptr<Plan> plan) {
   ended.mutable_ring_ended()->set_ring(request.ring());
   ring::Ring* ring = ring::Ring::In(memory_.Writable(request.blob()));
   if (ring != nullptr && plan != nullptr) {
-    const auto lane = std::make_shared<Lane>();
+    const auto lane = std::make_shared<Lane>(npu_, *ring, request);
     lane->Add(1, std::move(plan));
-    const std::chrono::microseconds idle(request.idle_us());
     try {
-      std::thread([this, lane, ring, idle, ended]() mutable {
-        lane->Serve(*ring, idle, turnstile_, report_, ended);
+      std::thread([this, lane, ended]() mutable {
+        lane->Serve(turnstile_, report_, ended);
         report_(ended);
       }).detach();
       lanes_[request.ring()] = lane;

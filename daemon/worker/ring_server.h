@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "daemon/worker/memory.h"
+#include "daemon/worker/npu.h"
 #include "daemon/worker/plan.h"
 #include "daemon/worker/runner.h"
 #include "daemon/worker/turnstile.h"
@@ -20,8 +21,12 @@ namespace npud::worker {
 // of the process.
 class RingServer {
  public:
-  RingServer(Memory& memory, Turnstile& turnstile, Reporter report)
-      : memory_(memory), turnstile_(turnstile), report_(std::move(report)) {}
+  RingServer(const Npu& npu, Memory& memory, Turnstile& turnstile,
+             Reporter report)
+      : npu_(npu),
+        memory_(memory),
+        turnstile_(turnstile),
+        report_(std::move(report)) {}
 
   // A route that could not be planned closes its ring, and the client then
   // learns the cause by sending the job to npud.
@@ -33,6 +38,7 @@ class RingServer {
 
   void Open(const wire::Route& request, std::unique_ptr<Plan> plan);
 
+  const Npu& npu_;
   Memory& memory_;
   Turnstile& turnstile_;
   const Reporter report_;

@@ -2,8 +2,11 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
 #include "daemon/wire/wire.h"
@@ -14,13 +17,16 @@ namespace npud::worker {
 namespace {
 
 absl::Status RunPlan(std::unique_ptr<Plan> plan, Turnstile& turnstile,
-                     const Reporter& report, wire::FromWorker& message) {
+                     Lookout& lookout, const Reporter& report,
+                     wire::FromWorker& message) {
   wire::Finished& outcome = *message.mutable_finished();
   Submission submission(plan->context().handle());
   if (const auto failure = TryXrt([&] { submission.Set(plan->MakeRuns()); })) {
     return SetUpError(*failure);
   }
-  const auto pass = turnstile.Enter(plan->slot(), /*returning=*/false);
+  Plan* const plans[] = {plan.get()};
+  const auto pass =
+      turnstile.Enter(TurnKey(plans, submission), /*returning=*/false);
   if (pass == nullptr) return absl::UnavailableError("another context is busy");
   const auto claim = [&] {
     wire::FromWorker claimed;
@@ -28,10 +34,14 @@ absl::Status RunPlan(std::unique_ptr<Plan> plan, Turnstile& turnstile,
     report(claimed);
     return true;
   };
-  Plan* const plans[] = {plan.get()};
   absl::Status status = Execute(plans, submission, claim, outcome);
+  NameFailedStep(*plan, submission.progress(), outcome);
+  if (outcome.driver_errno() == ENODEV && submission.progress().started == 0)
+    outcome.set_not_started(1);
   if (outcome.stuck()) ReportAndFreeze(report, message);
-  NameFailedStep(*plan, submission.completed(), outcome);
+  const uint32_t known = plan->request().known_contexts();
+  outcome.set_outsider(known > 0 && lookout.SeesOutsider(known));
+  outcome.set_unlocked(plan->has_unlocked_buffers());
   return status;
 }
 
@@ -41,6 +51,14 @@ absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
                      absl::FunctionRef<bool()> claim, wire::Finished& outcome) {
   Context& context = plans.front()->context();
   v1::Timing& timing = *outcome.mutable_timing();
+  const absl::Cleanup release = [&] {
+    if (!outcome.stuck()) submission.Release();
+  };
+  // First, since another job's failure may have spoiled a shared run too.
+  if (context.spoiled())
+    return absl::UnavailableError("the context is spoiled");
+  if (const auto failure = TryXrt([&] { submission.Prepare(); }))
+    return SetUpError(*failure);
   Stopwatch stopwatch;
   if (const auto failure = TryXrt([&] {
         for (Plan* plan : plans) plan->BeforeRun();
@@ -70,9 +88,22 @@ absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
   return absl::OkStatus();
 }
 
-void NameFailedStep(const Plan& plan, size_t step, wire::Finished& outcome) {
+uint64_t TurnKey(std::span<Plan* const> plans, const Submission& submission) {
+  return std::ranges::any_of(plans, &Plan::shares_runs)
+             ? reinterpret_cast<uintptr_t>(&submission)
+             : plans.front()->slot();
+}
+
+void NameFailedStep(const Plan& plan, Submission::Progress progress,
+                    wire::Finished& outcome) {
   if (plan.steps() == 1 || outcome.state() <= v1::RUN_STATE_COMPLETED) return;
-  outcome.set_detail(absl::StrCat("step ", step, ": ", outcome.detail()));
+  const auto [completed, started] = progress;
+  outcome.set_detail(
+      started <= completed + 1
+          ? absl::StrCat("step ", completed, ": ", outcome.detail())
+          : absl::StrCat(
+                "in one of steps ", completed, " to ", started - 1,
+                " (the driver does not say which): ", outcome.detail()));
 }
 
 void ReportAndFreeze(const Reporter& report, const wire::FromWorker& message) {
@@ -81,13 +112,14 @@ void ReportAndFreeze(const Reporter& report, const wire::FromWorker& message) {
 }
 
 void RunOnce(uint64_t job, absl::StatusOr<std::unique_ptr<Plan>> plan,
-             uint64_t load_ns, Turnstile& turnstile, const Reporter& report) {
+             uint64_t load_ns, Turnstile& turnstile, Lookout& lookout,
+             const Reporter& report) {
   wire::FromWorker message;
   wire::Finished& outcome = *message.mutable_finished();
   outcome.set_job(job);
   outcome.mutable_timing()->set_load_ns(load_ns);
   const absl::Status status =
-      plan.ok() ? RunPlan(*std::move(plan), turnstile, report, message)
+      plan.ok() ? RunPlan(*std::move(plan), turnstile, lookout, report, message)
                 : plan.status();
   if (!status.ok()) *outcome.mutable_error() = wire::ToProto(status);
   report(message);

@@ -11,6 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "daemon/worker/lookout.h"
 #include "daemon/worker/plan.h"
 #include "daemon/worker/submission.h"
 #include "daemon/worker/turnstile.h"
@@ -30,8 +31,12 @@ using Reporter = std::function<void(const wire::FromWorker&)>;
 absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
                      absl::FunctionRef<bool()> claim, wire::Finished& outcome);
 
-// If a chain failed, says in which step.
-void NameFailedStep(const Plan& plan, size_t step, wire::Finished& outcome);
+// What the plans enter the turnstile as. Those that share runs go in alone.
+uint64_t TurnKey(std::span<Plan* const> plans, const Submission& submission);
+
+// If a chain failed, says in which step, or that this is unknown.
+void NameFailedStep(const Plan& plan, Submission::Progress progress,
+                    wire::Finished& outcome);
 
 // Reports a stuck run, and keeps all that it uses until npud kills the worker.
 [[noreturn]] void ReportAndFreeze(const Reporter& report,
@@ -40,7 +45,8 @@ void NameFailedStep(const Plan& plan, size_t step, wire::Finished& outcome);
 // Runs one of npud's jobs. Reports `claimed` and `finished`, by which time it
 // holds nothing of the context.
 void RunOnce(uint64_t job, absl::StatusOr<std::unique_ptr<Plan>> plan,
-             uint64_t load_ns, Turnstile& turnstile, const Reporter& report);
+             uint64_t load_ns, Turnstile& turnstile, Lookout& lookout,
+             const Reporter& report);
 
 }  // namespace npud::worker
 

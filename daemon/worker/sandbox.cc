@@ -20,8 +20,8 @@ constexpr const char* kHarmless[] = {
     "close", "fstat", "lseek", "poll", "ppoll", "read", "recvmsg", "sendmsg",
     "write", "writev",
     // Memory.
-    "brk", "madvise", "mlock", "mmap", "mprotect", "mremap", "munlock",
-    "munmap",
+    "brk", "madvise", "mlock", "mlock2", "mmap", "mprotect", "mremap",
+    "munlock", "munmap",
     // Threads and time.
     "clock_getres", "clock_gettime", "clock_nanosleep", "futex", "futex_waitv",
     "gettimeofday", "nanosleep", "pause", "restart_syscall", "rseq",

@@ -57,24 +57,58 @@ void Describe(ert_cmd_state state, wire::Finished& outcome) {
 
 }  // namespace
 
-void Submission::Set(std::vector<xrt::run> runs) {
+void Submission::Set(std::vector<Run> runs) {
   if (list_) list_->reset();
+  chain_ = {};
   runs_ = std::move(runs);
-  if (runs_.size() == 1) return;
-  if (!list_) list_.emplace(context_);
-  for (const xrt::run& run : runs_) list_->add(run);
+}
+
+void Submission::Load(size_t first) {
+  if (!chain_.empty() && chain_.data() == &runs_[first]) return;
+  if (list_) list_->reset();
+  size_t end = first;
+  for (Chain chain; end < runs_.size() && chain.Add(runs_[end]);) ++end;
+  chain_ = std::span(runs_).subspan(first, end - first);
+  for (const Run& run : chain_) {
+    if (run.bind) run.bind();
+    if (!listed()) continue;
+    if (!list_) list_.emplace(context_);
+    list_->add(run.handle);
+  }
+}
+
+void Submission::Release() {
+  if (std::ranges::none_of(chain_,
+                           [](const Run& run) { return run.bind != nullptr; }))
+    return;
+  // XRT lets a run be in one list at a time.
+  if (list_) list_->reset();
+  chain_ = {};
 }
 
 void Submission::Execute(wire::Finished& outcome) {
-  completed_ = 0;
-  auto failure =
-      TryXrt([&] { runs_.size() == 1 ? runs_[0].start() : list_->execute(); });
-  // Part of a runlist may be running even if submitting it failed.
+  progress_ = {};
+  do {
+    if (const auto failure = TryXrt([&] { Load(progress_.completed); })) {
+      outcome.set_state(v1::RUN_STATE_ERROR);
+      return outcome.set_detail(
+          Printable(std::string(SetUpError(*failure).message())));
+    }
+    ExecuteChain(outcome);
+  } while (outcome.state() == v1::RUN_STATE_COMPLETED &&
+           progress_.completed < runs_.size());
+}
+
+void Submission::ExecuteChain(wire::Finished& outcome) {
+  auto failure = TryXrt(
+      [&] { listed() ? list_->execute() : chain_.front().handle.start(); });
   const int waits = failure ? 0 : kMaxFailedWaits;
+  if (!failure) progress_.started += chain_.size();
   for (int i = 0; i < waits && !outcome.stuck(); ++i) {
     failure = TryXrt([&] { Wait(outcome); });
     if (failure) continue;
-    if (outcome.state() == v1::RUN_STATE_COMPLETED) completed_ = runs_.size();
+    if (outcome.state() == v1::RUN_STATE_COMPLETED)
+      progress_.completed = progress_.started;
     return;
   }
   outcome.set_state(v1::RUN_STATE_ERROR);
@@ -88,10 +122,11 @@ void Submission::Execute(wire::Finished& outcome) {
 }
 
 void Submission::Wait(wire::Finished& outcome) {
-  if (runs_.size() == 1) {
-    runs_[0].wait();
-    Describe(runs_[0].state(), outcome);
-    return AddHealth(runs_[0], outcome);
+  const xrt::run& first = chain_.front().handle;
+  if (!listed()) {
+    first.wait();
+    Describe(first.state(), outcome);
+    return AddHealth(first, outcome);
   }
   try {
     list_->wait();
@@ -103,12 +138,16 @@ void Submission::Wait(wire::Finished& outcome) {
       throw;
     }
     Describe(error.get_command_state(), outcome);
-
-    const auto step = std::ranges::find_if(runs_, [&](const xrt::run& run) {
-      return run.get_handle() == error.get_run().get_handle();
+    AddHealth(first, outcome);
+    const auto failed = std::ranges::find_if(chain_, [&](const Run& run) {
+      return run.handle.get_handle() == error.get_run().get_handle();
     });
-    completed_ = step == runs_.end() ? 0 : step - runs_.begin();
-    AddHealth(runs_[completed_ / kChainLength * kChainLength], outcome);
+    // With no word from the firmware, the driver names the first run.
+    if (failed != chain_.end() &&
+        (outcome.state() == v1::RUN_STATE_ERROR || outcome.has_health())) {
+      progress_.completed += failed - chain_.begin();
+      progress_.started = progress_.completed + 1;
+    }
   }
 }
 

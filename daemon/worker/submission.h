@@ -9,41 +9,56 @@
 
 #include <cstddef>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
+#include "daemon/worker/chain.h"
 #include "proto/worker.pb.h"
 
 namespace npud::worker {
 
-// XRT submits a runlist as chains of this many.
-inline constexpr size_t kChainLength = 24;
-
-// One run, or several as one runlist. It can be executed again.
+// Runs that follow one another, in as few chains as the driver allows, up to
+// the first that fails. It can be executed again.
 class Submission {
  public:
+  // Which runs had which fate. Those from `started` on never reached the NPU.
+  struct Progress {
+    size_t completed = 0;
+    size_t started = 0;
+  };
+
   explicit Submission(xrt::hw_context context) : context_(std::move(context)) {}
 
-  // Can throw what XRT throws. Nothing reaches the device yet.
-  void Set(std::vector<xrt::run> runs);
+  // These two can throw what XRT throws. Nothing reaches the device yet.
+  void Set(std::vector<Run> runs);
+  // Takes hold of any shared runs, until Release.
+  void Prepare() { Load(0); }
+  void Release();
 
   // Submits, waits without limit, and fills in the state and its detail. If it
   // sets `stuck`, this object must never be destroyed.
   void Execute(wire::Finished& outcome);
 
-  // How many runs, from the first on, are known to have completed.
-  size_t completed() const { return completed_; }
+  const Progress& progress() const { return progress_; }
   // Their results are lost after all.
-  void Disown() { completed_ = 0; }
+  void Disown() { progress_.completed = 0; }
 
  private:
+  // Readies the chain that begins with this run.
+  void Load(size_t first);
+  void ExecuteChain(wire::Finished& outcome);
   void Wait(wire::Finished& outcome);
+  bool listed() const {
+    return chain_.size() > 1 || chain_.front().needs_chain();
+  }
 
   const xrt::hw_context context_;
-  std::vector<xrt::run> runs_;
-  // Holds the runs if there are several. Kept, since it caches its packets.
+  std::vector<Run> runs_;
+  std::span<Run> chain_;  // What is loaded.
+  // Kept, since it caches its packets.
   std::optional<xrt::runlist> list_;
-  size_t completed_ = 0;
+  Progress progress_;
 };
 
 }  // namespace npud::worker

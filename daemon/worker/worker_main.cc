@@ -1,12 +1,16 @@
 #include "daemon/worker/worker_main.h"
 
+#include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
 #include <functional>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include "common/os/unix_socket.h"
@@ -14,6 +18,7 @@
 #include "daemon/worker/contexts.h"
 #include "daemon/worker/inspection.h"
 #include "daemon/worker/instruction_cache.h"
+#include "daemon/worker/lookout.h"
 #include "daemon/worker/memory.h"
 #include "daemon/worker/npu.h"
 #include "daemon/worker/plan.h"
@@ -26,17 +31,30 @@
 namespace npud::worker {
 namespace {
 
-// A worker always ends by _exit. The driver frees whatever it held, whereas
-// XRT's destructors would abort on a run in flight.
+// Has the thread in AwaitEnd finish the worker.
+[[noreturn]] void GiveUp() {
+  shutdown(wire::kContextSocket, SHUT_RDWR);
+  while (true) pause();
+}
+
+// A run would outlive this process, and go on writing to its client's buffers.
+// A worker ends by _exit, since XRT's destructors abort on a run that failed
+// so.
+[[noreturn]] void AwaitEnd(const Npu& npu) {
+  pollfd hang_up = {.fd = wire::kContextSocket, .events = POLLRDHUP};
+  TEMP_FAILURE_RETRY(poll(&hang_up, 1, -1));
+  AbortContexts(npu);
+  _exit(0);
+}
 
 void Send(int socket, const wire::FromWorker& message) {
-  if (!SendPacket(socket, message.SerializeAsString()).ok()) _exit(0);
+  if (!SendPacket(socket, message.SerializeAsString()).ok()) GiveUp();
 }
 
 // Returns the descriptor that came with the message, if any.
 UniqueFd Receive(int socket, wire::ToWorker& message) {
   auto packet = ReceivePacket(socket, wire::kMaxPacketBytes);
-  if (!packet.ok() || !message.ParseFromString((*packet)->bytes)) _exit(0);
+  if (!packet.ok() || !message.ParseFromString((*packet)->bytes)) GiveUp();
   return std::move((*packet)->fd);
 }
 
@@ -50,8 +68,7 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
     } else if (request.has_create()) {
       *reply.mutable_created() = contexts.Create(request.create());
     } else if (request.has_inspect()) {
-      *reply.mutable_inspection() =
-          request.inspect() == wire::PROBE ? Probe(npu) : TakeCensus(npu);
+      *reply.mutable_inspection() = Inspect(npu, request.inspect());
     } else {
       contexts.Destroy(request.destroy());
       reply.set_destroyed(request.destroy());
@@ -65,7 +82,8 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
   Memory memory(npu);
   Turnstile turnstile;
   const Reporter report = std::bind_front(Send, wire::kRunSocket);
-  RingServer rings(memory, turnstile, report);
+  Lookout lookout(npu);
+  RingServer rings(npu, memory, turnstile, report);
   const auto make_plan = [&](wire::Run& run) {
     return Plan::Make(std::move(run), contexts, instructions, memory);
   };
@@ -76,7 +94,8 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
       const uint64_t job = request.run().job();
       Stopwatch stopwatch;
       auto plan = make_plan(*request.mutable_run());
-      RunOnce(job, std::move(plan), stopwatch.Lap(), turnstile, report);
+      RunOnce(job, std::move(plan), stopwatch.Lap(), turnstile, lookout,
+              report);
     } else if (request.has_route()) {
       wire::Route& route = *request.mutable_route();
       rings.AddRoute(route, make_plan(*route.mutable_run()));
@@ -93,26 +112,35 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
 
 void Main(const std::string& pci_address, uint32_t default_limit) {
   prctl(PR_SET_NAME, wire::kWorkerName);
-  // If npud died before this call, the first Send ends the worker.
+  // If npud died before this call, the worker ends once the device is open.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // It would have XRT emulate an FPGA in place of the device.
   unsetenv("XCL_EMULATION_MODE");
+  // Unable to read sysfs in the sandbox, XRT would give each context a log
+  // buffer that these NPUs lack, and the kernel would log an error.
+  setenv("Debug.uc_log", "false", 1);
+  std::ignore = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, wire::kLifeline, 0);
+  close(wire::kLifeline);
 
   wire::FromWorker report;
   wire::Opened& opened = *report.mutable_opened();
   const std::optional<Npu> npu = OpenNpu(pci_address, default_limit, opened);
+  // From here on it ends itself, which it cannot while it is stopped.
+  prctl(PR_SET_PDEATHSIG, SIGCONT);
   if (const absl::Status status =
           npu ? EnterSandbox(npu->fd) : absl::OkStatus();
       !status.ok()) {
     *opened.mutable_error() = wire::ToProto(status);
     opened.set_permanent(true);
   }
-  Send(wire::kContextSocket, report);
-  if (opened.has_error()) _exit(1);
+  if (!SendPacket(wire::kContextSocket, report.SerializeAsString()).ok() ||
+      opened.has_error())
+    _exit(1);
 
   InstructionCache instructions(*npu);
   Contexts contexts(*npu, instructions);
   const std::thread context_thread([&] { ServeContexts(*npu, contexts); });
+  const std::thread end_thread([&] { AwaitEnd(*npu); });
   ServeRuns(*npu, contexts, instructions);
 }
 

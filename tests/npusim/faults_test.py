@@ -119,12 +119,12 @@ def test_autosuspend_loses_state_but_not_contexts():
         assert p("c.run(a, b), b.values(), d.usage()") == ["COMPLETED", [1], [1, 16]]
 
 
-def test_a_system_sleep_loses_state_and_is_counted_in_sysfs():
+def test_a_system_sleep_loses_state_and_shows_on_the_boot_clock():
     with Rig() as rig:
         p = rig.puppet().do("c = d.load('accumulator'); c.run(a, b)")
         rig.set(sleeps=1)
         assert p("c.run(a, b), b.values()") == ["COMPLETED", [1]]
-        assert p("int(open('/sys/power/suspend_stats/success').read())") == 1
+        assert p("time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic()") > 59
 
 
 def test_runlists_can_be_broken():

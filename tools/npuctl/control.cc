@@ -10,6 +10,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "tools/npuctl/daemon_link.h"
+#include "tools/npuctl/device_users.h"
 #include "tools/npuctl/json.h"
 #include "tools/npuctl/terminal.h"
 
@@ -52,7 +53,8 @@ int Conclude(int failure, const std::string& text) {
   return failure != kExitOk ? failure : printed;
 }
 
-absl::StatusOr<v1::DaemonStatus> DrainDevice(const DrainOptions& options) {
+absl::StatusOr<v1::DaemonStatus> DrainDevice(const DrainOptions& options,
+                                             v1::DrainResponse& report) {
   absl::Duration timeout = absl::InfiniteDuration();
   if (!options.timeout.empty()) {
     NPUD_ASSIGN_OR_RETURN(timeout,
@@ -61,14 +63,16 @@ absl::StatusOr<v1::DaemonStatus> DrainDevice(const DrainOptions& options) {
   NPUD_ASSIGN_OR_RETURN(const auto link, DaemonLink::Open());
   // So that a silent npud is not taken for a slow drain.
   NPUD_RETURN_IF_ERROR(link->Status(/*cached=*/true).status());
-  absl::Status drained = link->Drain(std::min(timeout, kNoticeAfter));
-  if (absl::IsDeadlineExceeded(drained) && timeout > kNoticeAfter) {
+  auto drained = link->Drain(std::min(timeout, kNoticeAfter));
+  if (absl::IsDeadlineExceeded(drained.status()) && timeout > kNoticeAfter) {
     npuctl::Say(
         "waiting for the holders that `npuctl top` shows; "
         "only `npuctl resume` ends the drain");
     drained = link->Drain(timeout - kNoticeAfter);
   }
-  if (!absl::IsDeadlineExceeded(drained)) NPUD_RETURN_IF_ERROR(drained);
+  if (!absl::IsDeadlineExceeded(drained.status()))
+    NPUD_RETURN_IF_ERROR(drained.status());
+  report = drained.value_or(report);
   NPUD_ASSIGN_OR_RETURN(auto status, link->Status(/*cached=*/true));
   if (drained.ok() || status.device().state() == "drained") return status;
   return absl::DeadlineExceededError(StrCat(
@@ -145,16 +149,28 @@ int Evict(const EvictOptions& options) {
 }
 
 int Drain(const DrainOptions& options) {
-  const absl::StatusOr<v1::DaemonStatus> status = DrainDevice(options);
+  v1::DrainResponse report;
+  const absl::StatusOr<v1::DaemonStatus> status = DrainDevice(options, report);
   if (!status.ok()) return Fail(status.status());
-  if (options.json) return Print(npuctl::ToJson(*status));
-  const uint32_t outsiders = status->budget().outsiders();
-  return Print(StrCat(
-      "drained: npud has closed the NPU, and jobs wait for `npuctl resume`\n",
-      outsiders == 0 ? ""
-                     : StrCat("programs outside npud last held ",
-                              Counted(outsiders, "context"),
-                              ", and keep the driver loaded\n")));
+  const npuctl::DeviceUsers users = npuctl::FindDeviceUsers(
+      {report.outsider_pids().data(),
+       static_cast<size_t>(report.outsider_pids_size())});
+  if (options.json) return Print(npuctl::ToJson(*status, users.names));
+  std::string text =
+      "drained: npud has closed the NPU, and jobs wait for `npuctl resume`\n";
+  if (const uint32_t outsiders = status->budget().outsiders(); outsiders > 0) {
+    absl::StrAppend(&text, "programs outside npud hold ",
+                    Counted(outsiders, "context"), "\n");
+  }
+  for (const auto& [pid, name] : users.names) {
+    absl::StrAppend(&text, "pid ", pid, name.empty() ? "" : " (" + name + ")",
+                    " keeps the driver loaded\n");
+  }
+  if (users.incomplete)
+    text +=
+        "the driver is in use; run this as root to see other users' processes "
+        "too\n";
+  return Print(text);
 }
 
 int Resume(const ResumeOptions& options) {

@@ -59,8 +59,8 @@ class GrpcLink final : public DaemonLink {
   absl::StatusOr<v1::MetricsResponse> Metrics() override {
     return Ask(admin_, &Admin::GetMetrics, v1::MetricsRequest());
   }
-  absl::Status Drain(absl::Duration timeout) override {
-    return Call(npud_, &Npud::Drain, v1::DrainRequest(), timeout).status();
+  absl::StatusOr<v1::DrainResponse> Drain(absl::Duration timeout) override {
+    return Call(npud_, &Npud::Drain, v1::DrainRequest(), timeout);
   }
   absl::Status Resume() override {
     return Ask(npud_, &Npud::Resume, v1::ResumeRequest()).status();

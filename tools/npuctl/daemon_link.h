@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "proto/admin.pb.h"
+#include "proto/npud.pb.h"
 #include "proto/status.pb.h"
 
 namespace npud::npuctl {
@@ -35,7 +36,7 @@ class DaemonLink {
       const v1::EvictContextsRequest& request) = 0;
   virtual absl::StatusOr<v1::MetricsResponse> Metrics() = 0;
   // Fails with kDeadlineExceeded after `timeout`, and npud goes on draining.
-  virtual absl::Status Drain(absl::Duration timeout) = 0;
+  virtual absl::StatusOr<v1::DrainResponse> Drain(absl::Duration timeout) = 0;
   virtual absl::Status Resume() = 0;
 };
 

@@ -111,6 +111,15 @@ std::string Dump(const Json& json) {
 
 std::string ToJson(const Message& message) { return Dump(Object(message)); }
 
+std::string ToJson(const Message& status,
+                   const std::map<uint32_t, std::string>& driver_users) {
+  Json object = Object(status);
+  Json& users = object["driver_users"] = Json::array();
+  for (const auto& [pid, name] : driver_users)
+    users.push_back({{"pid", pid}, {"name", name}});
+  return Dump(object);
+}
+
 std::string ToJsonLine(const Message& message) {
   return Object(message).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
@@ -124,6 +133,7 @@ std::string ToJson(const RunReport& report, const absl::Status& outcome) {
   }
   if (!report.kernel.empty()) object["kernel"] = report.kernel;
   object["runs"] = report.total.size();
+  object["runs_with_state_kept"] = report.state_kept;
   if (report.first) AddRuns(report, object);
   object["warnings"] = report.warnings;
   object["outputs"] = Json::array();

@@ -3,6 +3,8 @@
 #ifndef NPUD_TOOLS_NPUCTL_JSON_H_
 #define NPUD_TOOLS_NPUCTL_JSON_H_
 
+#include <cstdint>
+#include <map>
 #include <string>
 
 #include "absl/status/status.h"
@@ -33,6 +35,11 @@ std::string ToJsonList(const Messages& messages) {
 }
 
 std::string ToJson(const RunReport& report, const absl::Status& outcome);
+
+// The status after a drain, with the names of the processes that use the
+// driver.
+std::string ToJson(const google::protobuf::Message& status,
+                   const std::map<uint32_t, std::string>& driver_users);
 
 }  // namespace npud::npuctl
 

@@ -129,6 +129,7 @@ class Runner {
     report_.npu.push_back(result.timing.npu);
     report_.state = result.state;
     if (!report_.first) report_.first = result;
+    report_.state_kept += result.state_kept ? 1 : 0;
     Warn(result.warnings);
     if (result.state != RunState::kCompleted) {
       report_.failed = result;

@@ -79,6 +79,11 @@ std::string Describe(const RunReport& report) {
        StrCat(FormatTime(report.total[0]), " (queue ", FormatTime(timing.queue),
               ", load ", FormatTime(timing.load), ", sync ",
               FormatTime(timing.sync), ", NPU ", FormatTime(timing.npu), ")")}};
+  if (const size_t repeats = report.total.size() - 1; repeats > 0) {
+    rows.push_back(
+        {"Tile state", StrCat("known to have lasted for ", report.state_kept,
+                              " of ", Counted(repeats, "repeat"))});
+  }
   if (report.failed) AddFailure(*report.failed, rows);
   for (const size_t index : report.matched) {
     rows.push_back({StrCat("Buffer ", index), "as expected"});

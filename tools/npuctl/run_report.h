@@ -32,6 +32,7 @@ struct RunReport {
   // One entry for each run. `total` is the whole call, as the client saw it.
   std::vector<std::chrono::nanoseconds> total;
   std::vector<std::chrono::nanoseconds> npu;
+  size_t state_kept = 0;  // How many runs are known to have found their state.
   std::vector<std::string> warnings;
   std::vector<Output> outputs;
   std::vector<size_t> matched;  // Buffers that were as expected in every run.

@@ -30,7 +30,9 @@ std::string Label(const v1::Owner& owner) {
 }
 
 char Symbol(const v1::Context& context) {
-  if (context.state() == "loading" || context.state() == "evicting") return '~';
+  if (context.state() == "loading" || context.state() == "evicting" ||
+      context.state() == "ending")
+    return '~';
   if (context.kind() == "gated") return 'G';
   if (context.kind() == "pinned") return 'P';
   return context.state() == "busy" ? '#' : '=';

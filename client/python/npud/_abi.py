@@ -16,7 +16,7 @@ from typing import Any
 C_API_VERSION = 1
 PENDING = -1
 
-CLIENT_NO_RECONNECT, CLIENT_NO_FAST_PATH = 1, 2
+CLIENT_NO_RECONNECT, CLIENT_NO_FAST_PATH, CLIENT_EXCLUSIVE = 1, 2, 4
 KERNEL_PINNED, KERNEL_NO_PREFLIGHT, KERNEL_DPU_SEQUENCE = 1, 2, 4
 KERNEL_SET_OPCODE, KERNEL_COUNT_WORDS, KERNEL_COUNT_BYTES = 8, 16, 32
 ARGUMENT_ONLY_DIRTY = 1
@@ -122,6 +122,7 @@ class Result(Structure):
         driver_errno=c_int32,
         simulated=c_uint32,
         fast_path=c_uint32,
+        state_kept=c_uint64,
     )
 
 

@@ -136,6 +136,7 @@ def connect(
     answer_timeout: float | None = None,
     reconnect_timeout: float | None = None,
     fast_path: bool = True,
+    exclusive: bool = False,
 ) -> Client:
     """Connects to `socket`, or else $NPUD_SOCKET, or else the system's npud.
 
@@ -151,7 +152,8 @@ def connect(
             reconnect_timeout or None, "reconnect_timeout"
         ),
         flags=(_abi.CLIENT_NO_RECONNECT if reconnect_timeout == 0 else 0)
-        | (0 if fast_path else _abi.CLIENT_NO_FAST_PATH),
+        | (0 if fast_path else _abi.CLIENT_NO_FAST_PATH)
+        | (_abi.CLIENT_EXCLUSIVE if exclusive else 0),
     )
     c = library()
     return Client(

@@ -81,6 +81,11 @@ class Result:
         return bool(self._c.fast_path)
 
     @property
+    def state_kept(self) -> bool:
+        """Whether tile state is known to have lasted since the kernel's last run."""
+        return bool(self._c.state_kept)
+
+    @property
     def simulated(self) -> bool:
         """Whether the device is npusim."""
         return bool(self._c.simulated)

@@ -137,7 +137,7 @@ void CheckHealth(const Daemon& daemon, const std::optional<Machine>& machine,
                                     machine->survey.Number("contexts") == 0);
   if (may_create) {
     const doctor::ProbeResult result = doctor::RunProbe(
-        {"create", machine->device.pci_address}, absl::Seconds(60),
+        {"create", machine->device.pci_address}, absl::Seconds(20),
         daemon.ok() ? doctor::Gating::kGated : doctor::Gating::kDirect);
     if (result.ok()) return findings.Ok("health", "the NPU creates a context");
     if (result.exit_code != kExitQueueDeadline) {

@@ -1,6 +1,5 @@
 #include "tools/npuctl/doctor/machine_checks.h"
 
-#include <fcntl.h>
 #include <grp.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -15,7 +14,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "common/base/text.h"
-#include "common/os/unique_fd.h"
 
 namespace npud::doctor {
 namespace {
@@ -25,6 +23,9 @@ using absl::StrCat;
 constexpr char kLookAtDmesg[] =
     "look for amdxdna in `dmesg`, and reload it: `npuctl drain`, `modprobe -r "
     "amdxdna`, `modprobe amdxdna`, `npuctl resume`";
+
+// As long as npud gives it.
+constexpr absl::Duration kOpenTimeout = absl::Seconds(15);
 
 bool Exists(const std::filesystem::path& path) {
   std::error_code ignored;
@@ -81,10 +82,8 @@ bool CheckIommu(const Device& device, Findings& findings) {
   return false;
 }
 
-// Returns the errno of an open.
-int CheckPermissions(const Device& device, Findings& findings) {
-  const UniqueFd fd(open(device.node.c_str(), O_RDWR | O_CLOEXEC));
-  const int error = fd.valid() ? 0 : errno;
+// Takes the errno of an open, and returns EACCES for any want of access.
+int CheckPermissions(const Device& device, int error, Findings& findings) {
   struct stat info;
   if (stat(device.node.c_str(), &info) != 0) {
     findings.Fail("permissions", StrCat(device.node, ": ", strerror(errno)),
@@ -162,11 +161,29 @@ std::optional<Machine> CheckMachine(const std::string& selector,
   const std::optional<Device> device = CheckDriver(selector, findings);
   if (!device) return std::nullopt;
   const bool iommu = CheckIommu(*device, findings);
-  const int error = CheckPermissions(*device, findings);
+  const std::optional<int> opened = TryOpen(device->node, kOpenTimeout);
+  if (!opened) {
+    findings.Fail(
+        "open",
+        StrCat("opening ", device->node, " has not returned after ",
+               absl::FormatDuration(kOpenTimeout), ", so the driver is stuck"),
+        "look for amdxdna in `dmesg`; if it cannot be reloaded, reboot");
+    return std::nullopt;
+  }
+  const int error = CheckPermissions(*device, *opened, findings);
   const ProbeResult survey =
-      RunProbe({"survey", device->pci_address}, absl::Seconds(60));
+      RunProbe({"survey", device->pci_address}, kOpenTimeout);
   if (!CheckXrt(survey, findings) || !iommu || error == EACCES ||
       !CheckMemlock(*device, survey, findings)) {
+    return std::nullopt;
+  }
+  if (error == EOPNOTSUPP) {
+    findings.Fail("open",
+                  StrCat("opening ", device->node,
+                         " gives errno 95: the kernel could not bind this "
+                         "process to the IOMMU (SVA)"),
+                  "check that the IOMMU is enabled in the BIOS and that the "
+                  "kernel has CONFIG_IOMMU_SVA; `dmesg` has the cause");
     return std::nullopt;
   }
   if (error != 0 || !survey.ok()) {

@@ -24,8 +24,8 @@ namespace npud::doctor {
 namespace {
 
 constexpr size_t kMostOutput = 1 << 20;
-// The driver waits 2 s for each context's runs.
-constexpr absl::Duration kTeardown = absl::Seconds(20);
+// The driver waits 2 s for a context's runs.
+constexpr absl::Duration kTeardown = absl::Seconds(5);
 
 absl::StatusOr<pid_t> Spawn(std::vector<std::string>& words, Gating gating,
                             int output) {
@@ -130,6 +130,30 @@ ProbeResult RunProbe(std::vector<std::string> words, absl::Duration timeout,
     result.failure = said.empty() ? "the probe failed" : said;
   }
   return result;
+}
+
+std::optional<int> TryOpen(const std::string& node, absl::Duration timeout) {
+  std::array<int, 2> ends = {-1, -1};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return errno;
+  const UniqueFd reader(ends[0]);
+  UniqueFd writer(ends[1]);
+  std::signal(SIGCHLD, SIG_DFL);
+  const pid_t pid = fork();
+  if (pid < 0) return errno;
+  if (pid == 0) {
+    // If it is left behind, it must not keep the caller's output open.
+    close_range(0, writer.get() - 1, 0);
+    _exit(open(node.c_str(), O_RDWR) >= 0 ? 0 : errno);
+  }
+  writer.Reset();
+  std::string nothing;
+  if (!ReadToEnd(reader.get(), timeout, nothing)) {
+    kill(pid, SIGKILL);
+    return std::nullopt;
+  }
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+  return WEXITSTATUS(status);
 }
 
 }  // namespace npud::doctor

@@ -5,6 +5,7 @@
 #define NPUD_TOOLS_NPUCTL_DOCTOR_PROBE_H_
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,10 @@ enum class Gating { kDirect, kGated };
 // `words` are the probe's name, the NPU's PCI address and any workload.
 ProbeResult RunProbe(std::vector<std::string> words, absl::Duration timeout,
                      Gating gating = Gating::kDirect);
+
+// Opens the device in a child. Returns 0 or the errno, or nothing if the open
+// has not returned within `timeout`.
+std::optional<int> TryOpen(const std::string& node, absl::Duration timeout);
 
 }  // namespace npud::doctor
 

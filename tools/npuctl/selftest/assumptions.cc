@@ -35,12 +35,15 @@ void Assumptions::Check(bool rerun) {
   CheckMemfd();
   CheckCountUnit();
   CheckWaitExpiry();
+  CheckTwoKernels();
   if (rerun) {
     CheckRerun();
+    CheckNeighbour();
+    CheckRunlist();
   } else {
     findings_.Skip("rerun",
-                   "pass --rerun for warm timings; it hangs a design whose "
-                   "cores run only once");
+                   "pass --rerun for warm timings, tile state and runlists; it "
+                   "hangs a design whose cores run only once");
   }
   CheckNpud(rerun);
   ReportTimings();
@@ -97,6 +100,10 @@ void Assumptions::CheckQueries() {
                 seen->Text("after"), " around a context, which is ",
                 seen->Number("listed") == 1 ? "listed" : "not listed"),
          "that it is counted and listed, for as long as it exists");
+  Expect(seen->Number("ping_errno") == 0, "firmware-status",
+         "a request for the firmware's status gives " +
+             ErrnoName(seen->Number("ping_errno")),
+         "that it tells whether the firmware answers");
   const int wide = machine_.survey.Number("out_of_tree") > 0 ? ENOSPC : EINVAL;
   const double error = seen->Number("too_wide_errno");
   Expect(error == wide, "width",
@@ -170,6 +177,72 @@ void Assumptions::CheckWaitExpiry() {
   findings_.Ok("wait-expiry",
                StrCat("a wait that expires ", seen->Text("expiry"),
                       ", and the run still completes"));
+}
+
+void Assumptions::CheckTwoKernels() {
+  if (!work_.SecondKernel()) {
+    return findings_.Skip(
+        "two-kernels",
+        "it takes a full ELF with two kernels that each load a PDI");
+  }
+  const auto seen = Probe("two-kernels");
+  if (!seen) return;
+  const auto right = [&](const char* key) {
+    return seen->Text(key) == seen->Text("alone");
+  };
+  Expect(right("beside"), "two-kernels",
+         StrCat("a second kernel gives ", right("beside") ? "its own" : "other",
+                " output while the first one's run is kept, and ",
+                right("in_place") ? "its own" : "other",
+                " output once that is freed"),
+         "that keeping each kernel's run is enough");
+}
+
+void Assumptions::CheckNeighbour() {
+  const auto seen = Probe("neighbour");
+  if (!seen) return;
+  const auto as_usual = [&](const char* key) {
+    return seen->Text(key) == seen->Text("at_once");
+  };
+  if (!seen->Has("awake")) {
+    return Expect(as_usual("beside"), "neighbour",
+                  StrCat("the design shows no tile state, and gives ",
+                         as_usual("beside") ? "the same" : "other",
+                         " output after another context's run"),
+                  "the same");
+  }
+  findings_.Ok(
+      "neighbour",
+      StrCat("tile state ", as_usual("beside") ? "outlasts" : "is lost to",
+             " another context's run"));
+  // That driver swaps an idle context out regardless, and npud says so.
+  if (machine_.survey.Number("out_of_tree") > 0) return;
+  Expect(as_usual("awake"), "keep-alive",
+         StrCat("tile state ", as_usual("awake") ? "outlasts" : "is lost in",
+                " 6 s with a query each second"),
+         "that it lasts");
+}
+
+void Assumptions::CheckRunlist() {
+  const auto seen = Probe("runlist");
+  if (!seen) return;
+  const bool npu1 = machine_.device.generation == Generation::kNpu1;
+  if (seen->Text("listed") == seen->Text("apart")) {
+    return findings_.Ok(
+        "runlist",
+        StrCat("a runlist gives the same output as separate runs",
+               npu1 ? ", so npud's `batching` may be worth turning on" : ""));
+  }
+  profile_["runlist_bug"] = 1;
+  const std::string detail =
+      seen->Has("state") ? "a runlist ends in ERT state " + seen->Text("state")
+                         : "a runlist gives other output than separate runs";
+  if (npu1)
+    return findings_.Warn("runlist", detail,
+                          "leave npud's `batching` off, and use no chains");
+  findings_.Fail(
+      "runlist", detail,
+      StrCat("turn npud's `batching` off, use no chains, and ", kReportIt));
 }
 
 void Assumptions::CheckRerun() {

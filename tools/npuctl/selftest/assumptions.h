@@ -42,7 +42,10 @@ class Assumptions {
   void CheckMemfd();
   void CheckCountUnit();
   void CheckWaitExpiry();
+  void CheckTwoKernels();
   void CheckRerun();
+  void CheckNeighbour();
+  void CheckRunlist();
   void CheckNpud(bool rerun);
   void ReportTimings();
 

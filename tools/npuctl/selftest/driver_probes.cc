@@ -61,12 +61,8 @@ class Driver {
   bool out_of_tree() const { return access(kOutOfTreeLimit, F_OK) == 0; }
 
   std::string Version() const {
-    // DRM_IOCTL_VERSION, with no room for its three texts.
-    struct {
-      int major, minor, patch;
-      uint64_t texts[6];
-    } version = {};
-    ioctl(fd_, _IOWR(amdxdna::kDrmIoctlType, 0, decltype(version)), &version);
+    amdxdna::DrmVersion version = {};
+    ioctl(fd_, amdxdna::kIoctlVersion, &version);
     return absl::StrCat(version.major, ".", version.minor);
   }
 
@@ -75,14 +71,9 @@ class Driver {
   }
 
   std::set<int64_t> Pids() const {
-    struct List {
-      amdxdna::HwctxSummary records[kMostContexts];
-    };
-    const auto list =
-        amdxdna::QueryInfo<List>(ioctl, fd_, amdxdna::kQueryHwContexts);
+    const auto list = amdxdna::ListContexts(ioctl, fd_);
     std::set<int64_t> pids;
-    for (const auto& record : list.value.records) pids.insert(record.pid);
-    pids.erase(0);
+    for (const auto& record : list.value) pids.insert(record.pid);
     return pids;
   }
 
@@ -155,6 +146,14 @@ void CreateEmptyContext(const std::string& pci_address) {
                           "the driver refuses an empty context");
 }
 
+void KeepAwake(int seconds) {
+  const Driver driver;
+  for (; seconds > 0; --seconds) {
+    sleep(1);
+    driver.Count();
+  }
+}
+
 void ProbeQueries(xrt::device& device, const Workload& work) {
   const Driver driver;
   const size_t listed = driver.Pids().size();
@@ -162,6 +161,7 @@ void ProbeQueries(xrt::device& device, const Workload& work) {
   {
     const xrt::hw_context context = ContextMaker(device, work)();
     Put("during", driver.Count());
+    Put("ping_errno", amdxdna::PingFirmware(ioctl, driver.fd()));
     Put("listed", driver.Pids().size() > listed ? 1 : 0);
   }
   Put("after", driver.Count());

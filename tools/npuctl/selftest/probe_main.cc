@@ -34,7 +34,10 @@ void Probe(std::span<const std::string> words) {
        {"memfd", ProbeMemfd},
        {"count-unit", ProbeCountUnit},
        {"wait-expiry", ProbeWaitExpiry},
-       {"rerun", ProbeRerun}};
+       {"two-kernels", ProbeTwoKernels},
+       {"rerun", ProbeRerun},
+       {"neighbour", ProbeNeighbour},
+       {"runlist", ProbeRunlist}};
   if (words.size() == 2 && words[0] == "survey") return Survey(words[1]);
   if (words.size() == 2 && words[0] == "create") {
     return CreateEmptyContext(words[1]);

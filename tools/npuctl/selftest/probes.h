@@ -18,6 +18,8 @@ void Put(const char* key, const absl::AlphaNum& value);
 // What the driver answers. No run is submitted.
 void Survey(const std::string& pci_address);
 void CreateEmptyContext(const std::string& pci_address);
+// As npud does for a pin.
+void KeepAwake(int seconds);
 void ProbeQueries(xrt::device& device, const Workload& work);
 void ProbeLimit(xrt::device& device, const Workload& work);
 
@@ -26,9 +28,13 @@ void ProbeRun(xrt::device& device, const Workload& work);
 void ProbeMemfd(xrt::device& device, const Workload& work);
 void ProbeCountUnit(xrt::device& device, const Workload& work);
 void ProbeWaitExpiry(xrt::device& device, const Workload& work);
+// The workload must have a second kernel.
+void ProbeTwoKernels(xrt::device& device, const Workload& work);
 
-// Hangs a design whose cores run only once.
+// These hang a design whose cores run only once.
 void ProbeRerun(xrt::device& device, const Workload& work);
+void ProbeNeighbour(xrt::device& device, const Workload& work);
+void ProbeRunlist(xrt::device& device, const Workload& work);
 
 }  // namespace npud::selftest
 

@@ -1,11 +1,14 @@
 #include <chrono>
+#include <functional>
 #include <list>
+#include <optional>
 #include <stdexcept>
 #include <system_error>
 
 #include "tools/npuctl/selftest/direct_job.h"
 #include "tools/npuctl/selftest/measure.h"
 #include "tools/npuctl/selftest/probes.h"
+#include "xrt/experimental/xrt_kernel.h"
 
 namespace npud::selftest {
 namespace {
@@ -69,6 +72,70 @@ void ProbeWaitExpiry(xrt::device& device, const Workload& work) {
       if (jobs.empty()) throw;
     }
     if (OutlastWait(jobs)) return;
+  }
+}
+
+void ProbeTwoKernels(xrt::device& device, const Workload& work) {
+  const Workload second = work.SecondKernel().value();
+  RunOnce(device, second, "alone", DirectBuffers::Memory::kDriver);
+  for (const bool keep : {true, false}) {
+    const xrt::hw_context context = ContextMaker(device, work)();
+    const DirectBuffers first_buffers(device, work.buffers);
+    DirectBuffers second_buffers(device, second.buffers);
+    std::optional<DirectJob> first(std::in_place, device, context, work,
+                                   first_buffers);
+    first->Run();
+    // The second run's PDI then gets the first one's address.
+    if (!keep) first.reset();
+    try {
+      DirectJob(device, context, second, second_buffers).Run();
+      Put(keep ? "beside" : "in_place", Digest(second_buffers.Read()));
+    } catch (const std::runtime_error& error) {
+      Put(keep ? "beside" : "in_place", error.what());
+    }
+  }
+}
+
+void ProbeNeighbour(xrt::device& device, const Workload& work) {
+  const auto create = ContextMaker(device, work);
+  const auto second_run_after = [&](const char* key,
+                                    const std::function<void()>& between) {
+    DirectBuffers buffers(device, work.buffers);
+    DirectJob job(device, create(), work, buffers);
+    job.Run();
+    const std::string first = Digest(buffers.Read());
+    between();
+    job.Run();
+    const std::string second = Digest(buffers.Read());
+    Put("first", first);
+    Put(key, second);
+    return first != second;
+  };
+  const bool has_state = second_run_after("at_once", [] {});
+  second_run_after("beside", [&] {
+    RunOnce(device, work, "neighbours", DirectBuffers::Memory::kDriver);
+  });
+  // Longer than the driver waits before it powers the NPU down.
+  if (has_state) second_run_after("awake", [] { KeepAwake(6); });
+}
+
+void ProbeRunlist(xrt::device& device, const Workload& work) {
+  constexpr size_t kRuns = 8;
+  for (const bool listed : {false, true}) {
+    const xrt::hw_context context = ContextMaker(device, work)();
+    DirectBuffers buffers(device, work.buffers);
+    std::list<DirectJob> jobs;
+    while (jobs.size() < kRuns)
+      jobs.emplace_back(device, context, work, buffers);
+    xrt::runlist list(context);
+    for (DirectJob& job : jobs) listed ? list.add(job.run()) : job.Run();
+    try {
+      list.execute();
+      list.wait();
+      Put(listed ? "listed" : "apart", Digest(buffers.Read()));
+    } catch (const xrt::runlist::command_error& error) {
+      Put("state", static_cast<int>(error.get_command_state()));
+    }
   }
 }
 

@@ -138,6 +138,21 @@ absl::StatusOr<Workload> Workload::Load(const WorkloadSpec& spec) {
   return work;
 }
 
+std::optional<Workload> Workload::SecondKernel() const {
+  const auto loads_pdi = [](const formats::Kernel& k) {
+    return k.analysis && k.analysis->loads_pdi;
+  };
+  for (const formats::Kernel& other : design.kernels) {
+    if (!loads_pdi(kernel) || !loads_pdi(other) || other.name == kernel.name)
+      continue;
+    if (auto made = MakeBuffers({}, other, *other.analysis); made.ok()) {
+      return Workload{design_bytes, design, other, std::nullopt,
+                      *std::move(made)};
+    }
+  }
+  return std::nullopt;
+}
+
 absl::Status Workload::CheckFits(const formats::Target& target) const {
   const formats::Instructions* code = instructions ? &*instructions : nullptr;
   NPUD_RETURN_IF_ERROR(

@@ -43,6 +43,10 @@ struct Workload {
   // Preflight. A job that fails it could hang the device.
   absl::Status CheckFits(const formats::Target& target) const;
 
+  // The same full ELF with another kernel, if both load a PDI and its buffers
+  // can be made up.
+  std::optional<Workload> SecondKernel() const;
+
   std::string design_bytes;
   formats::Design design;
   formats::Kernel kernel;

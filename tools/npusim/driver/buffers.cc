@@ -46,6 +46,10 @@ int Back(uint64_t size, Buffer& buffer) {
 
 }  // namespace
 
+bool MayLock(const Settings& settings, uint64_t bytes) {
+  return !Exceeds(settings, locked_bytes + bytes);
+}
+
 Buffers::~Buffers() {
   by_address_.clear();
   by_handle_.clear();
@@ -204,7 +208,7 @@ int Buffers::Map(const Settings& settings, void*& address, uint64_t length,
     return EINVAL;
   }
   const uint64_t locks = flags & MAP_LOCKED ? RoundUp(length, kPageSize) : 0;
-  if (locks != 0 && Exceeds(settings, locked_bytes + locks)) {
+  if (locks != 0 && !MayLock(settings, locks)) {
     return settings.memlock_kib == 0 ? EPERM : EAGAIN;
   }
   // An old size of 0 asks for a second mapping of the same pages.

@@ -41,6 +41,9 @@ struct Buffer {
   std::function<void()> release;
 };
 
+// Whether the process's memlock limit has room for this much more.
+bool MayLock(const Settings& settings, uint64_t bytes);
+
 class Buffers final : public Memory {
  public:
   explicit Buffers(bool coherent) : coherent_(coherent) {}

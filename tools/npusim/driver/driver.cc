@@ -74,6 +74,11 @@ int DriverMmap(SharedDevice& shared, Token file, void*& address,
       .Map(shared.settings(), address, length, protection, flags, offset);
 }
 
+int DriverLock(SharedDevice& shared, uint64_t bytes) {
+  const Lock lock = LockDriver();
+  return MayLock(shared.settings(), bytes) ? 0 : ENOMEM;
+}
+
 void BeforeClose(int fd) {
   if (!closes_matter) return;
   const std::optional<Token> token = FileToken(fd);

@@ -20,6 +20,9 @@ int DriverIoctl(SharedDevice& shared, Token file, int fd, unsigned long request,
 int DriverMmap(SharedDevice& shared, Token file, void*& address,
                uint64_t length, int protection, int flags, uint64_t offset);
 
+// Applies the simulated memlock limit to a lock of other memory.
+int DriverLock(SharedDevice& shared, uint64_t bytes);
+
 // Comes before the close of any descriptor, and does little for most.
 void BeforeClose(int fd);
 

@@ -238,10 +238,10 @@ int OpenFile::Handle(Caller caller, drm::TimelineWait& request) {
   return Await(caller, queue, point + 1, request.timeout_nsec);
 }
 
-int OpenFile::Handle(Caller, drm::Version& request) {
-  const auto put = [](drm::Version::Text& text, std::string_view value) {
-    if (text.data != nullptr) value.copy(text.data, text.length);
-    text.length = value.size();
+int OpenFile::Handle(Caller, amdxdna::DrmVersion& request) {
+  const auto put = [](amdxdna::DrmVersion::Text& text, std::string_view value) {
+    if (text.bytes != nullptr) value.copy(text.bytes, text.size);
+    text.size = value.size();
   };
   request.major = shared_.identity().family().major;
   request.minor = shared_.identity().family().minor;
@@ -257,7 +257,8 @@ int OpenFile::Ioctl(Lock& lock, int fd, unsigned long request, void* argument) {
   // The driver logs nearly all that it refuses. The DRM core logs nothing.
   const bool drivers_own =
       _IOC_NR(request) - _IOC_NR(amdxdna::kIoctlCreateHwctx) <= 10;
-  const bool quiet = error == EINTR || error == EAGAIN ||
+  const bool quiet = amdxdna::SameIoctl(request, amdxdna::kIoctlDestroyHwctx) ||
+                     error == EINTR || error == EAGAIN ||
                      (error == EOPNOTSUPP &&
                       amdxdna::SameIoctl(request, amdxdna::kIoctlConfigHwctx));
   if (error != 0 && drivers_own && !quiet) {
@@ -285,8 +286,8 @@ int OpenFile::Dispatch(Caller caller, unsigned long request, void* argument) {
       return with(amdxdna::DestroyHwctx{}, handle);
     case _IOC_NR(amdxdna::kIoctlConfigHwctx):
       return with(amdxdna::ConfigHwctx{}, handle);
-    case _IOC_NR(drm::kIoctlVersion):
-      return with(drm::Version{}, handle);
+    case _IOC_NR(amdxdna::kIoctlVersion):
+      return with(amdxdna::DrmVersion{}, handle);
     case _IOC_NR(amdxdna::kIoctlCreateBo):
       return with(amdxdna::CreateBo{}, [&](auto& value) {
         const bool connected = shared_.Update(
@@ -299,11 +300,11 @@ int OpenFile::Dispatch(Caller caller, unsigned long request, void* argument) {
     case _IOC_NR(amdxdna::kIoctlSyncBo):
       return with(amdxdna::SyncBo{},
                   [&](auto& value) { return buffers_->Sync(value); });
-    case _IOC_NR(drm::kIoctlGemClose):
-      return with(drm::Handle{},
+    case _IOC_NR(amdxdna::kIoctlGemClose):
+      return with(amdxdna::DrmHandle{},
                   [&](auto& value) { return buffers_->Close(value.handle); });
-    case _IOC_NR(drm::kIoctlSyncobjDestroy):
-      return with(drm::Handle{}, [&](auto& value) {
+    case _IOC_NR(amdxdna::kIoctlSyncobjDestroy):
+      return with(amdxdna::DrmHandle{}, [&](auto& value) {
         return sync_objects_.erase(value.handle) != 0 ? 0 : EINVAL;
       });
     case _IOC_NR(amdxdna::kIoctlGetInfo):

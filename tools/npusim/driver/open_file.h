@@ -47,7 +47,7 @@ class OpenFile {
   int Handle(Caller caller, amdxdna::ConfigHwctx& request);
   int Handle(Caller caller, amdxdna::ExecCmd& request);
   int Handle(Caller caller, drm::TimelineWait& request);
-  int Handle(Caller caller, drm::Version& request);
+  int Handle(Caller caller, amdxdna::DrmVersion& request);
   int Dispatch(Caller caller, unsigned long request, void* argument);
 
   // Makes a management call, after freeing what the dead have left.

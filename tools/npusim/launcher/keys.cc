@@ -67,7 +67,7 @@ constexpr Key kKeys[] = {
     {"wedged", &Settings::wedged, kSwitch, "1 makes the firmware refuse every creation and submission"},
     {"silent", &Settings::silent, kSwitch, "1 leaves management messages unanswered until the firmware restarts"},
     {"reply_timeout_ms", &Settings::reply_timeout, kMs, "how long the driver waits for such an answer"},
-    {"sleeps", &Settings::sleeps, kCount, "how often the system has slept; a change is one more sleep"},
+    {"sleeps", &Settings::sleeps, {0, 100'000}, "how often the system has slept for a minute; raise it for one more"},
     {"reclaim", &Settings::reclaim, kSwitch, "1 unmaps the pages of user pointers that are not locked"},
     {"wedge_on_overlap", &Settings::wedge_on_overlap, kSwitch, "1 lets overlapping creations wedge the device"},
     {"leaked_slots", &Settings::leaked_slots, {0, kMaxContexts}, "slots that are taken but never listed"},
@@ -237,7 +237,7 @@ void Request::Apply(Device& device) const {
     }
     if (before.present && !settings.present) Unload(device);
     if (!before.wedged && settings.wedged) Wedge(device);
-    if (before.sleeps != settings.sleeps) PowerCycle(device);
+    if (before.sleeps < settings.sleeps) PowerCycle(device);
     if (!settings.silent) device.channel_down = false;
   }
 }

@@ -25,7 +25,6 @@ namespace fs = std::filesystem;
 
 constexpr char kContextLimit[] = "/parameters/context_limit";
 constexpr char kAutosuspendDelay[] = "/power/autosuspend_delay_ms";
-constexpr char kSleepCount[] = "/success";
 // The mode of those files, which any user's launch may change.
 constexpr mode_t kPublished = 0666;
 
@@ -107,7 +106,6 @@ void WriteTree(const std::string& root, const Identity& identity) {
     file(module + "/parameters/tdr_timeout_ms", "2000\n", 0400);
   }
   file(device + kAutosuspendDelay, "", kPublished);
-  file(std::string(kSleepFolder) + kSleepCount, "", kPublished);
 }
 
 // Builds the device aside, so that it appears whole or not at all.
@@ -147,7 +145,7 @@ void PublishSettings(const Machine& machine) {
   publish(kModuleFolder, kContextLimit, settings.contexts);
   publish(kDeviceFolder, kAutosuspendDelay,
           settings.autosuspend == 0 ? -1 : settings.autosuspend / kMillisecond);
-  publish(kSleepFolder, kSleepCount, settings.sleeps);
+  machine.device->sleeps() = settings.sleeps;
 }
 
 }  // namespace

@@ -21,7 +21,6 @@ inline constexpr char kDriverFolder[] = "/sys/bus/pci/drivers/amdxdna";
 inline constexpr char kClassFolder[] = "/sys/class/accel";
 inline constexpr char kNumberLink[] = "/sys/dev/char/261:0";
 inline constexpr char kModuleFolder[] = "/sys/module/amdxdna";
-inline constexpr char kSleepFolder[] = "/sys/power/suspend_stats";
 
 // The node is a regular file. Its odd mode spares most `stat` calls a closer
 // look.

@@ -49,6 +49,8 @@ class SharedDevice {
   }
 
   const Identity& identity() const { return identity_; }
+  // A copy of that setting, which is cheap enough for a clock to read.
+  std::atomic<int64_t>& sleeps() { return sleeps_; }
   Settings settings() {
     return Update([](Device& device) { return device.settings; });
   }
@@ -77,6 +79,7 @@ class SharedDevice {
 
   uint64_t format_;
   Identity identity_;
+  std::atomic<int64_t> sleeps_;
   std::atomic<uint64_t> current_;  // Version * kCopies + index.
   // Robust, so that the kernel frees the copy of a killed process.
   std::array<pthread_mutex_t, kCopies> claims_;

@@ -1,4 +1,4 @@
-// The calls that reach the driver: open, close, ioctl and mmap.
+// The calls that reach the driver, or the state of the simulated machine.
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -9,6 +9,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
+#include <ctime>
 #include <new>
 
 #include "common/amdxdna/abi.h"
@@ -60,11 +61,14 @@ FILE* OpenStream(const char* path, const char* mode, Fopen fopen_real) {
   return stream;
 }
 
-// Allocators call mmap, and looking a symbol up may allocate, so mmap looks
-// nothing up itself.
+// Allocators call these, and looking a symbol up may allocate, so they look
+// nothing up themselves.
 decltype(&mmap) next_mmap = nullptr;
+decltype(&clock_gettime) next_clock = nullptr;
 
-__attribute__((constructor)) void FindMmap() {
+__attribute__((constructor)) void FindNext() {
+  next_clock = reinterpret_cast<decltype(&clock_gettime)>(
+      dlsym(RTLD_NEXT, "clock_gettime"));
   next_mmap = reinterpret_cast<decltype(&mmap)>(dlsym(RTLD_NEXT, "mmap"));
 }
 
@@ -127,6 +131,28 @@ void* Map(void* address, size_t length, int protection, int flags, int fd,
 
 INTERPOSE_OPEN()
 INTERPOSE_OPEN(64)
+
+INTERPOSE(int, clock_gettime, clockid_t clock, timespec* time) {
+  const int result =
+      next_clock != nullptr
+          ? next_clock(clock, time)
+          : static_cast<int>(syscall(SYS_clock_gettime, clock, time));
+  if (result == 0 && clock == CLOCK_BOOTTIME) {
+    if (SharedDevice* device = AttachedDevice())
+      time->tv_sec += 60 * device->sleeps();
+  }
+  return result;
+}
+
+// The simulated limit decides, since the host's is usually too low for an NPU.
+INTERPOSE(int, mlock2, const void* address, size_t length, unsigned flags) {
+  return CallDriver([&](SharedDevice& device) {
+    if (const int error = DriverLock(device, length)) return error;
+    return NEXT(mlock2)(address, length, flags) == 0 || errno != EINVAL
+               ? 0
+               : EINVAL;
+  });
+}
 
 INTERPOSE(int, close, int fd) {
   BeforeClose(fd);

@@ -17,8 +17,8 @@ namespace npud::sim {
 namespace {
 
 constexpr std::string_view kOwnedPaths[] = {
-    kNodeFolder,  kDeviceFolder, kBusLink,      kDriverFolder,
-    kClassFolder, kNumberLink,   kModuleFolder, kSleepFolder};
+    kNodeFolder,  kDeviceFolder, kBusLink,     kDriverFolder,
+    kClassFolder, kNumberLink,   kModuleFolder};
 
 class KeepErrno {
  public:
@@ -73,7 +73,6 @@ bool Within(std::string_view path, std::string_view folder) {
 }
 
 bool Exists(std::string_view owned, const Settings& settings) {
-  if (Within(owned, kSleepFolder)) return true;
   return settings.present &&
          (settings.firmware || Within(owned, kModuleFolder)) &&
          (settings.iommu || owned.find("/iommu_group") == owned.npos);

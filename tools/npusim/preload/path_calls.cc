@@ -114,6 +114,10 @@ INTERPOSE(DIR*, opendir, const char* path) {
 INTERPOSE_READDIR(readdir)
 INTERPOSE_READDIR(readdir64)
 
+INTERPOSE(int, inotify_add_watch, int fd, const char* path, uint32_t mask) {
+  return NEXT(inotify_add_watch)(fd, RealPath(path).get(), mask);
+}
+
 INTERPOSE(int, chdir, const char* path) {
   return NEXT(chdir)(RealPath(path).get());
 }

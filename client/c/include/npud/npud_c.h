@@ -59,7 +59,11 @@ const char* npud_last_error(void);
 
 typedef struct npud_client npud_client;
 
-enum { NPUD_CLIENT_NO_RECONNECT = 1, NPUD_CLIENT_NO_FAST_PATH = 2 };
+enum {
+  NPUD_CLIENT_NO_RECONNECT = 1,
+  NPUD_CLIENT_NO_FAST_PATH = 2,
+  NPUD_CLIENT_EXCLUSIVE = 4 /* Has the NPU to itself from its first job on. */
+};
 
 typedef struct npud_client_options {
   size_t struct_size;
@@ -255,6 +259,8 @@ typedef struct npud_result {
   int32_t driver_errno;
   uint32_t simulated;
   uint32_t fast_path;
+  /* Its tile state is known to have lasted since the kernel's last run. */
+  uint64_t state_kept;
 } npud_result;
 
 #define NPUD_FOREVER (-1)

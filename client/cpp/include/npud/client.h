@@ -47,7 +47,8 @@ struct ClientOptions {
   // Empty means $NPUD_SOCKET, or else the system's npud.
   std::string socket;
   // One user's clients that name the same group reuse each other's contexts,
-  // tile state included. Empty keeps this client's contexts private.
+  // and any tile state that is left in them. Empty keeps this client's contexts
+  // private.
   std::string share_group;
   // Names this client in the status. Empty means $NPUD_LABEL, or else the
   // program's name.
@@ -62,7 +63,10 @@ struct ClientOptions {
   // Lets repeated jobs go straight to their worker, through shared memory.
   // NPUD_FAST_PATH=0 in the environment turns it off too.
   bool fast_path = true;
-  Reserved reserved = {};
+  // Has the NPU to itself from the first job until it closes, which is the only
+  // way to keep tile state beside others. That job waits for them to leave.
+  alignas(8) bool exclusive = false;
+  StillReserved<7> reserved = {};
 };
 
 // Any thread may call any method. A process that has connected cannot use npud
@@ -78,7 +82,8 @@ class Client {
   ~Client() { Close(); }
 
   // Disconnects, which frees all that this client holds in npud. Unfinished
-  // jobs give kAborted and later calls kUnavailable. Buffers keep their memory.
+  // jobs give kAborted once nothing can write their buffers, and later calls
+  // kUnavailable. Buffers keep their memory.
   NPUD_API void Close();
 
   // As it was on connecting.

@@ -53,8 +53,9 @@ struct DaemonStatus {
 
   struct Context {
     uint64_t id = 0;
-    std::string kind;   // "cached", "pinned" or "gated".
-    std::string state;  // "loading", "busy", "idle", "held" or "evicting".
+    std::string kind;  // "cached", "pinned" or "gated".
+    // "loading", "busy", "idle", "held", "evicting" or "ending".
+    std::string state;
     Owner owner;
     std::string design;  // Its SHA-256, shown to its own user only.
     uint32_t columns = 0;

@@ -15,6 +15,12 @@ struct Reserved {
   uint64_t words[8] = {};
 };
 
+// What is left of it after that.
+template <int kWords>
+struct StillReserved {
+  uint64_t words[kWords] = {};
+};
+
 }  // namespace npud
 
 #endif  // NPUD_EXPORT_H_

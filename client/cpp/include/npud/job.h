@@ -123,7 +123,10 @@ struct RunResult {
   uint64_t job_id = 0;
   // The job went straight to its worker, through shared memory.
   bool fast_path = false;
-  Reserved reserved = {};
+  // The context's tile state is known to have lasted since this kernel's last
+  // run. False for its first run, and whenever npud cannot be sure.
+  alignas(8) bool state_kept = false;
+  StillReserved<7> reserved = {};
 };
 
 // A submitted job. Copies refer to the same job, and any thread may use them.

@@ -28,8 +28,9 @@ struct KernelOptions {
   // Override the kernel's opcode, and the unit of its instruction count.
   std::optional<uint64_t> opcode = {};
   CountUnit count_unit = CountUnit::kDefault;
-  // The context is never evicted to make room, so tile state lasts. If it is
-  // lost all the same, runs give kDataLoss until Evict is called.
+  // The context is never evicted to make room. If it is destroyed all the same,
+  // runs give kDataLoss until Evict is called. Others' runs still cost it its
+  // tile state, which RunResult::state_kept and a warning then tell.
   bool pinned = false;
   // Takes instructions of no recognised form as a bare DPU sequence.
   bool dpu_sequence = false;

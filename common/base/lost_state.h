@@ -1,0 +1,17 @@
+#ifndef NPUD_COMMON_BASE_LOST_STATE_H_
+#define NPUD_COMMON_BASE_LOST_STATE_H_
+
+#include <string>
+
+namespace npud {
+
+// What a pinned kernel's result says, from npud or from the fast path.
+inline std::string LostStateWarning(const std::string& cause) {
+  return "this pinned kernel may have lost its tile state since its last run, "
+         "because " +
+         cause + "; to keep others off the NPU, connect as an exclusive client";
+}
+
+}  // namespace npud
+
+#endif  // NPUD_COMMON_BASE_LOST_STATE_H_

@@ -1,0 +1,45 @@
+#include "daemon/jobs/exclusivity.h"
+
+#include <utility>
+
+namespace npud {
+
+Exclusivity::Exclusivity(Arbiter& arbiter, const Owner& owner,
+                         core::TenantId tenant,
+                         std::function<void(const absl::Status&)> on_denied)
+    : arbiter_(arbiter),
+      tenant_(tenant),
+      on_denied_(std::move(on_denied)),
+      holder_(arbiter, owner,
+              [this](const core::Command& command) { OnCommand(command); }) {}
+
+void Exclusivity::Request() {
+  if (ticket_) return;
+  ticket_ = holder_.Request(
+      {.tenant = tenant_, .kind = core::Kind::kReservation, .exclusive = true});
+}
+
+void Exclusivity::WithdrawUnlessGranted() {
+  if (ticket_ && !granted_)
+    holder_.Release(*std::exchange(ticket_, std::nullopt));
+}
+
+void Exclusivity::OnCommand(const core::Command& command) {
+  granted_ = command.type == core::Command::Type::kReserved;
+  if (granted_) return;
+  ticket_.reset();
+  if (command.denial == core::Denial::kSick) {
+    return on_denied_(absl::InternalError("the NPU is sick: " +
+                                          arbiter_.watcher().Diagnosis()));
+  }
+  on_denied_(command.denial == core::Denial::kCancelled
+                 ? absl::CancelledError(
+                       "this client's wait for the whole NPU was cancelled "
+                       "with `npuctl cancel`; the job did not run")
+                 : absl::DeadlineExceededError(
+                       "this client's command holds contexts, and waits for "
+                       "another that waits for it; pass --exclusive to the "
+                       "outermost `npuctl exec`"));
+}
+
+}  // namespace npud

@@ -1,0 +1,38 @@
+#ifndef NPUD_DAEMON_JOBS_EXCLUSIVITY_H_
+#define NPUD_DAEMON_JOBS_EXCLUSIVITY_H_
+
+#include <functional>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "daemon/arbiter/arbiter.h"
+
+namespace npud {
+
+// A connection's claim to have the NPU to itself. Once granted, it lasts as
+// long as this object.
+class Exclusivity {
+ public:
+  // `on_denied` gets why the jobs that waited for it must not run.
+  Exclusivity(Arbiter& arbiter, const Owner& owner, core::TenantId tenant,
+              std::function<void(const absl::Status&)> on_denied);
+
+  // Call it before each job is queued, so that the job waits behind it.
+  void Request();
+  // For when no job is left, so that others need not wait for nothing.
+  void WithdrawUnlessGranted();
+
+ private:
+  void OnCommand(const core::Command& command);
+
+  const Arbiter& arbiter_;
+  const core::TenantId tenant_;
+  const std::function<void(const absl::Status&)> on_denied_;
+  Holder holder_;
+  std::optional<core::TicketId> ticket_;
+  bool granted_ = false;
+};
+
+}  // namespace npud
+
+#endif  // NPUD_DAEMON_JOBS_EXCLUSIVITY_H_
