@@ -24,6 +24,18 @@ TEST(Admission, TheLargestHolderCanAlwaysReachThree) {
   EXPECT_TRUE(m.Has(second));
 }
 
+TEST(Admission, AnEndingContextKeepsEvenItsOwnCommandFromBeingAlone) {
+  Machine m(6);
+  const SlotId slot = m.held.at(m.Ask(Gated(1)));
+  m.core.Ending(slot, m.now);
+  const TicketId alone = m.Ask(Within(1, Exclusive(2)));
+  EXPECT_FALSE(m.Has(alone));
+  EXPECT_EQ(m.core.ledger().Used(), 1);
+  m.core.Freed(slot, m.now);
+  m.Settle();
+  EXPECT_TRUE(m.Has(alone));
+}
+
 TEST(Admission, HeadroomServesCachedContextsUntilItIsNeeded) {
   Machine m(3);
   Hold(m, 1, 1);

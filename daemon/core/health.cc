@@ -53,9 +53,8 @@ void Health::Recovered() {
 void Health::Drain() { state_ = State::kDraining; }
 
 void Health::Resume() {
-  if (state_ == State::kDraining || state_ == State::kDrained) {
+  if (state_ != State::kOpening && state_ != State::kReady)
     state_ = State::kSuspect;
-  }
   next_probe_ = condemned_until_ = absl::InfinitePast();
 }
 

@@ -34,6 +34,18 @@ TEST(Health, ProbesBackOffUntilOneWorks) {
   EXPECT_EQ(health.Next({}, now).mode, Mode::kServing);
 }
 
+TEST(Health, NoProbeOverturnsAVerdictBeforeItsTime) {
+  Health health = Probing(/*has_recovery=*/false);
+  const absl::Time until = kStart + absl::Seconds(30);
+  health.Condemn("no run succeeds", until);
+  health.Probed("", kStart);
+  EXPECT_EQ(health.diagnosis(), "no run succeeds");
+  EXPECT_EQ(health.Next({}, kStart).wake_time, until);
+  EXPECT_EQ(health.Next({}, until).action, Action::kProbe);
+  health.Probed("", until);
+  EXPECT_EQ(health.Next({}, until).mode, Mode::kServing);
+}
+
 TEST(Health, RecoveryWaitsForAnUnusedDeviceAndIsNotRepeatedAtOnce) {
   Health health = Probing(/*has_recovery=*/true);
   health.Probed("wedged", kStart);

@@ -40,9 +40,13 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Adopt(EventLoop& loop, pid_t pid,
 Child::~Child() {
   if (reaped_) return;
   Signal(SIGKILL);
-  constexpr int kPatienceMs = 3000;
+  if (!pidfd_.valid() || AwaitExit(absl::Seconds(3))) Reap();
+}
+
+bool Child::AwaitExit(absl::Duration patience) const {
+  const timespec timeout = absl::ToTimespec(patience);
   pollfd exited = {.fd = pidfd_.get(), .events = POLLIN};
-  if (!pidfd_.valid() || poll(&exited, 1, kPatienceMs) > 0) Reap();
+  return ppoll(&exited, 1, &timeout, nullptr) > 0;
 }
 
 void Child::Signal(int signal) const {

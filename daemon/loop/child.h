@@ -39,6 +39,8 @@ class Child {
   pid_t pid() const { return pid_; }
   // Does nothing once the child has ended.
   void Signal(int signal) const;
+  // Blocks, and returns whether it has ended.
+  bool AwaitExit(absl::Duration patience) const;
 
  private:
   explicit Child(pid_t pid) : pid_(pid) {}

@@ -250,8 +250,7 @@ void Monitor::Advance() {
   // An idle npud lets go of the device, so that an upgrade can reload its
   // driver.
   const bool open = plan.open && !Dormant();
-  const absl::Time count_due = CountDue();
-  if (!open && count_due == absl::InfiniteFuture() &&
+  if (!open && CountDue() == absl::InfiniteFuture() &&
       !(plan.open && inspector_.busy()))
     inspector_.Close();
   pool_.SetOpen(open);
@@ -271,6 +270,7 @@ void Monitor::Advance() {
        {hushed_until_, used_at_ + arbiter_.scheduler().policy().idle_timeout}) {
     if (time > EventLoop::Now()) wake = std::min(wake, time);
   }
+  const absl::Time count_due = CountDue();
   if (count_due < wake && !inspector_.busy()) {
     advance_ = loop_.At(count_due, [this] { Count(); });
   } else {

@@ -85,6 +85,12 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   return worker;
 }
 
+WorkerProcess::~WorkerProcess() {
+  if (!has_run_) return;
+  Stop();
+  child_->AwaitExit(kTimeToStop);
+}
+
 std::shared_ptr<PacketChannel> WorkerProcess::Open(UniqueFd socket) {
   const auto on_packet = [this](Packet packet) {
     wire::FromWorker message;
@@ -105,6 +111,7 @@ void WorkerProcess::SendContextCommand(const wire::ToWorker& command,
 }
 
 void WorkerProcess::SendRun(const wire::ToWorker& command) {
+  has_run_ = true;
   runs_->Send(command.SerializeAsString());
 }
 

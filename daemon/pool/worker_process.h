@@ -29,6 +29,8 @@ class WorkerProcess {
 
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
       EventLoop& loop, const Device& device);
+  // Gives one that may have a run the time to abort it.
+  ~WorkerProcess();
 
   void SetHandlers(Handlers handlers) { handlers_ = std::move(handlers); }
 
@@ -61,6 +63,7 @@ class WorkerProcess {
 
   EventLoop& loop_;
   std::shared_ptr<const UniqueFd> lifeline_;
+  bool has_run_ = false;
   bool stopping_ = false;
   EventLoop::Handle kill_;
   std::shared_ptr<void> token_;

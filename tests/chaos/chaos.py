@@ -158,7 +158,9 @@ def balance(rig, chaos):
     doubtful = letters["L"] + orphans + GATED_RUNS * exits[-signal.SIGKILL]
     assert certain <= report["runs"] <= certain + doubtful
     assert exits[0] > 0 and letters["f"] > 0
-    assert report["stray_accesses"] == report["creations_overlapping"] == 0
+    assert report["stray_accesses"] == 0
+    # That driver creates at a program's first submit, which is outside the turn.
+    assert report["creations_overlapping"] == 0 or "out-of-tree" in rig.prefix
     assert report["contexts_peak"] <= rig.state().budget.limit
     return {
         "blows": chaos.blows,

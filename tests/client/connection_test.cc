@@ -82,8 +82,7 @@ TEST_F(ConnectionTest, AForkedChildGetsErrorsAndDisturbsNothing) {
   }
   EXPECT_EQ(ExitCodeOf(child), 0);
   EXPECT_TRUE(Fails(hung.Wait(), StatusCode::kAborted));
-  ASSERT_TRUE(kernel.Run({in, out}).ok());
-  EXPECT_TRUE(Holds(out, 2));
+  EXPECT_EQ(kernel.Run({in, out}).value().context, ContextUse::kReused);
 }
 
 TEST_F(ConnectionTest, AForkedChildCannotKeepTheConnectionOpen) {

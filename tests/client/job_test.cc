@@ -12,30 +12,18 @@ using std::chrono::milliseconds;
 
 class JobTest : public ClientTest {
  protected:
-  // Starts a run that holds up this client's queue until Unblock.
+  // Starts a job that holds up this client's queue until its worker gets
+  // SIGCONT.
   Future Block() {
-    Future hung = Load("hang").Submit({in, in}, {.fail_on_error = false});
-    WaitUntil([&] { return BusyWorker() != 0; });
-    return hung;
+    const Kernel copy = Load("copy");
+    EXPECT_TRUE(copy.Run({in, in}).ok());
+    kill(Worker(), SIGSTOP);
+    Future held = copy.Submit({in, in});
+    WaitUntil([&] { return Status().contexts.at(0).state == "busy"; });
+    return held;
   }
 
-  // The worker may die before it has started the run, which then moves on to a
-  // new worker.
-  void Unblock(const Future& hung) {
-    WaitUntil([&] {
-      const pid_t worker = BusyWorker();
-      if (hung.WaitFor(milliseconds(0))) return true;
-      if (worker != 0) kill(worker, SIGKILL);
-      return hung.WaitFor(milliseconds(200));
-    });
-  }
-
-  pid_t BusyWorker() {
-    for (const DaemonStatus::Context& context : Status().contexts) {
-      if (context.state == "busy") return context.holder_pid;
-    }
-    return 0;
-  }
+  pid_t Worker() { return Status().contexts.at(0).holder_pid; }
 };
 
 TEST_F(JobTest, BuffersPassBetweenDesignsAndOutliveThem) {
@@ -178,18 +166,18 @@ TEST_F(JobTest, JobsRunInOrderAndKeepWhatTheyUse) {
 TEST_F(JobTest, QueuedJobsObeyCancelsDeadlinesAndPriorities) {
   const Kernel sum = Load("accumulator");
   const Buffer urgent_out = client.Allocate<int32_t>(kWords).value();
-  const Future hung = Block();
+  const Future held = Block();
   const Future low = sum.Submit({in, out}, {.priority = -2});
   const Future urgent = sum.Submit({in, urgent_out}, {.priority = 2});
   const Future late = sum.Submit({in, in}, {.queue_timeout = milliseconds(1)});
   const Future unwanted = sum.Submit({in, in});
-  hung.Cancel();
+  held.Cancel();
   unwanted.Cancel();
   EXPECT_TRUE(Fails(unwanted.Wait(), StatusCode::kCancelled));
   EXPECT_TRUE(Fails(late.Wait(), StatusCode::kDeadlineExceeded));
-  EXPECT_FALSE(hung.WaitFor(milliseconds(1)));
-  Unblock(hung);
-  EXPECT_EQ(hung.Wait().value().state, RunState::kLost);
+  EXPECT_FALSE(held.WaitFor(milliseconds(1)));
+  kill(Worker(), SIGCONT);
+  EXPECT_TRUE(held.Wait().ok());
   ASSERT_TRUE(low.WaitFor(std::chrono::nanoseconds::max()));
   ASSERT_TRUE(low.Wait().ok() && urgent.Wait().ok());
   EXPECT_TRUE(Holds(urgent_out, 1));
@@ -210,7 +198,7 @@ TEST_F(JobTest, AFailedRunIsAnErrorUnlessAllowed) {
 TEST_F(JobTest, ALostPinSaysSo) {
   const Kernel pinned = Load("accumulator", {.pinned = true});
   ASSERT_TRUE(pinned.Run({in, out}).ok());
-  kill(Status().contexts.at(0).holder_pid, SIGKILL);
+  kill(Worker(), SIGKILL);
   WaitUntil([&] { return Status().contexts.empty(); });
   EXPECT_TRUE(
       Fails(pinned.Run({in, out}), StatusCode::kDataLoss, "state lost"));

@@ -117,9 +117,11 @@ TEST_F(KernelTest, AFreshContextHasNoState) {
   EXPECT_TRUE(Holds(out, 1));
 }
 
-TEST_F(KernelTest, APinKeepsItsStateUnderPressure) {
+TEST_F(KernelTest, APinKeepsItsContextUnderPressureAndTellsOfLostState) {
   const Kernel pinned = Load("accumulator", {.pinned = true});
-  ASSERT_TRUE(pinned.Run({in, out}).ok());
+  EXPECT_FALSE(pinned.Run({in, out}).value().state_kept);
+  EXPECT_TRUE(pinned.Run({in, out}).value().state_kept);
+  EXPECT_TRUE(Holds(out, 2));
   const Client other = Client::Connect().value();
   const Buffer buffer = other.Allocate<int32_t>(kWords).value();
   for (int n = 0; n < 8; ++n) {
@@ -127,8 +129,11 @@ TEST_F(KernelTest, APinKeepsItsStateUnderPressure) {
         other.Load(Design("add_" + std::to_string(n))).value();
     ASSERT_TRUE(kernel.Run({buffer, buffer}).ok());
   }
-  EXPECT_EQ(pinned.Run({in, out}).value().context, ContextUse::kReused);
-  EXPECT_TRUE(Holds(out, 2));
+  const RunResult result = pinned.Run({in, out}).value();
+  EXPECT_EQ(result.context, ContextUse::kReused);
+  EXPECT_FALSE(result.state_kept);
+  EXPECT_EQ(result.warnings.size(), 1u);
+  EXPECT_TRUE(Holds(out, 1));
 }
 
 TEST_F(KernelTest, DroppingAPinMakesRoomForAnother) {

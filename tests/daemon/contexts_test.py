@@ -159,3 +159,18 @@ def test_a_refused_load_leaves_no_context_or_handle(fault):
             client.call("Evict", kernel=kernel.id + 1)
         assert kernel.check() == "reused"
         assert rig.report()["contexts_created"] == 1
+
+
+@pytest.mark.parametrize("cause", ["slept", "another kernel"])
+def test_a_pin_is_warned_of_lost_state_and_still_runs(cause):
+    with Rig() as rig:
+        client = rig.client()
+        one, two = (
+            client.load("two_kernels", name=n, pinned=True)
+            for n in ("ADD_ONE", "ADD_TWO")
+        )
+        assert [one.run().state_kept for _ in range(2)] == [False, True]
+        rig.set(sleeps=1) if cause == "slept" else two.run()
+        result = one.run()
+        assert not result.state_kept and cause in result.warnings[0]
+        assert one.run().state_kept

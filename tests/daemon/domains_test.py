@@ -13,39 +13,39 @@ from tests.daemon.rig import Rig, children, descriptors, is_alive, process_statu
 from tests.harness import finish, wait_for
 
 
-def accumulate(client):
-    """Returns how many runs the accumulator's context has seen."""
-    return client.load("accumulator").run().outputs[0].data[4]
+def reuses(client):
+    """Runs a job, and returns whether its context was there already."""
+    return client.load("add_2").check() == "reused"
 
 
 def test_domains_are_private_by_default():
     with Rig() as rig:
         a, b = rig.client("a"), rig.client("b")
-        assert [accumulate(client) for client in (a, a, b, a, b)] == [1, 2, 1, 3, 2]
+        assert [reuses(client) for client in (a, a, b, a, b)] == [0, 1, 0, 1, 1]
         assert len({rig.worker_of("a"), rig.worker_of("b"), rig.npud.pid}) == 3
 
 
 def test_a_share_groups_contexts_outlive_its_clients():
     with Rig() as rig:
-        for count in (1, 2):
+        for expected in (False, True):
             with rig.client(group="ci") as client:
-                assert accumulate(client) == count
+                assert reuses(client) == expected
             rig.until(lambda s: s.connections == 1, "the client to leave")
-        assert accumulate(rig.client(group="other")) == 1
-        assert accumulate(rig.client()) == 1
-        assert accumulate(rig.client(group="ci")) == 3
+        assert not reuses(rig.client(group="other"))
+        assert not reuses(rig.client())
+        assert reuses(rig.client(group="ci"))
 
 
 def test_a_member_that_leaves_mid_run_does_not_disturb_its_group():
     with Rig() as rig:
         stays, leaves = rig.client(group="ci"), rig.client(group="ci")
-        assert accumulate(stays) == 1
+        assert not reuses(stays)
         rig.set(dispatch_us=300_000)
         data = leaves.buffer()
         job = rig.running(leaves.load("add_1"), data, data)
         leaves.close()
         rig.set(dispatch_us=50)
-        assert accumulate(stays) == 2 and job.done()
+        assert reuses(stays) and job.done()
 
 
 @pytest.mark.parametrize("driver", ["staging", "mainline-old"])
@@ -86,7 +86,9 @@ def test_a_disconnect_frees_all_that_a_client_held():
         state = rig.until(lambda s: not s.contexts, "the contexts to go")
         assert (state.budget.used, len(state.queue), state.connections) == (0, 0, 1)
         assert rig.report()["contexts_live"] == 0 and not any(map(is_alive, workers))
-        wait_for(lambda: "buffer" not in str(descriptors(pid)), "the buffers to go")
+        wait_for(
+            lambda: "test-buffer" not in str(descriptors(pid)), "the buffers to go"
+        )
         assert all(job.done() for job in jobs)
 
 
@@ -156,7 +158,7 @@ def test_corrupt_xclbins_fail_only_their_own_jobs():
     rng = random.Random(5)
     with Rig(watchdog_ms=50) as rig:
         bystander, client = rig.client(), rig.client()
-        accumulate(bystander)
+        reuses(bystander)
         codes = set()
         for _ in range(150):
             bad = bytearray(good)
@@ -169,7 +171,7 @@ def test_corrupt_xclbins_fail_only_their_own_jobs():
             except grpc.RpcError as error:
                 codes.add(error.code())
         assert codes - {Code.ABORTED} == {Code.OK, Code.INVALID_ARGUMENT}
-        assert accumulate(bystander) == 2
+        assert reuses(bystander)
         client.load("add_1").check()
 
 
@@ -177,7 +179,7 @@ def test_corrupt_xclbins_fail_only_their_own_jobs():
 def test_a_crashed_worker_fails_only_the_job_that_it_ran(number):
     with Rig(watchdog_ms=0) as rig:
         bystander, client = rig.client(), rig.client("victim")
-        accumulate(bystander)
+        reuses(bystander)
         adder, data = client.load("add_1"), client.buffer(words(0))
         adder.run(data, data)
         running = rig.running(client.load("hang"))
@@ -185,11 +187,12 @@ def test_a_crashed_worker_fails_only_the_job_that_it_ran(number):
         stream.send(adder.job(data, data))
         stream.flush()
         os.kill(rig.worker_of("victim"), number)
+        rig.set(watchdog_ms=50)
         with fails(Code.ABORTED, "LOST"):
             running.result()
         assert next(stream).HasField("result")
         assert data.bytes[:] == words(2)
-        assert accumulate(bystander) == 2
+        assert reuses(bystander)
         assert rig.assert_orderly()["runs"] == 5
 
 

@@ -1,7 +1,6 @@
 """A simulated machine with npud, and what its tests do to both."""
 
 import contextlib
-import itertools
 import json
 import os
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.daemon.client import Client, as_user, design_files, words
+from tests.daemon.stubs import api
 from tests.harness import DESIGNS, PATIENCE, Machine, wait_for
 
 FAMILIES = ["staging", "mainline", "mainline-old", "out-of-tree"]
@@ -115,6 +115,10 @@ class Rig(Machine):
         self._monitor = None
         return super().spawn_npud(*flags)
 
+    def stop_npud(self, number):
+        os.kill(self.state().pid, number)
+        self.npud.wait(PATIENCE)
+
     @property
     def log(self):
         return (self.dir / "npud.log").read_text()
@@ -198,14 +202,16 @@ class Rig(Machine):
         client = self.client("bystander", **identity)
         kernel, data = client.load("accumulator"), client.buffer(words(0))
         total = client.buffer()
-        runs = itertools.count(1)
+        kernel.run(data, total)
 
         def check():
-            kernel.run(data, total)
-            assert total.bytes[4:8] == next(runs).to_bytes(4, "little")
+            runs = int.from_bytes(total.bytes[4:8], "little")
+            result = kernel.run(data, total)
+            assert result.context == api.CONTEXT_USE_REUSED
+            possible = {runs + 1} if result.state_kept else {runs + 1, 1}
+            assert int.from_bytes(total.bytes[4:8], "little") in possible
             assert data.bytes[:] == words(0)
 
-        check()
         yield check
         check()
         self.client(**identity).load("add_1").check()

@@ -50,6 +50,7 @@ def test_a_healthy_machine(device, driver, warnings):
         ({"firmware": 0}, "firmware", "linux-firmware"),
         ({"iommu": 0}, "iommu", "BIOS"),
         ({"access": 0}, "permissions", "log in again"),
+        ({"failing_opens": 99, "open_errno": 95}, "open", "SVA"),
         ({"failing_opens": 99, "open_errno": 13}, "permissions", "log in again"),
         ({"plugin": 0}, "plugin", "libxrt_driver_xdna"),
         ({"memlock_kib": 8192}, "memlock", "ulimit -l"),

@@ -9,6 +9,8 @@ from tests.harness import DESIGNS, Machine, finish
 
 # A run that outlasts the shortest wait, however loaded the machine is.
 SLOW = {"dispatch_us": 20_000, "spin_us": 0}
+# Only a full ELF of two kernels shows this.
+SKIPPED = {"two-kernels": "skipped"}
 
 
 def start(machine, design, *flags):
@@ -34,7 +36,11 @@ def verdicts(process, expect=0):
 )
 def test_every_family_is_as_assumed(device, driver, design, others):
     with Bench(device, driver=driver, **SLOW) as bench:
-        assert verdicts(start(bench, design)) == {"rerun": "skipped", **others}
+        assert verdicts(start(bench, design)) == {
+            **SKIPPED,
+            "rerun": "skipped",
+            **others,
+        }
         report = bench.report()
         assert report["timeouts"] == report["stray_accesses"] == 0
         assert report["creations_overlapping"] == 0
@@ -45,7 +51,7 @@ def test_every_family_is_as_assumed(device, driver, design, others):
 
 def test_without_npud_and_the_profile_loads():
     with Machine(**FAST | SLOW | {"contexts": 5, "create_ms": 30}) as machine:
-        assert verdicts(start(machine, "vector_add", "--rerun")) == {}
+        assert verdicts(start(machine, "vector_add", "--rerun")) == SKIPPED
         profile = machine.dir / "npud-selftest.profile"
         lines = profile.read_text().splitlines()
         values = dict(line.split("=") for line in lines if line[0] != "#")
@@ -54,6 +60,27 @@ def test_without_npud_and_the_profile_loads():
         assert float(values["dispatch_us"]) >= 20_000
         with Machine(npusim_flags=["--profile", profile]) as copy:
             assert copy.start_npud().status()["budget"]["limit"] == 5
+
+
+@pytest.mark.parametrize(
+    "design, settings, failed",
+    [
+        ("full_elf_pair", {}, set()),
+        ("copy", {"runlist_bug": 1}, {"runlist"}),
+    ],
+)
+def test_two_kernels_and_runlists_are_tried(design, settings, failed):
+    with Bench(**SLOW, **settings) as bench:
+        found = verdicts(start(bench, design, "--rerun"), 1 if failed else 0)
+        assert {check for check in found if found[check] == "failed"} == failed
+        assert ("two-kernels" in found) == (design == "copy")
+
+
+def test_state_is_tried_beside_a_neighbour():
+    with Bench(**SLOW) as bench:
+        finish(start(bench, "accumulator", "--rerun"))
+        report = (bench.dir / "npud-selftest.txt").read_text()
+        assert "tile state is lost to another context's run" in report
 
 
 def test_it_waits_until_it_is_alone():
@@ -66,7 +93,7 @@ def test_it_waits_until_it_is_alone():
         bench.await_queue(2)
         assert bench.report()["contexts_created"] == 1
         holder.end()
-        assert verdicts(selftest) == {"rerun": "skipped"}
+        assert verdicts(selftest) == {**SKIPPED, "rerun": "skipped"}
         finish(job)
         assert bench.report()["creations_overlapping"] == 0
 

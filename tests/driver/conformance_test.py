@@ -235,6 +235,13 @@ def test_destroying_a_context_aborts_its_run_after_two_seconds(rig):
 
 
 @only(NEW)
+def test_a_packet_of_zeros_needs_no_design_and_logs_nothing(rig):
+    p = rig.puppet()
+    assert p("d.submit_nothing(d.create())") == 0
+    assert p("d.destroy(77)") == "EINVAL"
+
+
+@only(NEW)
 def test_a_run_outlives_its_process_and_keeps_all_its_contexts(rig):
     victim, other = rig.puppet().do("d.create(); c = d.load('copy')"), rig.puppet()
     rig.set(late_ms=1500, late_runs=1)

@@ -7,11 +7,12 @@ import pytest
 from tests.driver import module
 
 ON_MODULE = "NPUD_TEST_MODULE" in os.environ
-MACHINES = (
-    [module.identify()]
-    if ON_MODULE
-    else [(d, f) for f in ("mainline-0.10", "mainline-0.1") for d in ("npu2", "npu1")]
-)
+MACHINES = [
+    ("npu2", "mainline-0.10"),
+    ("npu1", "mainline-0.1"),
+    ("npu1", "mainline-0.10"),
+    ("npu2", "mainline-0.1"),
+]
 
 
 def pytest_configure(config):
@@ -29,9 +30,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.get_closest_marker("last") is not None)
 
 
-@pytest.fixture(params=MACHINES, ids="-".join)
-def machine(request):
-    return request.param
+def pytest_generate_tests(metafunc):
+    # Two of them are enough for npud. npusim must match the module on all.
+    count = None if "conformance" in metafunc.module.__name__ else 2
+    machines = [module.identify()] if ON_MODULE else MACHINES[:count]
+    metafunc.parametrize("machine", machines, ids="-".join)
 
 
 @pytest.fixture

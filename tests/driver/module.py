@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import struct
 import subprocess
@@ -32,6 +33,7 @@ def unload():
     return subprocess.run(["rmmod", "amdxdna"], capture_output=True).returncode == 0
 
 
+@functools.cache
 def identify():
     """The generation, and npusim's name for this driver."""
     load()

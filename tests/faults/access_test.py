@@ -16,6 +16,7 @@ from tests.daemon.client import (
     words,
 )
 from tests.daemon.rig import ALICE, BOB, Rig, children, needs_root, process_status
+from tests.daemon.stubs import api
 from tests.harness import wait_for
 
 USERS, ADMINS = 61100, 61101
@@ -68,8 +69,7 @@ def test_ids_tokens_hashes_and_group_names_reach_nothing_of_another_user():
             own.run(start_mark={"buffer": secret.id})
         assert own.run().outputs[0].data == words(0)
         assert secret.bytes[:] == words(7)
-        kernel.run(secret, secret)
-        assert secret.first == 14
+        assert kernel.run(secret, secret).context == api.CONTEXT_USE_REUSED
 
 
 @needs_root

@@ -168,8 +168,8 @@ def test_only_the_first_run_works():
         kernels[0].check(fresh_context=True)
 
         stateful = rig.client().load("accumulator", pinned=True)
-        for count in (1, 2, 3):
-            assert stateful.run().outputs[0].data[4] == count
+        for use in ("CREATED", "REUSED", "REUSED"):
+            assert api.ContextUse.Name(stateful.run().context).endswith(use)
             for kernel in rig.client().adders(6):
                 kernel.check()
         assert rig.report()["timeouts"] == 0
@@ -188,12 +188,14 @@ def test_the_watchdog_fires_while_another_job_is_queued():
         innocent = rig.client().load("add_1")
         innocent.check()
         hung = rig.running(rig.client().load("hang"))
-        queued = innocent.start()
+        queued = innocent.start(allow_failure=True)
         rig.until(lambda s: {c.state for c in s.contexts} == {"busy"}, "both")
         rig.set(watchdog_ms=50)
         with fails(Code.ABORTED, "TIMEOUT"):
             hung.result()
-        assert innocent.verify(queued.result()) == "reused"
+        # The driver resets whoever waits behind a hang, too.
+        assert queued.result().blame == api.BLAME_POSSIBLE
+        assert innocent.check() == "reloaded"
 
 
 def test_the_second_entry_of_a_runlist_hangs():

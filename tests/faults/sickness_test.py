@@ -204,3 +204,31 @@ def test_a_reload_brings_lost_slots_back():
         for kernel in kernels:
             kernel.check()
         assert rig.state().budget.used == 4
+
+
+def test_resume_returns_lost_slots_on_an_idle_device():
+    with Rig(contexts=2, leaked_slots=1) as rig:
+        admin = rig.client()
+        for kernel in admin.adders(2):
+            kernel.check()
+        assert rig.state().budget.available == 1
+        rig.set(leaked_slots=0)
+        admin.call("Resume")
+        assert (rig.state().budget.lost, rig.state().budget.available) == (0, 2)
+
+
+def test_after_the_device_returns_kernels_reload_and_pins_are_lost():
+    with Rig() as rig:
+        client = rig.client()
+        plain, pin = client.load("add_1"), client.load("add_2", pinned=True)
+        data = client.buffer(words(0))
+        for kernel in (plain, pin):
+            kernel.run(data, data)
+        rig.set(present=0)
+        rig.until_device("sick")
+        rig.set(present=1)
+        rig.until_device("ready")
+        assert plain.run(data, data).context == api.CONTEXT_USE_RELOADED
+        with fails(Code.DATA_LOSS):
+            pin.run(data, data)
+        assert data.bytes[:] == words(4)

@@ -119,6 +119,12 @@ class Device:
     def destroy(self, handle):
         self.call(0x41, "II", handle, 0)
 
+    def submit_nothing(self, handle):
+        packet = self.buffer(4096, CMD).handle
+        handles = bytearray(struct.pack("I", packet))
+        fields = (handle, 0, packet, address_of(handles), 1, 1)
+        return self.call(0x46, "2Q2I2Q2IQ", 0, 0, *fields, 0)[8]
+
     def load(self, function, parameter=0, columns=4, generation=None):
         return Context(self, Kernel(function, parameter), columns, generation)
 

@@ -154,6 +154,7 @@ def test_a_dead_workers_claimed_run_is_lost_and_not_replayed():
     with Rig(watchdog_ms=0) as rig:
         a = hanging(rig)
         os.kill(rig.worker_of("a"), signal.SIGKILL)
+        rig.set(watchdog_ms=50)
         assert a.ring.closed().failure.state == api.RUN_STATE_LOST
         rig.until_used(0)
         assert rig.report()["runs"] == a.ring.claimed + a.ring.asked
@@ -184,7 +185,7 @@ def test_rings_of_a_share_group_run_beside_jobs_in_other_contexts():
         for counter in same:
             assert not counter.ring.closed().HasField("failure")
         runs = sum(c.ring.completed.value + c.ring.asked for c in same)
-        assert max(c.total.first for c in same) == runs
+        assert rig.report()["runs"] == runs + 4
 
 
 def test_a_job_behind_a_long_ring_run_keeps_its_deadline():

@@ -19,6 +19,8 @@ struct Context {
   bool creating = true;
   bool late = false;    // Its creator was stopped, and its turn has expired.
   bool broken = false;  // By the end of another of its worker's contexts.
+  // Its slot, once its process has died and a run keeps it.
+  core::SlotId ending{};
 };
 
 struct Device {

@@ -47,7 +47,18 @@ class Domain : public Actor {
 
   void Kill() override {
     world_.Note(this, "loses its worker");
-    for (const auto& [slot, loaded] : slots_) world_.Freed(*this, slot);
+    const bool runs_on =
+        !done && std::ranges::any_of(clients_, &Client::running);
+    for (auto& [slot, loaded] : slots_) {
+      if (runs_on && loaded.context && !loaded.context->creating) {
+        world_.Ending(*this, slot, std::exchange(loaded.context, nullptr));
+      } else {
+        world_.Freed(*this, slot);
+      }
+    }
+    if (runs_on)
+      world_.After(nullptr, random_.UpToMs(8000),
+                   [this] { world_.LetGo(*this); });
     DropWorker();
     for (Client& client : clients_) {
       if (client.slot != SlotId{} || (done && plan_.hog)) EndJob(client);

@@ -50,12 +50,13 @@ void Monitor::CountAfter(absl::Duration delay) {
 core::Health::Facts Monitor::Facts() const {
   const core::Ledger& ledger = world_.scheduler().ledger();
   const bool cached = std::ranges::any_of(ledger.slots, [](const auto& entry) {
-    return entry.second.kind != core::Kind::kGated;
+    return entry.second.kind != core::Kind::kGated && !entry.second.ending();
   });
   return {.creating = world_.scheduler().creating(),
-          .workers = cached || world_.device.probing,
+          .workers = cached || ledger.Ending() > 0 || world_.device.probing,
           .gated = !ledger.CommittedTenants().empty(),
-          .cached = cached};
+          .cached = cached,
+          .unsettled = ledger.Ending() > 0};
 }
 
 bool Monitor::Advance() {

@@ -50,6 +50,12 @@ BUGS = [
         "",
     ),
     Bug(
+        "a dead process's slots are free before its run has ended",
+        "scheduler.cc",
+        "if (slot.state < Slot::State::kCreating) return state_.Erase(id, now);",
+        "return state_.Erase(id, now);",
+    ),
+    Bug(
         "a tenancy is never revoked",
         "admission.cc",
         "return IsOverdue(l.tenant);",

@@ -63,7 +63,12 @@ class Program : public Actor {
 
   void Kill() override {
     world_.Note(this, "is killed");
-    Exit();
+    if (done || asking_ || held_.empty() || held_.back().context->creating)
+      return Exit();
+    ++epoch;
+    for (const Held& held : std::exchange(held_, {}))
+      world_.Ending(*this, held.slot, held.context);
+    world_.After(this, random_.UpToMs(8000), [this] { Exit(); });
   }
 
  private:

@@ -13,8 +13,8 @@ constexpr const char* kDenials[] = {
     "not loaded", "sick",    "cancelled"};
 constexpr const char* kWaits[] = {"device",  "slot",      "headroom",
                                   "tenancy", "exclusive", "turn"};
-constexpr const char* kStates[] = {"preparing", "prepared", "creating", "live",
-                                   "evicting"};
+constexpr const char* kStates[] = {"preparing", "prepared", "creating",
+                                   "live",      "evicting", "ending"};
 
 }  // namespace
 

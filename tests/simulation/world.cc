@@ -62,6 +62,14 @@ void World::StartDaemon() {
       return c.holder == actor->id && c.creating && !c.late;
     });
   });
+  for (Context& context : device.contexts) {
+    if (context.ending == core::SlotId{}) continue;
+    Actor& actor = *actors_.at(Number(context.holder) - 1);
+    const core::Request request = {.tenant = context.tenant,
+                                   .kind = core::Kind::kGated,
+                                   .columns = context.columns};
+    Ending(actor, Restore(actor, request, false), &context);
+  }
   for (Actor* actor : order) actor->OnRestart();
 }
 
@@ -161,7 +169,24 @@ void World::Discard(Actor& actor, core::SlotId slot) {
   scheduler_->Discard(slot);
 }
 
+void World::Ending(Actor& actor, core::SlotId slot, Context* context) {
+  Note(&actor, "leaves s", Number(slot), " ending");
+  context->ending = slot;
+  promises_.OnFreed(slot);
+  scheduler_->Ending(slot, now_);
+}
+
+void World::LetGo(Actor& actor) {
+  device.contexts.remove_if([&](const Context& context) {
+    if (context.holder != actor.id || context.ending == core::SlotId{})
+      return false;
+    Freed(actor, context.ending);
+    return true;
+  });
+}
+
 void World::RemoveHolder(Actor& actor) {
+  LetGo(actor);
   Note(&actor, "leaves");
   promises_.OnRemove(actor.id);
   scheduler_->RemoveHolder(actor.id, now_);

@@ -82,6 +82,9 @@ class World {
   void Prepared(Actor& actor, core::SlotId slot);
   void Freed(Actor& actor, core::SlotId slot);
   void Discard(Actor& actor, core::SlotId slot);
+  // The context stays until LetGo.
+  void Ending(Actor& actor, core::SlotId slot, Context* context);
+  void LetGo(Actor& actor);
   void RemoveHolder(Actor& actor);
   // Lets the device decide on a creation, and reports that to the core.
   Device::Outcome FinishCreation(Actor& actor, core::SlotId slot,

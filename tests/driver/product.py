@@ -1,0 +1,45 @@
+"""npud with its Python client, for tests that also run on Linux's driver."""
+
+import npud
+import numpy as np
+import pytest
+
+from tests.daemon import rig
+from tests.harness import DESIGNS, wait_for
+
+only, unhealthy = pytest.mark.only, pytest.mark.unhealthy
+# A run outlives its process on the first, and only the first runs full ELFs.
+NEW, OLD = "mainline-0.10", "mainline-0.1"
+RAMP = np.arange(1024, dtype=np.int32)
+
+
+class Rig(rig.Rig):
+    def npu(self, **options):
+        return self._stack.enter_context(npud.connect(self.socket, **options))
+
+    def design(self, name):
+        return DESIGNS / name / self.device
+
+    def adder(self, npu, n=1, **options):
+        """A job that adds n to its array, and that array."""
+        data = npu.array(RAMP)
+        return npu.load(self.design(f"add_{n}")).bind(data, data, **options), data
+
+    def check(self):
+        """Runs one job as a new client."""
+        with self.npu() as npu:
+            job, data = self.adder(npu)
+            job.run()
+            assert (data == RAMP + 1).all()
+
+
+def until_fast(job):
+    """Repeats a job until it takes the ring, and returns how often it ran."""
+    results = []
+
+    def burst():
+        results.extend(future.result() for future in [job.submit() for _ in range(8)])
+        return results[-1].fast_path
+
+    wait_for(burst, "the fast path")
+    return len(results)

@@ -1,0 +1,85 @@
+"""Sickness that no refused creation shows: who notices it, and how soon."""
+
+import ctypes
+import os
+import signal
+
+import pytest
+
+from tests.daemon.client import Code, fails
+from tests.daemon.rig import ALICE, BOB, Rig, children, needs_root
+from tests.harness import finish, wait_for
+
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_O_TRACEEXIT = 17, 0x4206, 0x40
+
+
+def test_a_device_that_refuses_every_submission_is_sick():
+    with Rig(driver="out-of-tree") as rig:
+        rig.set(failing_submits=10**6)
+        assert "sick" in finish(rig.npuctl_run("copy"), expect=74).stderr
+        assert "every submission" in rig.state().device.diagnosis
+
+
+@needs_root
+def test_failures_of_unrelated_jobs_add_up_but_never_one_users():
+    with Rig(failing_runs=10**6) as rig:
+        alice, bob = rig.client(uid=ALICE), rig.client(uid=BOB)
+        for kernel in alice.adders(10):
+            kernel.run(allow_failure=True)
+        assert rig.state().device.state == "ready"
+        for kernel in bob.adders(2):
+            kernel.run(allow_failure=True)
+        with fails(Code.INTERNAL, "sick", "no run succeeds"):
+            alice.load("copy").run()
+        rig.set(failing_runs=0)
+        rig.npuctl("resume")
+        bob.load("add_1").check()
+
+
+@pytest.mark.parametrize(
+    "driver, fault",
+    [
+        ("staging", {"wedged": 1}),
+        ("out-of-tree", {"wedged": 1}),
+        ("staging", {"present": 0}),
+    ],
+)
+def test_sickness_is_found_while_gated_programs_hold_everything(driver, fault):
+    with Rig(driver=driver, contexts=3) as rig:
+        rig.gated().hold(3)
+        waiter = rig.npuctl_run("copy", "--queue-timeout", "30s")
+        rig.until_queued(1)
+        rig.set(**fault)
+        assert "sick" in finish(waiter, expect=74).stderr
+
+
+def test_an_open_that_hangs_is_a_verdict_even_if_no_signal_ends_it():
+    with Rig("--spare-workers", 0) as rig:
+        before = set(children(rig.npud.pid))
+        rig.set(open_ms=900_000)
+        doctor = rig.start("npuctl", "doctor")
+        patient = rig.client().load("copy").start(queue_timeout_ms=30_000)
+        (stuck,) = wait_for(lambda: set(children(rig.npud.pid)) - before, "a worker")
+        # Traced so, it stops on its way out, as if it were stuck in the driver.
+        assert ctypes.CDLL(None).ptrace(PTRACE_SEIZE, stuck, 0, PTRACE_O_TRACEEXIT) == 0
+        try:
+            finish(rig.npuctl_run("copy", "--queue-timeout", "1s"), expect=75)
+            with fails(Code.INTERNAL, "has not answered in 15s"):
+                patient.result()
+            assert rig.state().device.state == "sick"
+            assert "15" in finish(doctor, expect=1).stdout
+        finally:
+            ctypes.CDLL(None).ptrace(PTRACE_DETACH, stuck, 0, 0)
+
+
+def test_a_dead_process_s_run_that_never_ends_is_sickness():
+    with Rig(watchdog_ms=0) as rig:
+        hung = rig.running(rig.client("a").load("hang"))
+        worker = rig.worker_of("a")
+        os.kill(worker, signal.SIGKILL)
+        assert f"pid {worker}" in rig.until_device("sick").device.diagnosis
+        assert not hung.done()
+        rig.set(watchdog_ms=50)
+        with fails(Code.ABORTED, "LOST"):
+            hung.result()
+        rig.until_device("ready")
