@@ -31,10 +31,12 @@ def manifest():
 
 def wait_for(condition, what, timeout=PATIENCE):
     """Returns the first true value of condition()."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"gave up waiting for {what}"
+        # A long wait leaves the processor to what it waits for.
+        time.sleep(min(max(waited / 10, 0.01), 0.1))
     return value
 
 

@@ -100,6 +100,8 @@ class RingServer::Lane {
         !Execute(batch.plans(), batch.submission(), claim, outcome).ok()) {
       return false;
     }
+    // A run that has passed its timeout must not count as completed.
+    turnstile.BlockIfHalted();
     const v1::Timing& timing = outcome.timing();
     const size_t completed = batch.Conclude(outcome);
     if (ring_.state_kept != 0 &&

@@ -1,5 +1,7 @@
 #include "daemon/worker/turnstile.h"
 
+#include <unistd.h>
+
 namespace npud::worker {
 namespace {
 
@@ -10,7 +12,12 @@ constexpr auto kPatience = std::chrono::milliseconds(200);
 
 }  // namespace
 
+void Turnstile::BlockIfHalted() const {
+  while (halted_) pause();
+}
+
 Turnstile::Pass Turnstile::Enter(uint64_t slot, bool returning) {
+  BlockIfHalted();
   const Locked lock(mutex_);
   if (slot == current_ && (waiting_.empty() || Clock::now() < slice_end_)) {
     ++inside_;

@@ -1,6 +1,7 @@
 #ifndef NPUD_DAEMON_WORKER_TURNSTILE_H_
 #define NPUD_DAEMON_WORKER_TURNSTILE_H_
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -29,6 +30,11 @@ class Turnstile {
   // `returning` is likely to enter again within microseconds of leaving.
   Pass Enter(uint64_t slot, bool returning) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // For a worker that is ending. From then on, Enter and BlockIfHalted never
+  // return.
+  void Halt() { halted_ = true; }
+  void BlockIfHalted() const;
+
  private:
   using Clock = std::chrono::steady_clock;
 
@@ -41,6 +47,7 @@ class Turnstile {
   void SwitchTo(uint64_t slot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Leave(bool returning) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  std::atomic<bool> halted_ = false;
   Mutex mutex_;
   std::condition_variable changed_;
   uint64_t current_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -40,9 +40,10 @@ namespace {
 // A run would outlive this process, and go on writing to its client's buffers.
 // A worker ends by _exit, since XRT's destructors abort on a run that failed
 // so.
-[[noreturn]] void AwaitEnd(const Npu& npu) {
+[[noreturn]] void AwaitEnd(const Npu& npu, Turnstile& turnstile) {
   pollfd hang_up = {.fd = wire::kContextSocket, .events = POLLRDHUP};
   TEMP_FAILURE_RETRY(poll(&hang_up, 1, -1));
+  turnstile.Halt();
   AbortContexts(npu);
   _exit(0);
 }
@@ -78,9 +79,9 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
 }
 
 [[noreturn]] void ServeRuns(const Npu& npu, Contexts& contexts,
-                            InstructionCache& instructions) {
+                            InstructionCache& instructions,
+                            Turnstile& turnstile) {
   Memory memory(npu);
-  Turnstile turnstile;
   const Reporter report = std::bind_front(Send, wire::kRunSocket);
   Lookout lookout(npu);
   RingServer rings(npu, memory, turnstile, report);
@@ -140,8 +141,9 @@ void Main(const std::string& pci_address, uint32_t default_limit) {
   InstructionCache instructions(*npu);
   Contexts contexts(*npu, instructions);
   const std::thread context_thread([&] { ServeContexts(*npu, contexts); });
-  const std::thread end_thread([&] { AwaitEnd(*npu); });
-  ServeRuns(*npu, contexts, instructions);
+  Turnstile turnstile;
+  const std::thread end_thread([&] { AwaitEnd(*npu, turnstile); });
+  ServeRuns(*npu, contexts, instructions, turnstile);
 }
 
 }  // namespace npud::worker

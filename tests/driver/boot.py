@@ -25,7 +25,8 @@ KERNEL_FLAGS = [
     # found the BAR that holds it.
     "intel_iommu=on,sm_on intremap=off",
     "systemd.unit=vm_check.service systemd.mask=getty.target",
-    # These only shorten the boot.
+    # These only save time.
+    "norandmaps init_on_alloc=0 audit=0",
     "systemd.condition_needs_update=0 systemd.show_status=0 cryptomgr.notests",
     "systemd.mask=systemd-udev-trigger.service",
 ]
@@ -151,6 +152,8 @@ def main():
     ]
     if not guests:
         parser.error(f"there is no kernel {options.kernel}")
+    # Those that run every test go first.
+    guests.sort(key=lambda g: g.kernel.name.startswith("6.") == (g.device == "npu2"))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(Guest.run, guests))
     print(*(line for _, line in results), sep="\n")

@@ -11,6 +11,7 @@ import pytest
 from tests.harness import DESIGNS, wait_for
 from tests.npusim.rig import Rig
 
+pytestmark = pytest.mark.everywhere
 only, unhealthy = pytest.mark.only, pytest.mark.unhealthy
 NEW, OLD = "mainline-0.10", "mainline-0.1"
 RAMP = struct.pack("1024i", *range(1024))
@@ -84,6 +85,14 @@ def test_handles_belong_to_a_file_and_are_not_reused_at_once(rig):
     assert other("d.destroy(2)") == "EINVAL"
     assert other("d.create()") == 1
     assert p("Device(heap=False).create()") == "ENOENT"
+
+
+@unhealthy
+def test_a_context_needs_its_heap_mapped(rig):
+    p = rig.puppet(
+        "d = Device(heap=False); d.call(0x43, '3Q2I', 0, 0, 64 << 20, HEAP, 0)"
+    )
+    assert p("d.create()") == by_driver(rig, "EAGAIN", "EINVAL")
 
 
 def test_a_sync_object_outlives_its_context(rig):

@@ -7,6 +7,7 @@ import pytest
 from tests.driver import module
 
 ON_MODULE = "NPUD_TEST_MODULE" in os.environ
+# Most tests run on the first two.
 MACHINES = [
     ("npu2", "mainline-0.10"),
     ("npu1", "mainline-0.1"),
@@ -18,23 +19,23 @@ MACHINES = [
 def pytest_configure(config):
     config.addinivalue_line("markers", "only(*names): needs this generation or driver")
     config.addinivalue_line("markers", "unhealthy: may make the kernel log errors")
+    config.addinivalue_line("markers", "everywhere: runs on all four machines")
     config.addinivalue_line("markers", "last: may leave the module of no more use")
 
 
 def pytest_collection_modifyitems(items):
     def applies(item):
-        machine = {*item.callspec.params["machine"]}
-        return all(machine >= {*mark.args} for mark in item.iter_markers("only"))
+        machine = item.callspec.params["machine"]
+        fits = all({*machine} >= {*mark.args} for mark in item.iter_markers("only"))
+        return fits and (not ON_MODULE or machine == module.identify())
 
     items[:] = filter(applies, items)
     items.sort(key=lambda item: item.get_closest_marker("last") is not None)
 
 
 def pytest_generate_tests(metafunc):
-    # Two of them are enough for npud. npusim must match the module on all.
-    count = None if "conformance" in metafunc.module.__name__ else 2
-    machines = [module.identify()] if ON_MODULE else MACHINES[:count]
-    metafunc.parametrize("machine", machines, ids="-".join)
+    count = None if metafunc.definition.get_closest_marker("everywhere") else 2
+    metafunc.parametrize("machine", MACHINES[:count], ids="-".join)
 
 
 @pytest.fixture
@@ -59,4 +60,5 @@ def start(request, machine):
 
 def check_kernel_log(rig, healthy):
     errors = rig.report()["kernel_errors"]
+    module.OnModule.needs_reload = errors > 0
     assert not (healthy and errors), "the kernel logged an error"

@@ -2,57 +2,35 @@
 
 import os
 import signal
-import threading
 
 import pytest
 
 from tests.daemon.rig import is_alive
-from tests.driver.product import NEW, RAMP, Rig, only, unhealthy, until_fast
+from tests.driver.product import NEW, RAMP, Rig, only, unhealthy
 
 pytestmark = unhealthy
-
-
-def start_late(rig, path, **options):
-    """Returns the future and array of a job whose data moves after 1.5 s."""
-    npu = rig.npu(label="late", fast_path=path == "ring", reconnect_timeout=0)
-    job, data = rig.adder(npu, fail_on_error=False, **options)
-    job.run()
-    if path == "grpc":
-        runs = rig.report()["runs"]
-        rig.set(late_ms=1500, late_runs=1)
-        future = job.submit()
-        rig.until_runs(runs + 1)
-        return future, data
-
-    # An idle ring closes, so it is fed until the late run holds it up.
-    until_fast(job)
-    futures, fed = [], threading.Event()
-
-    def feed():
-        while not fed.is_set():
-            futures.append(job.submit())
-            try:
-                if not futures[-1].result(timeout=0.25).ok:
-                    return
-            except TimeoutError:
-                return
-
-    feeder = threading.Thread(target=feed)
-    feeder.start()
-    rig.set(late_ms=1500, late_runs=1)
-    feeder.join()
-    return futures[-1], data
 
 
 @pytest.mark.parametrize("path", ["grpc", "ring"])
 @pytest.mark.parametrize("cause", ["timeout", "worker", "npud"])
 def test_a_job_ends_only_when_nothing_can_write_its_buffers(start, path, cause):
-    rig = start(Rig)
-    future, _ = start_late(rig, path, run_timeout=0.7 if cause == "timeout" else 60)
+    rig = start(Rig, "--batching", "false")
+    npu = rig.npu(label="late", fast_path=path == "ring", reconnect_timeout=0)
+    timeout = 1 if cause == "timeout" else 60
+    job, _ = rig.adder(npu, fail_on_error=False, run_timeout=timeout)
+    rig.set(late_ms=50, late_runs=1000)
+    futures = [job.submit() for _ in range(200)]
+    next(f for f in futures if f.result().fast_path == (path == "ring"))
+    rig.set(late_ms=1900)
+    rig.until_runs(rig.report()["runs"] + 1)
     if cause != "timeout":
         victim = rig.worker_of("late") if cause == "worker" else rig.state().pid
         os.kill(victim, signal.SIGKILL)
-    assert future.result().state == ("timeout" if cause == "timeout" else "lost")
+    # So that no later job gets a context.
+    for future in reversed(futures):
+        future.cancel()
+    failed = next(f.result() for f in futures if not f.result().ok)
+    assert failed.state == ("timeout" if cause == "timeout" else "lost")
     assert rig.report()["contexts_live"] == 0
 
 

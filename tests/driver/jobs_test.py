@@ -7,6 +7,7 @@ import pytest
 from tests.driver.product import NEW, OLD, RAMP, Rig, only, unhealthy, until_fast
 from tests.harness import wait_for
 
+pytestmark = pytest.mark.everywhere
 FLOATS = np.arange(128 * 128, dtype=np.float32)
 
 

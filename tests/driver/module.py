@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import re
 import struct
 import subprocess
 from pathlib import Path
@@ -21,6 +22,8 @@ COUNTS += ["creations_refused", "suspends"]
 # These only make npusim quick.
 TIMINGS = {"open_ms", "create_ms", "spin_us", "swap_out_ms"}
 KERNEL_WARNING = 4
+# From a module that amdxdna needs, and from a call that a kill interrupted.
+HARMLESS = re.compile(r"tee not present|pin pages ret -4\b")
 
 
 def load():
@@ -31,6 +34,10 @@ def load():
 def unload():
     """Returns whether it could."""
     return subprocess.run(["rmmod", "amdxdna"], capture_output=True).returncode == 0
+
+
+def in_use():
+    return MODULE.exists() and (MODULE / "refcnt").read_text() != "0\n"
 
 
 @functools.cache
@@ -70,17 +77,21 @@ def _reclaim_shared_memory():
 class OnModule:
     """Goes before a harness.Machine among a class's bases, in npusim's place."""
 
+    needs_reload = False
+
     def connect_device(self, device, npusim_flags, settings):
         self.prefix = ["env"]
-        if MODULE.exists():
-            wait_for(unload, "the last test to let go of the module")
-        load()
+        wait_for(lambda: not in_use(), "the last test to let go of the module")
+        if self.needs_reload:
+            assert unload()
+        if not MODULE.exists():
+            load()
         _write_controls(FAULTS[0], *[0] * len(FAULTS + COUNTS))
         self._kernel_log = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
         self._stack.callback(os.close, self._kernel_log)
         os.lseek(self._kernel_log, 0, os.SEEK_END)
         self._kernel_errors = 0
-        self.set(**settings)
+        self.set(**{"autosuspend_ms": 5000} | settings)
 
     def set(self, **settings):
         for key, value in settings.items():
@@ -96,7 +107,8 @@ class OnModule:
     def report(self):
         with contextlib.suppress(BlockingIOError):
             while line := os.read(self._kernel_log, 8192).decode():
-                if int(line.partition(",")[0]) <= KERNEL_WARNING:
+                level = int(line.partition(",")[0])
+                if level <= KERNEL_WARNING and not HARMLESS.search(line):
                     print("kernel:", line.partition(";")[2].splitlines()[0])
                     self._kernel_errors += 1
         with open(PCI / "config", "rb", buffering=0) as config:
@@ -104,5 +116,5 @@ class OnModule:
             counts = struct.unpack(f"{len(COUNTS)}I", config.read(4 * len(COUNTS)))
         return dict(zip(COUNTS, counts, strict=True)) | {
             "kernel_errors": self._kernel_errors,
-            "in_use": (MODULE / "refcnt").read_text() != "0\n",
+            "in_use": in_use(),
         }

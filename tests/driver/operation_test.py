@@ -11,6 +11,7 @@ from tests.driver.product import NEW, RAMP, Rig, only, unhealthy
 from tests.harness import DESIGNS, finish
 
 
+@pytest.mark.everywhere
 def test_gated_programs_and_jobs_share_a_budget_that_they_exceed(start):
     rig = start(Rig, "--max-tenants", 0)
     command = (PROGRAMS / "gate/xrt_hold", DESIGNS, rig.device, 3, 200)

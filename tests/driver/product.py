@@ -14,6 +14,15 @@ RAMP = np.arange(1024, dtype=np.int32)
 
 
 class Rig(rig.Rig):
+    def start_npud(self, *flags):
+        """Starts fewer processes than usual, since each takes an emulator seconds."""
+        (self.dir / "npud.log").write_text("")
+        self.spawn_npud("--spare-workers", 0, *flags)
+        self._stack.callback(lambda: print(self.log[-20000:]))
+        wait_for(lambda: "serving" in self.log, "npud")
+        self.until_device("ready")
+        return self
+
     def npu(self, **options):
         return self._stack.enter_context(npud.connect(self.socket, **options))
 

@@ -56,10 +56,8 @@ def test_a_context_is_its_own_files_alone():
         assert p("d.usage()") == [1, 16]
 
 
-# Python's mmap keeps a copy of the descriptor, so these map nothing.
-BARE = (
-    "d = Device(heap=False); d.call(0x43, '3Q2I', 0, 0, 64 << 20, HEAP, 0); d.create()"
-)
+# Python's mmap keeps a copy of the descriptor.
+BARE = "d = Device(); d.create(); d.heap = None; d.mappings.clear()"
 
 
 def test_a_context_lasts_until_the_last_close():

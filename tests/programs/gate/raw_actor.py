@@ -13,8 +13,9 @@ import sys
 import threading  # noqa: F401
 
 libc = ctypes.CDLL(None, use_errno=True)
-QOS = ctypes.create_string_buffer(24)
+QOS = ctypes.create_string_buffer(32)
 CORE_ROWS = 4
+HEAP_SIZE, READ_WRITE, SHARED = 64 << 20, 3, 1
 device = None
 
 
@@ -29,7 +30,10 @@ def open_device(inheritable=True, heap=True):
     device = os.open("/dev/accel/accel0", os.O_RDWR)
     os.set_inheritable(device, inheritable)
     if heap:
-        ioctl(device, 3, "3Q2I", 0, 0, 64 << 20, 2, 0)
+        handle = ioctl(device, 3, "3Q2I", 0, 0, HEAP_SIZE, 2, 0)[4]
+        offset = ioctl(device, 4, "2Q2I3Q", 0, 0, handle, 0, 0, 0, 0)[4]
+        # Python's mmap would keep a copy of the descriptor.
+        libc.mmap(None, HEAP_SIZE, READ_WRITE, SHARED, device, ctypes.c_int64(offset))
     return device
 
 

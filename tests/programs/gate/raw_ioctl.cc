@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <spawn.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -34,6 +35,11 @@ void OpenDevice() {
   device = open("/dev/accel/accel0", O_RDWR);
   CreateBo heap = {.size = 64 << 20, .type = kBoDevHeap};
   Check(ioctl(device, kIoctlCreateBo, &heap) == 0, "heap");
+  GetBoInfo info = {.handle = heap.handle};
+  Check(ioctl(device, kIoctlGetBoInfo, &info) == 0, "heap's offset");
+  Check(mmap(nullptr, heap.size, PROT_READ | PROT_WRITE, MAP_SHARED, device,
+             static_cast<off_t>(info.map_offset)) != MAP_FAILED,
+        "mmap");
 }
 
 uint32_t Create() {

@@ -223,6 +223,7 @@ int Buffers::Map(const Settings& settings, void*& address, uint64_t length,
     buffer->locked += locks;
     locked_bytes += locks;
   }
+  heap_mapped_ |= buffer->type == amdxdna::kBoDevHeap;
   if (buffer->address == 0) {
     buffer->address = reinterpret_cast<uintptr_t>(address);
     Index(buffer);

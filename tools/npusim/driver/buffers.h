@@ -71,6 +71,7 @@ class Buffers final : public Memory {
   Window Resolve(uint64_t address) const override;
 
   bool has_heap() const { return heap_size_ > 0; }
+  bool heap_mapped() const { return heap_mapped_; }
   amdxdna::BoUsage usage() const;
 
  private:
@@ -83,6 +84,7 @@ class Buffers final : public Memory {
   const bool coherent_;
   char* heap_ = nullptr;
   uint64_t heap_size_ = 0, heap_limit_ = 0;
+  bool heap_mapped_ = false;
   std::set<uint32_t> closed_handles_;  // The lowest is used first.
   uint64_t last_serial_ = 0;
   std::map<uint64_t, uint64_t> heap_blocks_;  // Offset to size.

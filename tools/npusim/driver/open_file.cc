@@ -118,6 +118,9 @@ int OpenFile::Handle(Caller caller, amdxdna::CreateHwctx& request) {
                     request.num_tiles / kCoreRows,
                     buffers_->has_heap() ? 0 : ENOENT,
                     last_handle_};
+  if (buffers_->has_heap() && !buffers_->heap_mapped()) {
+    creation.heap_error = shared_.identity().family().modern ? EAGAIN : EINVAL;
+  }
   std::vector<std::shared_ptr<Buffer>> command_buffers(kJobsInFlight);
   for (auto& buffer : command_buffers) {
     if (creation.heap_error != 0) break;
