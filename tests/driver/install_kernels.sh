@@ -6,7 +6,8 @@
 # that an older kernel depends on.
 set -euo pipefail
 
-newest=$(apt-cache show linux-image-amd64/trixie-backports | grep -oPm 1 '^Depends:.*linux-image-\K\S+-amd64')
+newest=$(apt-cache show linux-image-amd64/trixie-backports |
+  grep -oP '^Depends:.*linux-image-\K\S+-amd64' | sed -n 1p)
 older=$({
   apt-cache pkgnames linux-image-6.18.
   ls /kernels 2>/dev/null || true
