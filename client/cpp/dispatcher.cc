@@ -222,6 +222,7 @@ void Dispatcher::Send(PendingJob& job) {
     if (!job.mark.empty()) {
       message.mutable_start_mark()->set_buffer(job.mark.buffer());
       message.mutable_start_mark()->set_offset(job.mark.offset());
+      message.mutable_start_mark()->set_bar_offset(StartMarks::kBar);
     }
     // From here on, the job may end at any moment.
     const Unlocked unlocked(mutex_);

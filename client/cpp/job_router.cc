@@ -192,10 +192,12 @@ std::vector<PendingJob*> JobRouter::OnDisconnected() {
   };
   EndRing(note_started);
   for (const auto& [tag, job] : std::exchange(on_stream_, {})) {
+    job->mark.BarAll();
     if (job->mark.empty() || job->mark.IsSet()) {
       note_started(*job);
     } else if (++job->interruptions < kMaxInterruptions) {
-      // It keeps its mark, in case that npud is still alive after all.
+      // It keeps its mark, in case that npud lives and is too old to heed the
+      // bar.
       Hold(*job);
     } else {
       Withdraw(*job,

@@ -17,6 +17,8 @@ namespace npud::client {
 class StartMarks {
  public:
   static constexpr uint32_t kCount = 1 << 16;
+  // The last byte is no job's. It keeps npud from starting any more of them.
+  static constexpr uint32_t kBar = kCount - 1;
 
   StartMarks(Mapping mapping, uint64_t buffer)
       : mapping_(std::move(mapping)), buffer_(buffer) {}
@@ -40,7 +42,7 @@ class StartMark {
     if (!marks->returned_.empty()) {
       offset_ = marks->returned_.back();
       marks->returned_.pop_back();
-    } else if (marks->never_used_ < StartMarks::kCount) {
+    } else if (marks->never_used_ < StartMarks::kBar) {
       offset_ = marks->never_used_++;
     } else {
       return;
@@ -50,6 +52,13 @@ class StartMark {
   }
   void Return() {
     if (marks_) std::exchange(marks_, nullptr)->returned_.push_back(offset_);
+  }
+
+  // From now on, no job whose mark is among these and not yet set can start.
+  void BarAll() {
+    if (marks_)
+      std::atomic_ref(marks_->mapping_.bytes()[StartMarks::kBar]) =
+          std::byte{1};
   }
 
   bool empty() const { return marks_ == nullptr; }

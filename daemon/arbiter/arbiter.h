@@ -49,17 +49,19 @@ class Arbiter {
     pid_t pid = 0;
     // Whether its memory still exists, as it does until its last run has ended.
     std::function<bool()> has_memory;
+    // False if a user could make `has_memory` stay true.
+    bool trusted = true;
   };
 
   // What the end of a run says about the device.
-  enum class Omen {
+  enum class RunEvidence {
     kWorks,
     kFailsAfresh,  // It failed by itself, as the first run of a new context.
     kHitsBystanders,
   };
 
   // Whoever looks after the device. By default, that is always healthy.
-  class Watcher : public TileState::Surroundings {
+  class Watcher : public TileState::OutsideEvents {
    public:
     // The core has carried out all that follows from the latest events.
     virtual void OnSettled() {}
@@ -67,7 +69,8 @@ class Arbiter {
     virtual void OnRefusal(int lost_slots) {}
     // A holder saw the driver fail in a way that no input explains.
     virtual void OnSuspicion(const std::string& symptom) {}
-    virtual void OnOmen(Omen omen, uid_t user, const std::string& design) {}
+    virtual void OnEvidence(RunEvidence evidence, uid_t user,
+                            const std::string& design) {}
     // A worker counted more contexts than npud knows of.
     virtual void OnOutsider() {}
     // Calls back later, once the driver has let go of the process's contexts,
@@ -86,7 +89,7 @@ class Arbiter {
   // Must be set before any holder is made, and outlive them all.
   void set_watcher(Watcher* watcher) {
     watcher_ = watcher;
-    tiles_.set_surroundings(watcher);
+    tiles_.set_outside_events(watcher);
   }
   Watcher& watcher() const { return *watcher_; }
 

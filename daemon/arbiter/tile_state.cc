@@ -62,13 +62,13 @@ const char* TileState::Disturbance() const {
     if (slot.state == core::Slot::State::kCreating || slot.ending())
       return kOtherContext;
   }
-  return surroundings_->OutsiderCount() > 0
+  return outside_events_->OutsiderCount() > 0
              ? "a program outside npud has a context"
              : nullptr;
 }
 
 bool TileState::Review() {
-  if (const char* cause = surroundings_->Interruption()) Lose(cause);
+  if (const char* cause = outside_events_->Interruption()) Lose(cause);
   const char* cause = Disturbance();
   if (cause != nullptr) Lose(cause);
   return cause == nullptr;

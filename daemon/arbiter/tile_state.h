@@ -23,7 +23,7 @@ class TileState {
   using Epoch = uint64_t;
 
   // What npud does not do itself.
-  class Surroundings {
+  class OutsideEvents {
    public:
     // Why the state may have been lost since the last call, or null.
     virtual const char* Interruption() { return nullptr; }
@@ -31,7 +31,7 @@ class TileState {
     virtual int OutsiderCount() const { return 0; }
 
    protected:
-    ~Surroundings() = default;
+    ~OutsideEvents() = default;
   };
 
   // A time in which runs of one context may be on the NPU.
@@ -64,8 +64,8 @@ class TileState {
   explicit TileState(const core::Scheduler& core) : core_(core) {}
 
   // Must be set before the first use.
-  void set_surroundings(Surroundings* surroundings) {
-    surroundings_ = surroundings;
+  void set_outside_events(OutsideEvents* outside_events) {
+    outside_events_ = outside_events;
   }
 
   // Ends the epoch. `cause` is a literal that completes "because".
@@ -82,7 +82,7 @@ class TileState {
   bool Review();
 
   const core::Scheduler& core_;
-  Surroundings* surroundings_ = nullptr;
+  OutsideEvents* outside_events_ = nullptr;
   Epoch epoch_ = 1;
   const char* cause_ = "";
   std::set<Use*> uses_;

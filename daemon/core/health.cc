@@ -63,7 +63,8 @@ Health::Plan Health::Next(const Facts& facts, absl::Time now) {
     case State::kOpening:
       return {.mode = Mode::kPaused};
     case State::kReady:
-      return {.mode = facts.hushed ? Mode::kPaused : Mode::kServing};
+      return {.mode =
+                  facts.paused_for_watchdog ? Mode::kPaused : Mode::kServing};
     case State::kSuspect:
       return Probe(Mode::kPaused, facts);
     case State::kSick:
@@ -77,8 +78,9 @@ Health::Plan Health::Next(const Facts& facts, absl::Time now) {
                       running_ != Action::kNone;
   if (!in_use && !facts.workers) state_ = State::kDrained;
   // A probe creates a context, so nobody else may until it has ended.
-  return {.mode = running_ == Action::kProbe || facts.hushed ? Mode::kPaused
-                                                             : Mode::kDraining,
+  return {.mode = running_ == Action::kProbe || facts.paused_for_watchdog
+                      ? Mode::kPaused
+                      : Mode::kDraining,
           .open = in_use && running_ != Action::kRecover};
 }
 

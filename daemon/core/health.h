@@ -31,7 +31,8 @@ class Health {
     bool gated = false;      // Gated programs hold contexts or reservations.
     bool cached = false;     // Domains hold slots.
     bool unsettled = false;  // Contexts are ending, or are yet to be counted.
-    bool hushed = false;  // The driver's watchdog needs the device left alone.
+    bool paused_for_watchdog =
+        false;  // The driver's watchdog needs the device left alone.
   };
 
   struct Plan {

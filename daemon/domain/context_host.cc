@@ -73,7 +73,8 @@ void ContextHost::Ask(core::SlotId id, const wire::ToWorker& command,
                       FromWorker::EventCase answer) {
   Slot& slot = slots_.at(id);
   slot.awaited = answer;
-  slot.timeout = loop_.After(kAnswerTimeout, [this] { Kill("it is silent"); });
+  slot.timeout =
+      loop_.After(kAnswerTimeout, [this] { EndWorker("it is silent"); });
   worker_->SendContextCommand(command,
                               std::exchange(slot.design, {}).blob.get());
 }
@@ -82,7 +83,7 @@ void ContextHost::WhenFreed(core::SlotId id, std::function<void()> callback) {
   slots_.at(id).when_freed.push_back(std::move(callback));
 }
 
-void ContextHost::Kill(const std::string& reason) {
+void ContextHost::EndWorker(const std::string& reason) {
   if (worker_ == nullptr) {
     order_ = nullptr;
     while (!slots_.empty()) Free(slots_.begin()->first);
@@ -109,7 +110,7 @@ void ContextHost::OnMessage(const FromWorker& untrusted) {
   const auto it = slots_.find(id);
   if (it == slots_.end() || it->second.awaited != untrusted.event_case() ||
       untrusted.event_case() == FromWorker::EVENT_NOT_SET) {
-    return Kill("it sent an answer to nothing");
+    return EndWorker("it sent an answer to nothing");
   }
   Slot& slot = it->second;
   slot.awaited = FromWorker::EVENT_NOT_SET;
@@ -124,7 +125,7 @@ void ContextHost::OnMessage(const FromWorker& untrusted) {
   if (outcome.refusal() == wire::SlotOutcome::NONE) return holder_.Created(id);
   if (outcome.refusal() == wire::SlotOutcome::DEVICE_GONE) {
     observer_.OnSuspicion("the device has gone from under a worker");
-    return Kill("its device is gone");
+    return EndWorker("its device is gone");
   }
   holder_.Refused(id,
                   outcome.refusal() == wire::SlotOutcome::COLUMNS

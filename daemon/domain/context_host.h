@@ -61,7 +61,7 @@ class ContextHost {
   void WhenFreed(core::SlotId slot, std::function<void()> callback);
 
   // Ends every context and run, by the worker's death. A `reason` is logged.
-  void Kill(const std::string& reason = "");
+  void EndWorker(const std::string& reason = "");
 
   // Not null while a slot has a context.
   WorkerProcess* worker() const { return worker_.get(); }

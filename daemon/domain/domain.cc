@@ -95,7 +95,7 @@ void Domain::OnCommand(const core::Command& command) {
       }
       return host_.Evict(command.slot);
     case Type::kTurnExpired:
-      return host_.Kill("it did not finish creating a context");
+      return host_.EndWorker("it did not finish creating a context");
     case Type::kRevoke:
       if (rings_.Revoke(command.ticket)) return;
       break;
@@ -173,15 +173,21 @@ void Domain::Dispatch() {
   if (running_ || ready_.empty() || host_.dying()) return;
   const TaskId id = TakeReady();
   Entry& entry = entries_.at(id);
+  if (entry.task.may_dispatch && !entry.task.may_dispatch()) {
+    // Later, since this may be within the call that started the task.
+    entry.timer = loop_.Soon([this, id] {
+      Finish(id, absl::CancelledError("its client has taken it back"));
+    });
+    return Dispatch();
+  }
   running_ = {
       .id = id,
       .sent = EventLoop::Now(),
       .solitude = Solitude(arbiter_),
       .tiles = std::make_unique<TileState::Use>(
           arbiter_.tiles(), *entry.lease.slot, entry.task.configuration)};
-  if (entry.task.on_dispatch) entry.task.on_dispatch();
   entry.timer =
-      loop_.After(kClaimTimeout, [this] { host_.Kill("it is silent"); });
+      loop_.After(kClaimTimeout, [this] { host_.EndWorker("it is silent"); });
   for (const auto& blob : entry.task.blobs) host_.worker()->Attach(*blob);
   wire::ToWorker command;
   *command.mutable_run() = entry.task.run;
@@ -228,7 +234,7 @@ void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
                                             : untrusted.finished().job();
   if (!running_ || running_->id != id ||
       (running_->claimed && untrusted.has_claimed())) {
-    return host_.Kill("it reported on a run that it does not have");
+    return host_.EndWorker("it reported on a run that it does not have");
   }
   if (untrusted.has_claimed()) {
     running_->claimed = true;
@@ -241,7 +247,7 @@ void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
   } else if (untrusted.finished().not_started() > 0 && !running_->verdict) {
     running_->claimed = false;
     OnSuspicion(untrusted.finished().detail());
-    host_.Kill("its device is gone");
+    host_.EndWorker("its device is gone");
   } else if (untrusted.finished().stuck()) {
     EndByKilling(untrusted.finished());
     OnSuspicion(untrusted.finished().detail());
@@ -249,7 +255,7 @@ void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
              !running_->claimed && absl::IsInternal(wire::FromProto(error))) {
     // The task queues anew once the worker is dead.
     OnSuspicion(error.message());
-    host_.Kill("its device is gone");
+    host_.EndWorker("its device is gone");
   } else if (!running_->verdict) {
     if (untrusted.finished().outsider()) arbiter_.watcher().OnOutsider();
     Complete(untrusted.finished());
@@ -263,7 +269,7 @@ void Domain::EndByKilling(wire::Finished verdict) {
   verdict.clear_error();
   verdict.mutable_timing()->set_npu_ns(
       absl::ToInt64Nanoseconds(EventLoop::Now() - running_->sent));
-  host_.Kill(Printable(verdict.detail()));
+  host_.EndWorker(Printable(verdict.detail()));
   running_->verdict = std::move(verdict);
 }
 
@@ -282,7 +288,7 @@ void Domain::Complete(const wire::Finished& untrusted) {
   const TileState::Epoch epoch = running.tiles->epoch();
   if (entry.task.note_state)
     entry.task.note_state(epoch, arbiter_.tiles().cause(), result);
-  Weigh(running, result);
+  ReportEvidence(running, result);
   if (untrusted.state() != v1::RUN_STATE_COMPLETED) {
     Discard(*entry.lease.slot);
   } else if (entry.task.ring && entry.lease.granted && !entry.lease.revoked) {
@@ -311,22 +317,22 @@ void Domain::Complete(const wire::Finished& untrusted) {
   Finish(running.id, std::move(result));
 }
 
-void Domain::Weigh(const Running& run, const v1::JobResult& result) {
+void Domain::ReportEvidence(const Running& run, const v1::JobResult& result) {
   const Entry& entry = entries_.at(run.id);
-  const auto tell = [&](Arbiter::Omen omen) {
+  const auto tell = [&](Arbiter::RunEvidence evidence) {
     const std::string& key = entry.task.request.key;
-    arbiter_.watcher().OnOmen(omen, holder_.owner().uid,
-                              key.substr(0, key.find('/')));
+    arbiter_.watcher().OnEvidence(evidence, holder_.owner().uid,
+                                  key.substr(0, key.find('/')));
   };
   if (result.state() == v1::RUN_STATE_COMPLETED)
-    return tell(Arbiter::Omen::kWorks);
+    return tell(Arbiter::RunEvidence::kWorks);
   if (run.overran) return;
   if (result.state() == v1::RUN_STATE_TIMEOUT &&
       result.blame() == v1::BLAME_POSSIBLE)
-    return tell(Arbiter::Omen::kHitsBystanders);
+    return tell(Arbiter::RunEvidence::kHitsBystanders);
   if (entry.created_context && (result.state() == v1::RUN_STATE_ERROR ||
                                 result.state() == v1::RUN_STATE_TIMEOUT)) {
-    tell(Arbiter::Omen::kFailsAfresh);
+    tell(Arbiter::RunEvidence::kFailsAfresh);
   }
 }
 

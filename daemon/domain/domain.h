@@ -59,7 +59,7 @@ class Domain : private ContextHost::Observer {
   // Ends all contexts and runs at once, for when nobody is left to use them.
   void Close() {
     closed_ = true;
-    host_.Kill();
+    host_.EndWorker();
   }
 
   // It has no task, slot or worker.
@@ -117,7 +117,7 @@ class Domain : private ContextHost::Observer {
   void Discard(core::SlotId slot);
   void EndByKilling(wire::Finished verdict);
   void Complete(const wire::Finished& untrusted);
-  void Weigh(const Running& run, const v1::JobResult& result);
+  void ReportEvidence(const Running& run, const v1::JobResult& result);
   void Finish(TaskId id, absl::StatusOr<v1::JobResult> result);
 
   EventLoop& loop_;

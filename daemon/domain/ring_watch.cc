@@ -101,7 +101,7 @@ bool RingWatch::Count() {
       std::min<uint64_t>(completed - std::exchange(counted_, completed),
                          absl::ToInt64Microseconds(elapsed) + ring::kCapacity);
   if (runs == 0) return false;
-  arbiter_.watcher().OnOmen(Arbiter::Omen::kWorks, 0, "");
+  arbiter_.watcher().OnEvidence(Arbiter::RunEvidence::kWorks, 0, "");
   // Only the latest timings are left, so they stand for all.
   const uint64_t sample = std::min<uint64_t>(runs, ring::kCapacity);
   absl::Duration time;

@@ -82,7 +82,7 @@ bool Rings::Revoke(core::TicketId ticket) {
 void Rings::OnEnded(const wire::RingEnded& untrusted) {
   const auto found = open_.find(core::TicketId{untrusted.ring()});
   if (found == open_.end()) {
-    return host_.Kill("it reported on a ring that it does not have");
+    return host_.EndWorker("it reported on a ring that it does not have");
   }
   if (found->second.verdict) return;
   if (!untrusted.has_failure()) return End(found, nullptr);
@@ -94,7 +94,7 @@ void Rings::OnEnded(const wire::RingEnded& untrusted) {
   on_failure_(found->second.slot);
   if (failure.state() == v1::RUN_STATE_TIMEOUT &&
       !found->second.watch->alone()) {
-    arbiter_.watcher().OnOmen(Arbiter::Omen::kHitsBystanders, 0, "");
+    arbiter_.watcher().OnEvidence(Arbiter::RunEvidence::kHitsBystanders, 0, "");
   }
   End(found, &failure);
 }
@@ -105,7 +105,7 @@ void Rings::EndByKilling(Open& ring, wire::Finished verdict) {
   if (ring.verdict) return;
   ring.watch->Close();
   ring.verdict = std::move(verdict);
-  host_.Kill(Printable(ring.verdict->detail()));
+  host_.EndWorker(Printable(ring.verdict->detail()));
 }
 
 void Rings::OnWorkerDied(const wire::Finished& lost) {

@@ -53,8 +53,8 @@ struct Task {
   std::function<void(TileState::Epoch, const char* cause, v1::JobResult&)>
       note_state;
 
-  // Called before it can start, if set.
-  std::function<void()> on_dispatch;
+  // Called before it can start, if set. False cancels it.
+  std::function<bool()> may_dispatch;
   // Gets an error if the task did not run. Otherwise the result has the state,
   // the timing, the route, and CREATED or REUSED.
   std::function<void(absl::StatusOr<v1::JobResult>)> done;

@@ -65,6 +65,8 @@ class Npud final : public Arbiter::Watcher {
   Arbiter& arbiter() { return arbiter_; }
   int Used() const { return arbiter_.scheduler().ledger().Used(); }
 
+  void OnSettled() override { Require(Used() <= most_, "the budget holds"); }
+  std::string Diagnosis() const override { return std::string(900, 'x'); }
   void OnRefusal(int lost_slots) override {
     Require(lost_slots >= 0 && lost_slots < most_, "a loss is believable");
   }

@@ -140,7 +140,7 @@ bool GatedContexts::OnExit(std::function<void()> done) {
     });
   };
   ending_ = environment_.arbiter.watcher().AwaitEnd(
-      {holder_.owner().pid, has_memory}, std::move(done));
+      {holder_.owner().pid, has_memory, /*trusted=*/false}, std::move(done));
   return ending_ != nullptr;
 }
 

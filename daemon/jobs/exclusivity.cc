@@ -6,10 +6,10 @@ namespace npud {
 
 Exclusivity::Exclusivity(Arbiter& arbiter, const Owner& owner,
                          core::TenantId tenant,
-                         std::function<void(const absl::Status&)> on_denied)
+                         std::function<void(const absl::Status&)> on_answer)
     : arbiter_(arbiter),
       tenant_(tenant),
-      on_denied_(std::move(on_denied)),
+      on_answer_(std::move(on_answer)),
       holder_(arbiter, owner,
               [this](const core::Command& command) { OnCommand(command); }) {}
 
@@ -26,13 +26,13 @@ void Exclusivity::WithdrawUnlessGranted() {
 
 void Exclusivity::OnCommand(const core::Command& command) {
   granted_ = command.type == core::Command::Type::kReserved;
-  if (granted_) return;
+  if (granted_) return on_answer_(absl::OkStatus());
   ticket_.reset();
   if (command.denial == core::Denial::kSick) {
-    return on_denied_(absl::InternalError("the NPU is sick: " +
+    return on_answer_(absl::InternalError("the NPU is sick: " +
                                           arbiter_.watcher().Diagnosis()));
   }
-  on_denied_(command.denial == core::Denial::kCancelled
+  on_answer_(command.denial == core::Denial::kCancelled
                  ? absl::CancelledError(
                        "this client's wait for the whole NPU was cancelled "
                        "with `npuctl cancel`; the job did not run")

@@ -13,11 +13,11 @@ namespace npud {
 // long as this object.
 class Exclusivity {
  public:
-  // `on_denied` gets why the jobs that waited for it must not run.
+  // `on_answer` gets OK, or why the jobs that waited for it must not run.
   Exclusivity(Arbiter& arbiter, const Owner& owner, core::TenantId tenant,
-              std::function<void(const absl::Status&)> on_denied);
+              std::function<void(const absl::Status&)> on_answer);
 
-  // Call it before each job is queued, so that the job waits behind it.
+  // Call it for each job. It asks again only after a denial or a withdrawal.
   void Request();
   // For when no job is left, so that others need not wait for nothing.
   void WithdrawUnlessGranted();
@@ -27,7 +27,7 @@ class Exclusivity {
 
   const Arbiter& arbiter_;
   const core::TenantId tenant_;
-  const std::function<void(const absl::Status&)> on_denied_;
+  const std::function<void(const absl::Status&)> on_answer_;
   Holder holder_;
   std::optional<core::TicketId> ticket_;
   bool granted_ = false;

@@ -38,16 +38,23 @@ absl::Status CheckShape(const v1::Job& job) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::function<void()>> Marker(const v1::StartMark& untrusted,
+absl::StatusOr<std::function<bool()>> Marker(const v1::StartMark& untrusted,
                                              const Buffers& buffers) {
   const std::shared_ptr<Blob> blob = buffers.Find(untrusted.buffer());
-  if (blob == nullptr || untrusted.offset() >= blob->size()) {
+  if (blob == nullptr ||
+      std::max(untrusted.offset(), untrusted.bar_offset()) >= blob->size()) {
     return absl::InvalidArgumentError(
         "the start mark must be a byte of a buffer that this connection "
         "attached");
   }
-  return [blob, offset = static_cast<off_t>(untrusted.offset())] {
-    std::ignore = pwrite(blob->fd()->get(), "\1", 1, offset);
+  return [blob, mark = untrusted] {
+    const int fd = blob->fd()->get();
+    std::ignore = pwrite(fd, "\1", 1, static_cast<off_t>(mark.offset()));
+    char barred = 0;
+    if (mark.has_bar_offset())
+      std::ignore =
+          pread(fd, &barred, 1, static_cast<off_t>(mark.bar_offset()));
+    return barred == 0;
   };
 }
 
@@ -129,7 +136,7 @@ absl::StatusOr<Job> Job::Create(const v1::Job& untrusted,
   }
   NPUD_RETURN_IF_ERROR(job.ChooseContext(untrusted));
   if (untrusted.has_start_mark()) {
-    NPUD_ASSIGN_OR_RETURN(task.on_dispatch,
+    NPUD_ASSIGN_OR_RETURN(task.may_dispatch,
                           Marker(untrusted.start_mark(), buffers));
   }
   return job;

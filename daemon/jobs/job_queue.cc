@@ -39,6 +39,11 @@ void JobQueue::CancelAll(const absl::Status& cause) {
   if (current_) Cancel(current_->id, cause);
 }
 
+void JobQueue::SetHeld(bool held) {
+  held_ = held;
+  StartNext();
+}
+
 std::pair<int, JobQueue::JobId> JobQueue::Rank(JobId id) const {
   return {-entries_.at(id).job.priority(), id};
 }
@@ -52,7 +57,7 @@ void JobQueue::Park(JobId id) {
 }
 
 void JobQueue::StartNext() {
-  if (current_ || parked_.empty()) return;
+  if (held_ || current_ || parked_.empty()) return;
   const JobId id = parked_.extract(parked_.begin()).value().second;
   Entry& entry = entries_.at(id);
   entry.deadline = {};

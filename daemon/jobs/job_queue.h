@@ -43,6 +43,9 @@ class JobQueue {
   void Cancel(JobId id, const absl::Status& cause);
   void CancelAll(const absl::Status& cause);
 
+  // While held, no further job starts.
+  void SetHeld(bool held);
+
   bool contains(JobId id) const { return entries_.contains(id); }
   size_t size() const { return entries_.size(); }
 
@@ -73,6 +76,7 @@ class JobQueue {
   std::map<JobId, Entry> entries_;
   std::set<std::pair<int, JobId>> parked_;
   std::optional<Current> current_;
+  bool held_ = false;
   // Tells the domain's callback whether this object still exists.
   const std::shared_ptr<JobQueue*> self_ = std::make_shared<JobQueue*>(this);
 };

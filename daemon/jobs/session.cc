@@ -72,9 +72,11 @@ Domain& Session::domain() {
     jobs_.emplace(environment_.loop, arbiter.events(), membership_->domain,
                   tenant);
     if (wants_exclusivity_) {
+      jobs_->SetHeld(true);
       exclusivity_.emplace(
-          arbiter, owner_, tenant,
-          [this](const absl::Status& cause) { jobs_->CancelAll(cause); });
+          arbiter, owner_, tenant, [this](const absl::Status& answer) {
+            answer.ok() ? jobs_->SetHeld(false) : jobs_->CancelAll(answer);
+          });
     }
   }
   return membership_->domain;

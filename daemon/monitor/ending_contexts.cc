@@ -14,6 +14,7 @@ namespace npud {
 namespace {
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(20);
+constexpr absl::Duration kOverduePollInterval = absl::Seconds(1);
 // For the driver to destroy the contexts after the last run. Those that are
 // left then are kept by a child that has the descriptor, and are outsiders.
 constexpr absl::Duration kTimeToLetGo = absl::Seconds(1);
@@ -47,11 +48,13 @@ std::vector<std::shared_ptr<EndingContexts::Entry>> EndingContexts::Entries()
   return entries;
 }
 
-absl::Time EndingContexts::Due() const {
-  const auto entries = Entries();
-  return std::ranges::all_of(entries, &Entry::overdue)
-             ? absl::InfiniteFuture()
-             : observed_ + kPollInterval;
+absl::Time EndingContexts::Due(bool even_overdue) const {
+  absl::Time due = absl::InfiniteFuture();
+  for (const std::shared_ptr<Entry>& entry : Entries()) {
+    if (!IsOverdue(*entry)) return observed_ + kPollInterval;
+    if (even_overdue) due = observed_ + kOverduePollInterval;
+  }
+  return due;
 }
 
 void EndingContexts::Observe(const wire::Inspection& inspection,
@@ -68,8 +71,12 @@ void EndingContexts::Observe(const wire::Inspection& inspection,
       inspection.contexts() >
       std::ranges::count(slots, core::Slot::State::kLive,
                          [](const auto& entry) { return entry.second.state; });
+  const bool complete = same_pids_ && std::cmp_equal(inspection.listed_size(),
+                                                     inspection.contexts());
+  const bool blind = !inspection.failure().empty() && !inspection.device_gone();
   for (const std::shared_ptr<Entry>& entry : Entries()) {
-    if (entry->died > asked) continue;
+    const bool recent = now < entry->died + patience_;
+    if (entry->died > asked || (blind && recent)) continue;
     bool listed = false;
     entry->running = false;
     for (const auto& context : inspection.listed()) {
@@ -77,12 +84,15 @@ void EndingContexts::Observe(const wire::Inspection& inspection,
       listed = true;
       entry->running |= context.running();
     }
-    // The list may hide it. A user can feign the memory, but not the count.
+    // The list may hide it. A user can feign the memory, so that counts only
+    // where the list cannot settle it, and never for long enough to condemn.
     const bool has_memory = entry->death.has_memory();
-    entry->running |= has_memory && any_extra;
+    const bool certain = has_memory && entry->death.trusted;
+    entry->running |=
+        any_extra && (certain || (has_memory && !complete && recent));
     if (entry->running) entry->last_running = now;
-    if (entry->running || has_memory ||
-        (listed && now < entry->last_running + kTimeToLetGo))
+    if (entry->running || certain ||
+        ((listed || has_memory) && now < entry->last_running + kTimeToLetGo))
       continue;
     std::exchange(entry->done, nullptr)();
   }
@@ -92,14 +102,15 @@ bool EndingContexts::running() const {
   return std::ranges::any_of(Entries(), &Entry::running);
 }
 
-std::optional<pid_t> EndingContexts::Overdue(absl::Duration patience,
-                                             absl::Time now) {
-  std::optional<pid_t> pid;
+bool EndingContexts::IsOverdue(const Entry& entry) const {
+  return entry.running && entry.last_running >= entry.died + patience_;
+}
+
+std::optional<pid_t> EndingContexts::Overdue() const {
   for (const std::shared_ptr<Entry>& entry : Entries()) {
-    entry->overdue = entry->running && now >= entry->died + patience;
-    if (entry->overdue) pid = entry->death.pid;
+    if (IsOverdue(*entry)) return entry->death.pid;
   }
-  return pid;
+  return std::nullopt;
 }
 
 bool EndingContexts::IsKnown(pid_t pid) const {
@@ -115,8 +126,8 @@ bool EndingContexts::IsKnown(pid_t pid) const {
 
 void EndingContexts::Adopt(pid_t pid, const wire::Inspection& inspection,
                            absl::Time died) {
-  Stranger& stranger = strangers_[pid];
-  stranger.holder = std::make_unique<Holder>(
+  UnknownProcess& unknown = unknown_[pid];
+  unknown.holder = std::make_unique<Holder>(
       arbiter_,
       Owner{
           .uid = geteuid(), .pid = pid, .label = "(a process that has ended)"},
@@ -128,11 +139,10 @@ void EndingContexts::Adopt(pid_t pid, const wire::Inspection& inspection,
         .tenant = tenant,
         .kind = core::Kind::kGated,
         .columns = static_cast<int>(listed.columns())};
-    stranger.holder->Ending(stranger.holder->Restore(request).second);
+    unknown.holder->Ending(unknown.holder->Restore(request).second);
   }
-  stranger.wait = Add(
-      {pid, [] { return false; }}, [this, pid] { strangers_.erase(pid); },
-      died);
+  unknown.wait = Add(
+      {pid, [] { return false; }}, [this, pid] { unknown_.erase(pid); }, died);
 }
 
 }  // namespace npud

@@ -27,8 +27,12 @@ class EndingContexts {
   std::shared_ptr<void> Add(Arbiter::Death death, std::function<void()> done,
                             absl::Time now);
 
+  // How long the driver's watchdog may need to end a run.
+  absl::Duration patience() const { return patience_; }
+  void set_patience(absl::Duration patience) { patience_ = patience; }
+
   // When the driver should next be asked for its list.
-  absl::Time Due() const;
+  absl::Time Due(bool even_overdue) const;
   // Takes the answer to a question that was sent at `asked`. It also charges
   // the contexts of dead processes that npud did not know.
   void Observe(const wire::Inspection& inspection, absl::Time asked,
@@ -36,9 +40,8 @@ class EndingContexts {
 
   // Whether a dead process is known to have a run on the device.
   bool running() const;
-  // A process whose run has lasted for longer than `patience`, if any. It is
-  // then no longer due.
-  std::optional<pid_t> Overdue(absl::Duration patience, absl::Time now);
+  // A process whose run has been seen to outlast the patience, if any.
+  std::optional<pid_t> Overdue() const;
 
  private:
   struct Entry {
@@ -47,23 +50,24 @@ class EndingContexts {
     absl::Time died;
     absl::Time last_running;
     bool running = false;
-    bool overdue = false;
   };
 
   // For a process that npud never heard of, or that an earlier npud knew.
-  struct Stranger {
+  struct UnknownProcess {
     std::unique_ptr<Holder> holder;
     std::shared_ptr<void> wait;
   };
 
   std::vector<std::shared_ptr<Entry>> Entries() const;
+  bool IsOverdue(const Entry& entry) const;
   bool IsKnown(pid_t pid) const;
   void Adopt(pid_t pid, const wire::Inspection& inspection, absl::Time died);
 
   Arbiter& arbiter_;
   const bool same_pids_;
+  absl::Duration patience_;
   std::vector<std::weak_ptr<Entry>> entries_;
-  std::map<pid_t, Stranger> strangers_;
+  std::map<pid_t, UnknownProcess> unknown_;
   absl::Time observed_ = absl::InfinitePast();
 };
 

@@ -8,13 +8,15 @@ namespace {
 constexpr size_t kEnough = 4;
 // Fewer than that, so that one user is never enough.
 constexpr int kMostOfAUser = 2;
-constexpr absl::Duration kMemory = absl::Minutes(10);
+constexpr absl::Duration kMemory = absl::Minutes(2);
 
 }  // namespace
 
 bool FailureTally::Add(uid_t user, const std::string& design, absl::Time now) {
-  std::erase_if(failures_,
-                [&](const Failure& f) { return now - f.time > kMemory; });
+  // Trying a bad design again proves nothing more.
+  std::erase_if(failures_, [&](const Failure& f) {
+    return now - f.time > kMemory || (f.user == user && f.design == design);
+  });
   if (std::ranges::count(failures_, user, &Failure::user) == kMostOfAUser) {
     failures_.erase(std::ranges::find(failures_, user, &Failure::user));
   }

@@ -25,8 +25,8 @@ constexpr absl::Duration kRecountPatience = absl::Milliseconds(250);
 constexpr absl::Duration kLossMemory = absl::Minutes(10);
 constexpr absl::Duration kPingInterval = absl::Seconds(5);
 // The short watchdog needs up to two periods of 2 s with no traffic.
-constexpr absl::Duration kHush = absl::Seconds(6);
-constexpr absl::Duration kWhileHushed = absl::Milliseconds(50);
+constexpr absl::Duration kWatchdogPause = absl::Seconds(6);
+constexpr absl::Duration kWhilePaused = absl::Milliseconds(50);
 constexpr absl::Duration kShortWatchdogFails = absl::Seconds(20);
 constexpr absl::Duration kLongWatchdogFails = absl::Seconds(70);
 // Probes pass on a device whose runs all fail, so only time ends that verdict.
@@ -79,6 +79,8 @@ Monitor::Monitor(EventLoop& loop, Arbiter& arbiter, WorkerPool& pool,
 void Monitor::Start(int device_limit) {
   device_limit_ = device_limit;
   short_watchdog_ = HasParameter("tdr_timeout_ms");
+  ending_.set_patience(short_watchdog_ ? kShortWatchdogFails
+                                       : kLongWatchdogFails);
   interruptions_.set_swaps_out(HasParameter("context_limit"));
   used_at_ = EventLoop::Now();
   outsiders_.Doubt();
@@ -151,19 +153,20 @@ void Monitor::OnSuspicion(const std::string& symptom) {
   arbiter_.SetMode(core::Mode::kPaused);
 }
 
-void Monitor::OnOmen(Arbiter::Omen omen, uid_t user,
-                     const std::string& design) {
+void Monitor::OnEvidence(Arbiter::RunEvidence evidence, uid_t user,
+                         const std::string& design) {
   const absl::Time now = EventLoop::Now();
-  if (omen == Arbiter::Omen::kWorks) return failures_.Clear();
-  if (omen == Arbiter::Omen::kFailsAfresh && failures_.Add(user, design, now)) {
+  if (evidence == Arbiter::RunEvidence::kWorks) return failures_.Clear();
+  if (evidence == Arbiter::RunEvidence::kFailsAfresh &&
+      failures_.Add(user, design, now)) {
     Condemn(
         "no run succeeds: those of several users and designs have failed in "
         "new contexts; look for amdxdna in dmesg, and reload it",
         kAfterFailedRuns);
   }
   // Each run that queues behind a hang would be reset in its place.
-  if (omen == Arbiter::Omen::kHitsBystanders && short_watchdog_) {
-    hushed_until_ = now + kHush;
+  if (evidence == Arbiter::RunEvidence::kHitsBystanders && short_watchdog_) {
+    paused_until_ = now + kWatchdogPause;
     arbiter_.SetMode(core::Mode::kPaused);
   }
 }
@@ -185,12 +188,10 @@ const char* Monitor::Interruption() {
 }
 
 std::string Monitor::OverdueRun() {
-  const absl::Duration patience =
-      short_watchdog_ ? kShortWatchdogFails : kLongWatchdogFails;
-  const std::optional<pid_t> pid = ending_.Overdue(patience, EventLoop::Now());
+  const std::optional<pid_t> pid = ending_.Overdue();
   if (!pid) return "";
   return absl::StrCat("a run of pid ", *pid, " is still on the NPU more than ",
-                      absl::FormatDuration(patience),
+                      absl::FormatDuration(ending_.patience()),
                       " after that process died; stop all other use of the NPU "
                       "so that the driver's watchdog can end it, or reboot");
 }
@@ -216,7 +217,8 @@ core::Health::Facts Monitor::Facts() const {
           .gated = !ledger.CommittedTenants().empty(),
           .cached = cached,
           .unsettled = ledger.Ending() > 0 || !drain_report_,
-          .hushed = ending_.running() || EventLoop::Now() < hushed_until_};
+          .paused_for_watchdog =
+              ending_.running() || EventLoop::Now() < paused_until_};
 }
 
 bool Monitor::Dormant() const {
@@ -228,9 +230,10 @@ bool Monitor::Dormant() const {
 
 absl::Time Monitor::CountDue() const {
   if (recovery_.running()) return absl::InfiniteFuture();
-  absl::Time due = ending_.Due();
-  if (EventLoop::Now() < hushed_until_)
-    due = std::min(due, counted_at_ + kWhileHushed);
+  // A sick device is left closed, and its probes tell of overdue runs.
+  absl::Time due = ending_.Due(state() == State::kDraining);
+  if (EventLoop::Now() < paused_until_)
+    due = std::min(due, counted_at_ + kWhilePaused);
   if (state() == State::kOpening || state() == State::kReady)
     return std::min(due, outsiders_.Due());
   const bool rest_has_left =
@@ -267,7 +270,7 @@ void Monitor::Advance() {
   }
   absl::Time wake = plan.wake_time;
   for (const absl::Time time :
-       {hushed_until_, used_at_ + arbiter_.scheduler().policy().idle_timeout}) {
+       {paused_until_, used_at_ + arbiter_.scheduler().policy().idle_timeout}) {
     if (time > EventLoop::Now()) wake = std::min(wake, time);
   }
   const absl::Time count_due = CountDue();
@@ -281,7 +284,8 @@ void Monitor::Advance() {
 // Whatever it is asked for, an inspection tells of these.
 void Monitor::Inspect(wire::Question question, Inspector::Answer answer) {
   const absl::Time asked = EventLoop::Now();
-  question.set_list(question.list() || ending_.Due() != absl::InfiniteFuture());
+  question.set_list(question.list() || ending_.Due(/*even_overdue=*/true) !=
+                                           absl::InfiniteFuture());
   question.set_ping(question.probe() || asked >= pinged_at_ + kPingInterval);
   if (question.ping()) pinged_at_ = asked;
   inspector_.Ask(question, [=, this](const wire::Inspection& result) {
@@ -335,7 +339,7 @@ void Monitor::Count() {
   if (inspector_.busy()) return;
   wire::Question question;
   question.set_list(outsiders_.doubted() || outsiders_.count() > 0 ||
-                    Facts().hushed || !drain_report_);
+                    Facts().paused_for_watchdog || !drain_report_);
   outsiders_.BeginCount(EventLoop::Now());
   for (Recounter& recounter : recounters_) recounter.counting = true;
   const bool for_drain =
@@ -345,7 +349,7 @@ void Monitor::Count() {
     const auto& listed = result.listed();
     if (question.list() && std::cmp_equal(listed.size(), result.contexts()) &&
         std::ranges::none_of(listed, &wire::Inspection::Listed::running)) {
-      hushed_until_ = absl::InfinitePast();
+      paused_until_ = absl::InfinitePast();
     }
     if (!for_drain || arbiter_.scheduler().ledger().Ending() > 0) return;
     std::set<uint32_t> pids;
@@ -367,7 +371,8 @@ void Monitor::OnCounted(const wire::Inspection& result) {
     if (outsiders_.count() > 0)
       arbiter_.tiles().Lose("a program outside npud has had a context");
     Withhold();
-    if (result.ping_errno() != 0 && pings_work_)
+    if (amdxdna::IsSilence(result.ping_errno()) ||
+        (result.ping_errno() != 0 && pings_work_))
       OnSuspicion(FirmwareFailure(result.ping_errno()));
   } else {
     OnSuspicion(result.failure());

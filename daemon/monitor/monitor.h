@@ -53,8 +53,8 @@ class Monitor final : public Arbiter::Watcher {
   void OnSettled() override;
   void OnRefusal(int lost_slots) override;
   void OnSuspicion(const std::string& symptom) override;
-  void OnOmen(Arbiter::Omen omen, uid_t user,
-              const std::string& design) override;
+  void OnEvidence(Arbiter::RunEvidence evidence, uid_t user,
+                  const std::string& design) override;
   void OnOutsider() override;
   std::shared_ptr<void> AwaitEnd(Arbiter::Death death,
                                  std::function<void()> done) override;
@@ -103,7 +103,7 @@ class Monitor final : public Arbiter::Watcher {
   absl::Time pinged_at_ = absl::InfinitePast();
   absl::Time used_at_ = absl::InfinitePast();
   // While the watchdog is left to find a run that hangs.
-  absl::Time hushed_until_ = absl::InfinitePast();
+  absl::Time paused_until_ = absl::InfinitePast();
   absl::Time counted_at_ = absl::InfinitePast();
   std::vector<DrainHandler> drainers_;
   // Empty while a drain is yet to count.

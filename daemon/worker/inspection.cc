@@ -40,6 +40,7 @@ void Probe(const Npu& npu, wire::Inspection& result) {
       return error = errno;
     }
     refused = "every submission";
+    // Older drivers take no command in a context that has no design.
     error = npu.runs_full_elfs ? SubmitNothing(npu, request.handle) : 0;
     Destroy(npu, request.handle);
     amdxdna::DrmHandle sync_object = {request.syncobj_handle};

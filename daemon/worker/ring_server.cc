@@ -11,7 +11,7 @@
 #include "common/os/lock.h"
 #include "common/ring/ring.h"
 #include "daemon/worker/batch.h"
-#include "daemon/worker/lookout.h"
+#include "daemon/worker/outsider_check.h"
 #include "daemon/worker/ring_intake.h"
 #include "daemon/worker/xrt_call.h"
 
@@ -30,7 +30,7 @@ class RingServer::Lane {
       : ring_(ring),
         idle_(opening.idle_us()),
         most_entries_(opening.batching() ? kChainLength : 1),
-        lookout_(npu) {}
+        outsider_check_(npu) {}
 
   // Thread-safe. Once the ring has ended, it drops the plan.
   void Add(uint32_t number, std::unique_ptr<Plan> plan) {
@@ -105,8 +105,9 @@ class RingServer::Lane {
     const v1::Timing& timing = outcome.timing();
     const size_t completed = batch.Conclude(outcome);
     if (ring_.state_kept != 0 &&
-        (lookout_.SystemSlept() ||
-         lookout_.SeesOutsider(routes_[0].plan->request().known_contexts()))) {
+        (outsider_check_.SystemSlept() ||
+         outsider_check_.SeesOutsider(
+             routes_[0].plan->request().known_contexts()))) {
       ring_.state_kept = 0;
     }
     intake.Complete(completed, timing.sync_ns() / size, timing.npu_ns() / size);
@@ -116,7 +117,7 @@ class RingServer::Lane {
   ring::Ring& ring_;
   const std::chrono::microseconds idle_;
   const size_t most_entries_;
-  Lookout lookout_;
+  OutsiderCheck outsider_check_;
   std::array<Route, ring::kMaxRoutes> routes_;
   // Kept to spare each run two allocations.
   std::vector<uint32_t> numbers_;

@@ -17,7 +17,7 @@ namespace npud::worker {
 namespace {
 
 absl::Status RunPlan(std::unique_ptr<Plan> plan, Turnstile& turnstile,
-                     Lookout& lookout, const Reporter& report,
+                     OutsiderCheck& outsider_check, const Reporter& report,
                      wire::FromWorker& message) {
   wire::Finished& outcome = *message.mutable_finished();
   Submission submission(plan->context().handle());
@@ -40,7 +40,7 @@ absl::Status RunPlan(std::unique_ptr<Plan> plan, Turnstile& turnstile,
     outcome.set_not_started(1);
   if (outcome.stuck()) ReportAndFreeze(report, message);
   const uint32_t known = plan->request().known_contexts();
-  outcome.set_outsider(known > 0 && lookout.SeesOutsider(known));
+  outcome.set_outsider(known > 0 && outsider_check.SeesOutsider(known));
   outcome.set_unlocked(plan->has_unlocked_buffers());
   return status;
 }
@@ -112,15 +112,16 @@ void ReportAndFreeze(const Reporter& report, const wire::FromWorker& message) {
 }
 
 void RunOnce(uint64_t job, absl::StatusOr<std::unique_ptr<Plan>> plan,
-             uint64_t load_ns, Turnstile& turnstile, Lookout& lookout,
-             const Reporter& report) {
+             uint64_t load_ns, Turnstile& turnstile,
+             OutsiderCheck& outsider_check, const Reporter& report) {
   wire::FromWorker message;
   wire::Finished& outcome = *message.mutable_finished();
   outcome.set_job(job);
   outcome.mutable_timing()->set_load_ns(load_ns);
-  const absl::Status status =
-      plan.ok() ? RunPlan(*std::move(plan), turnstile, lookout, report, message)
-                : plan.status();
+  const absl::Status status = plan.ok()
+                                  ? RunPlan(*std::move(plan), turnstile,
+                                            outsider_check, report, message)
+                                  : plan.status();
   if (!status.ok()) *outcome.mutable_error() = wire::ToProto(status);
   report(message);
 }

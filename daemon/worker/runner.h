@@ -11,7 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "daemon/worker/lookout.h"
+#include "daemon/worker/outsider_check.h"
 #include "daemon/worker/plan.h"
 #include "daemon/worker/submission.h"
 #include "daemon/worker/turnstile.h"
@@ -45,8 +45,8 @@ void NameFailedStep(const Plan& plan, Submission::Progress progress,
 // Runs one of npud's jobs. Reports `claimed` and `finished`, by which time it
 // holds nothing of the context.
 void RunOnce(uint64_t job, absl::StatusOr<std::unique_ptr<Plan>> plan,
-             uint64_t load_ns, Turnstile& turnstile, Lookout& lookout,
-             const Reporter& report);
+             uint64_t load_ns, Turnstile& turnstile,
+             OutsiderCheck& outsider_check, const Reporter& report);
 
 }  // namespace npud::worker
 

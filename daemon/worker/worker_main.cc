@@ -18,9 +18,9 @@
 #include "daemon/worker/contexts.h"
 #include "daemon/worker/inspection.h"
 #include "daemon/worker/instruction_cache.h"
-#include "daemon/worker/lookout.h"
 #include "daemon/worker/memory.h"
 #include "daemon/worker/npu.h"
+#include "daemon/worker/outsider_check.h"
 #include "daemon/worker/plan.h"
 #include "daemon/worker/ring_server.h"
 #include "daemon/worker/runner.h"
@@ -83,7 +83,7 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
                             Turnstile& turnstile) {
   Memory memory(npu);
   const Reporter report = std::bind_front(Send, wire::kRunSocket);
-  Lookout lookout(npu);
+  OutsiderCheck outsider_check(npu);
   RingServer rings(npu, memory, turnstile, report);
   const auto make_plan = [&](wire::Run& run) {
     return Plan::Make(std::move(run), contexts, instructions, memory);
@@ -95,7 +95,7 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
       const uint64_t job = request.run().job();
       Stopwatch stopwatch;
       auto plan = make_plan(*request.mutable_run());
-      RunOnce(job, std::move(plan), stopwatch.Lap(), turnstile, lookout,
+      RunOnce(job, std::move(plan), stopwatch.Lap(), turnstile, outsider_check,
               report);
     } else if (request.has_route()) {
       wire::Route& route = *request.mutable_route();

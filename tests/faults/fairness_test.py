@@ -85,3 +85,16 @@ def test_waiting_makes_up_for_a_lower_priority():
         jobs.append(rig.client("new").load("copy").start(priority=1))
         assert [w.owner.label for w in rig.until_queued(2)] == ["old", "new"]
         assert not any(job.done() for job in [hung, *jobs])
+
+
+def test_an_exclusive_clients_job_waits_even_if_its_command_may_pass():
+    with Rig() as rig:
+        other = rig.gated("--contexts", "1").hold(1)
+        command = rig.gated("--contexts", "2")("os.environ['NPUD_COMMAND']")
+        kernel = rig.connect().hello(exclusive=True, command=command).load("add_1")
+        job = kernel.start()
+        assert rig.until_queued(1)[0].waiting_for == "exclusive"
+        assert rig.state(cached=False).budget.used == 3 and not job.done()
+        assert rig.report()["runs"] == 0
+        other.leave()
+        kernel.verify(job.result())

@@ -73,3 +73,15 @@ def test_the_start_mark_tells_which_jobs_may_have_run():
         rig.npud.kill()
         rig.npud.wait()
         assert marks.bytes[:3] == b"\1\0\0"
+
+
+def test_a_job_whose_client_has_barred_it_does_not_start():
+    with Rig() as rig:
+        client = rig.client()
+        kernel, marks = client.load("add_1"), client.buffer()
+        mark = {"buffer": marks.id, "offset": 0, "bar_offset": 1}
+        kernel.check(start_mark=mark)
+        marks.bytes[1] = 1
+        with fails(Code.CANCELLED, "taken it back"):
+            kernel.run(start_mark=mark)
+        assert rig.report()["runs"] == 1

@@ -1,6 +1,7 @@
 """Sickness that no refused creation shows: who notices it, and how soon."""
 
 import ctypes
+import fcntl
 import os
 import signal
 
@@ -83,3 +84,33 @@ def test_a_dead_process_s_run_that_never_ends_is_sickness():
         with fails(Code.ABORTED, "LOST"):
             hung.result()
         rig.until_device("ready")
+
+
+def test_firmware_that_is_silent_from_the_start_is_found():
+    with Rig(npud=False) as rig:
+        rig.outsider().hold(1)
+        rig.set(silent=1)
+        rig.launch_npud()
+        rig.until_device("sick")
+
+
+def test_a_mark_that_outlives_its_program_keeps_no_slot():
+    with Rig() as rig:
+        rig.outsider().hold(1)
+        program = rig.gated().hold(1)
+        with open(f"{rig.socket}.marks") as marks:
+            fcntl.lockf(marks, fcntl.LOCK_SH)
+            program.leave()
+            rig.until(lambda s: not s.contexts, "its slot to be free")
+        assert rig.state().device.state == "ready"
+
+
+def test_a_drain_notices_that_an_overdue_run_has_ended():
+    with Rig(watchdog_ms=0) as rig:
+        admin = rig.client()
+        rig.running(rig.client("a").load("hang"))
+        os.kill(rig.worker_of("a"), signal.SIGKILL)
+        with fails(Code.INTERNAL, "still on the NPU"):
+            admin.call("Drain")
+        rig.set(watchdog_ms=50)
+        rig.until_device("drained")

@@ -1,4 +1,4 @@
-#include "daemon/worker/lookout.h"
+#include "daemon/worker/outsider_check.h"
 
 #include <sys/ioctl.h>
 
@@ -13,7 +13,7 @@ constexpr int64_t kClearNs = 2'000'000;
 
 }  // namespace
 
-bool Lookout::SeesOutsider(uint32_t known_contexts) {
+bool OutsiderCheck::SeesOutsider(uint32_t known_contexts) {
   const int64_t now = BootNanoseconds();
   if (now < clear_until_) return false;
   const auto count = amdxdna::CountContexts(ioctl, npu_.fd, npu_.out_of_tree);

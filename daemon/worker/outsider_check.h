@@ -1,5 +1,5 @@
-#ifndef NPUD_DAEMON_WORKER_LOOKOUT_H_
-#define NPUD_DAEMON_WORKER_LOOKOUT_H_
+#ifndef NPUD_DAEMON_WORKER_OUTSIDER_CHECK_H_
+#define NPUD_DAEMON_WORKER_OUTSIDER_CHECK_H_
 
 #include <cstdint>
 
@@ -10,9 +10,9 @@ namespace npud::worker {
 
 // Looks, after a run, for what may have cost the tiles their state without
 // npud's knowing. For one thread.
-class Lookout {
+class OutsiderCheck {
  public:
-  explicit Lookout(const Npu& npu) : npu_(npu) {}
+  explicit OutsiderCheck(const Npu& npu) : npu_(npu) {}
 
   // Whether the device has more than `known_contexts`, or cannot say.
   bool SeesOutsider(uint32_t known_contexts);
@@ -26,4 +26,4 @@ class Lookout {
 
 }  // namespace npud::worker
 
-#endif  // NPUD_DAEMON_WORKER_LOOKOUT_H_
+#endif  // NPUD_DAEMON_WORKER_OUTSIDER_CHECK_H_
