@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 from tests.daemon.client import Code, design_files, fails, memfd, words
-from tests.daemon.rig import Rig, children, descriptors, is_alive, process_status
+from tests.daemon.rig import Rig, children, descriptors, is_alive, process_status, stop
 from tests.harness import finish, wait_for
 
 
@@ -127,7 +127,7 @@ def test_a_dead_clients_unclaimed_job_is_not_given_to_a_new_worker():
         client = rig.client("a")
         kernel = client.load("add_1")
         kernel.check()
-        os.kill(rig.worker_of("a"), signal.SIGSTOP)
+        stop(rig.worker_of("a"))
         stream = client.stream()
         stream.send(kernel.job())
         stream.flush()
@@ -142,8 +142,7 @@ def test_a_cancelled_unclaimed_job_is_not_given_to_a_new_worker():
         kernel = client.load("add_1")
         kernel.check()
         worker = rig.worker_of("a")
-        os.kill(worker, signal.SIGSTOP)
-        wait_for(lambda: process_status(worker)["State"][0] == "T", "it to stop")
+        stop(worker)
         stream = client.stream()
         stream.cancel(stream.send(kernel.job()))
         ended = stream.flush()

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -36,6 +37,17 @@ def is_alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2][1] != "Z"
     except OSError:
         return False
+
+
+def stop(pid):
+    """SIGSTOP, which takes a while to reach every thread."""
+    os.kill(pid, signal.SIGSTOP)
+
+    def stopped():
+        stats = Path(f"/proc/{pid}/task").glob("*/stat")
+        return all(stat.read_text().rpartition(")")[2][1] == "T" for stat in stats)
+
+    wait_for(stopped, f"process {pid} to stop")
 
 
 def children(pid):

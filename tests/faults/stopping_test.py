@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.daemon.client import Code, fails, words
-from tests.daemon.rig import Rig, children, is_alive
+from tests.daemon.rig import Rig, children, is_alive, stop
 from tests.harness import PATIENCE, wait_for
 
 
@@ -20,7 +20,7 @@ def test_after_sigterm_running_work_finishes_and_the_rest_is_refused(send):
         rig.set(dispatch_us=1_000_000)
         running = rig.running(kernel, data, data)
         # A stopped worker keeps the run from ending too early.
-        os.kill(worker, signal.SIGSTOP)
+        stop(worker)
         late = rig.client().load("add_2")
         queued = late.start()
         rig.until_queued(1)
@@ -52,7 +52,7 @@ def test_after_sigkill_workers_die_and_gated_programs_run_on():
     with Rig(watchdog_ms=0) as rig:
         holder = rig.gated().hold(2)
         rig.client("stopped").load("add_1").check()
-        os.kill(rig.worker_of("stopped"), signal.SIGSTOP)
+        stop(rig.worker_of("stopped"))
         hung = rig.running(rig.client().load("hang"))
         workers = children(rig.npud.pid)
         rig.npud.kill()

@@ -49,17 +49,16 @@ def test_a_stream_fills_exactly_its_extents(row):
         assert rig.report()["stray_accesses"] > 0
 
 
-@pytest.mark.parametrize(
-    "row",
-    [
-        row
-        for row in ROWS
-        if row["file"] == "final.xclbin"
-        and row["directory"].startswith("npu")
-        and row["directory"] not in WITH_STREAMS
-    ],
-    ids=name,
-)
+ALONE = [
+    row
+    for row in ROWS
+    if row["file"] == "final.xclbin"
+    and row["directory"].startswith("npu")
+    and row["directory"] not in WITH_STREAMS
+]
+
+
+@pytest.mark.parametrize("row", ALONE, ids=map(name, ALONE))
 def test_an_xclbin_alone_runs_one_of_our_streams(row):
     with Rig(generation(row)) as rig:
         stream = rig.design("copy")[1]
