@@ -20,11 +20,10 @@ bool IsOutOfTree() {
 constexpr int kTries = 3;
 
 // Bad arguments, a signal, or no room in the caller's own memory or heap. Only
-// the out-of-tree driver uses two of these for want of slots or columns.
+// the out-of-tree driver uses ENOENT for want of slots.
 bool IsOwnFault(int error, bool out_of_tree) {
   return error == EFAULT || error == EINTR || error == ENOMEM ||
-         error == EPERM || error == EACCES ||
-         (!out_of_tree && (error == ENOSPC || error == ENOENT));
+         error == EPERM || error == EACCES || (!out_of_tree && error == ENOENT);
 }
 
 }  // namespace
@@ -57,7 +56,9 @@ Attempt Driver::Create(unsigned long request, amdxdna::CreateHwctx* arguments,
     const Attempt attempt = Explain(errno, limit, own);
     const bool doubtful = attempt.result == Attempt::Result::kUnexplained ||
                           attempt.result == Attempt::Result::kOwnColumns ||
-                          attempt.lost_slots > 0;
+                          attempt.lost_slots > 0 ||
+                          (attempt.result == Attempt::Result::kOwnFault &&
+                           attempt.error == ENOSPC);
     if (!doubtful || i == kTries) return attempt;
   }
 }
@@ -76,7 +77,8 @@ Attempt Driver::Explain(int error, uint32_t limit, size_t own) const {
     case amdxdna::Refusal::kColumns:
       return {count > own ? kColumns : kOwnColumns, error};
     default:
-      return {kUnexplained, error};
+      // With room on the device, that is the process's heap.
+      return {error == ENOSPC ? kOwnFault : kUnexplained, error};
   }
 }
 

@@ -1,6 +1,6 @@
 // Why the driver refused to create a context. Its errnos do not say: EINVAL
-// means full or sick, and ENODEV no columns, no device or silent firmware.
-// Needs only libc.
+// means full or sick, ENOSPC full or no room in the heap, and ENODEV no
+// columns, no device or silent firmware. Needs only libc.
 
 #ifndef NPUD_COMMON_AMDXDNA_REFUSAL_H_
 #define NPUD_COMMON_AMDXDNA_REFUSAL_H_
@@ -45,6 +45,8 @@ constexpr Refusal ClassifyRefusal(int error, Answer<uint32_t> count,
   if (error == ENODEV || (out_of_tree && (error == EBUSY || error == ENOSPC))) {
     return Refusal::kColumns;
   }
+  // Debian's Linux 7.3.8 counts for itself before it asks the firmware.
+  if (error == ENOSPC && count.value >= limit) return Refusal::kFull;
   if (error != EINVAL && error != ENOENT) return Refusal::kUnexplained;
   if (count.value >= limit) return Refusal::kFull;
   return 2 * count.value >= limit ? Refusal::kLostSlots : Refusal::kUnexplained;

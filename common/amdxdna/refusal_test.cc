@@ -16,6 +16,8 @@ TEST(ClassifyRefusal, ReadsTheErrnoTogetherWithTheCount) {
   } cases[] = {
       {EINVAL, {16}, false, Refusal::kFull},
       {ENOENT, {16}, true, Refusal::kFull},
+      {ENOSPC, {16}, false, Refusal::kFull},
+      {ENOSPC, {15}, false, Refusal::kUnexplained},
       {EINVAL, {15}, false, Refusal::kLostSlots},
       {EINVAL, {8}, false, Refusal::kLostSlots},
       {EINVAL, {7}, false, Refusal::kUnexplained},

@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 from tests.daemon.client import Code, design_files, fails, memfd, words
-from tests.daemon.rig import Rig, children, descriptors, is_alive, process_status, stop
+from tests.daemon.rig import Rig, children, descriptors, is_alive, stop
 from tests.harness import finish, wait_for
 
 

@@ -83,9 +83,15 @@ class Holder:
     def __init__(self, process):
         self.process = process
 
-    def __call__(self, expression):
+    def send(self, expression):
         print(expression, file=self.process.stdin, flush=True)
+        return self
+
+    def result(self):
         return json.loads(self.process.stdout.readline())
+
+    def __call__(self, expression):
+        return self.send(expression).result()
 
     def hold(self, count, columns=1):
         assert min(self(f"[create({columns}) for _ in range({count})]")) > 0

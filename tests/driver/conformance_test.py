@@ -54,7 +54,7 @@ def test_the_limit_is_machine_wide(rig):
     limit = 6 if rig.device == "npu1" else 16
     one, other = rig.puppet().do("first = d.create()"), rig.puppet()
     other.do(f"[d.create() for _ in range({limit - 1})]")
-    assert other("d.create()") == "EINVAL"
+    assert other("d.create()") == by_driver(rig, "ENOSPC", "EINVAL")
     assert one("len(d.listed())") == limit
     one.do("d.destroy(first)")
     other.do("d.create()")

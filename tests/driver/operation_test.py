@@ -22,6 +22,20 @@ def test_gated_programs_and_jobs_share_a_budget_that_they_exceed(start):
     assert report["creations_refused"] == 0 and report["contexts_created"] > 21
 
 
+@unhealthy
+def test_programs_and_jobs_wait_while_outsiders_fill_the_device(start):
+    rig = start(Rig, "--max-tenants", 0)
+    limit = rig.state().budget.device_limit
+    program, (job, data) = rig.gated(), rig.adder(rig.npu())
+    program("open_device()")
+    outsider = rig.outsider().hold(limit, columns=4)
+    program.send("create()")
+    queued = job.submit()
+    rig.until(lambda s: len(s.queue) == 2, "both to wait")
+    outsider.leave()
+    assert program.result() > 0 and queued.result() and (data == RAMP + 1).all()
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_programs_and_clients_outlast_a_restart(start, number):
     rig = start(Rig, "--max-tenants", 0)

@@ -18,7 +18,7 @@ def await_refusals(bench, count):
     wait_for(lambda: bench.report()["creations_refused"] >= count, "refusals")
 
 
-@pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.parametrize("driver", [*DRIVERS, "mainline-0.10"])
 def test_a_device_that_outsiders_fill_is_waited_for(driver):
     with Bench("npu1", driver=driver) as bench:
         outsider = bench.outsider().hold(6)

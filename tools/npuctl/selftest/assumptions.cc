@@ -122,9 +122,11 @@ void Assumptions::CheckLimit() {
          StrCat("the NPU is full at ", total, " contexts, and counts ",
                 seen->Text("counted")),
          StrCat(limit, "; fewer can mean lost slots, so reload the driver"));
-  const int full = survey.Number("out_of_tree") > 0 ? ENOENT : EINVAL;
-  Expect(seen->Number("errno") == full, "full-errno",
-         "one more gives " + ErrnoName(seen->Number("errno")), ErrnoName(full));
+  const bool out_of_tree = survey.Number("out_of_tree") > 0;
+  const double error = seen->Number("errno");
+  Expect(out_of_tree ? error == ENOENT : error == EINVAL || error == ENOSPC,
+         "full-errno", "one more gives " + ErrnoName(error),
+         out_of_tree ? "ENOENT" : "EINVAL or ENOSPC");
   if (total <= 64) profile_["contexts"] = total;
   for (const char* key : {"create_ms", "destroy_ms"}) {
     if (seen->Has(key)) profile_[key] = seen->Number(key);

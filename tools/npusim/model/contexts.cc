@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <optional>
+#include <utility>
 
 #include "tools/npusim/model/schedule.h"
 
@@ -166,8 +167,12 @@ Reply CreateContext(Device& device, const Creation& creation) {
                   .uid = creation.uid,
                   .in_firmware = now,
                   .switch_cost = device.settings.context_switch};
-  // Whether it is full is for the firmware to say.
-  int error = now ? AskFirmware(device, creation.caller).error : 0;
+  // Other families leave it to the firmware to say whether it is full.
+  const bool full =
+      device.identity.driver == Driver::kMainline010 &&
+      std::cmp_greater_equal(device.context_count, device.settings.contexts);
+  int error = full ? ENOSPC : 0;
+  if (now && !full) error = AskFirmware(device, creation.caller).error;
   if (error == 0) error = Admit(device, creation, context);
   if (error != 0) {
     ++counters.creations_refused;
