@@ -21,7 +21,7 @@ core::Policy PolicyFor(const Options& options, const Device& device) {
   // Concurrent runs on npu1 have been seen to give wrong output.
   policy.max_tenants = options.max_tenants.value_or(
       device.generation == Generation::kNpu1 ? 1 : 0);
-  policy.evict_together = device.generation == Generation::kNpu1;
+  policy.partitions = device.generation == Generation::kNpu1;
   return policy;
 }
 

@@ -31,6 +31,8 @@ struct Options {
   std::optional<bool> batching;
   int spare_workers = 2;
   core::Policy policy;
+  // Released, and so still accepted.
+  absl::Duration stall_time = absl::Seconds(5);
   Limits limits;
   // Empty selects "info", or with a command "warning".
   std::string log_level;

@@ -1,27 +1,66 @@
 #include "client/gate/creation.h"
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <cerrno>
 #include <charconv>
-#include <cstdio>
-#include <optional>
-#include <utility>
+#include <cstddef>
+#include <cstring>
 
-#include "client/gate/holds.h"
-#include "client/gate/mark.h"
+#include "client/gate/driver.h"
+#include "client/gate/helper.h"
 #include "client/gate/settings.h"
+#include "client/gate/sleeper.h"
+#include "client/gate/slot_request.h"
+#include "client/gate/swap.h"
 #include "client/gate/system.h"
-#include "client/gate/waiter.h"
+#include "common/base/exit_code.h"
 
 namespace npud::gate {
 namespace {
 
-// Not exit(), whose handlers would destroy what the caller is in the middle of.
-[[noreturn]] void Quit(int exit_code) {
-  if (ftrylockfile(stdout) == 0) fflush_unlocked(stdout);
-  _exit(exit_code);
-}
+struct Creations {
+  pthread_mutex_t lock;
+};
+
+constinit WipedOnFork<Creations> creations;
+
+// One try for the right to create, which waits a short while.
+class CreationLock {
+ public:
+  explicit CreationLock(int64_t since_ms) {
+    constexpr int64_t kSliceMs = 20;
+    // The thread that has it gives up first, and says more.
+    constexpr int64_t kSlackMs = 10'000;
+    held_ = pthread_mutex_trylock(&creations->lock) == 0;
+    if (held_) return;
+    if (MonotonicMs() - since_ms > StartupSettings().timeout_ms + kSlackMs) {
+      Say(
+          {"gave up waiting for another thread of this program to get its "
+           "context; `npuctl exec --timeout` allows a longer wait"});
+      Quit(kExitQueueDeadline);
+    }
+    const Sleeper sleeper;
+    timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    const timespec end =
+        ToTimespec(now.tv_sec * 1000 + now.tv_nsec / kNsPerMs + kSliceMs);
+    held_ = pthread_mutex_timedlock(&creations->lock, &end) == 0;
+    interrupted_ = !sleeper.Sleep(0);
+  }
+  CreationLock(const CreationLock&) = delete;
+  CreationLock& operator=(const CreationLock&) = delete;
+  ~CreationLock() {
+    if (held_) pthread_mutex_unlock(&creations->lock);
+  }
+
+  bool held() const { return held_; }
+  bool interrupted() const { return interrupted_; }
+
+ private:
+  bool held_ = false;
+  bool interrupted_ = false;
+};
 
 void SayNeverFits(const Driver::Fit& fit) {
   char wanted[16] = {};
@@ -32,108 +71,83 @@ void SayNeverFits(const Driver::Fit& fit) {
        present, "; build the design for this device"});
 }
 
-// One CREATE_HWCTX call of the program, over as many claims as it takes.
-class Creation {
- public:
-  Creation(const Driver& driver, unsigned long request,
-           amdxdna::CreateHwctx* arguments, uint32_t columns)
-      : driver_(driver),
-        request_(request),
-        arguments_(arguments),
-        columns_(columns) {}
+// The driver has read as much, so the program's pointer is good.
+void CopyQos(Recipe& recipe) {
+  uint64_t& address = recipe.creation->qos_p;
+  if (address == 0) return;
+  std::memcpy(&recipe.qos, reinterpret_cast<const void*>(address),
+              Driver::IsOutOfTree() ? sizeof(amdxdna::Qos)
+                                    : offsetof(amdxdna::Qos, out_of_tree));
+  address = reinterpret_cast<uintptr_t>(&recipe.qos);
+}
 
-  int Run() {
-    EndVanishedHolds();
-    ReportEndedHolds(waiter_.link());
-    while (true) {
-      if (const std::optional<int> error = Claim(NewId())) return *error;
-    }
+// With the creation lock.
+int Create(const Call& call, Argument<amdxdna::CreateHwctx>& arguments,
+           uint32_t columns) {
+  Context* context = Table().Add(call.fd);
+  if (context == nullptr) return ENOMEM;
+  context->recipe.creation = arguments;
+  context->recipe.columns = columns;
+  // With a mapped queue, submits can pass the gate by.
+  const bool firm = StartupSettings().firm || arguments->umq_bo != 0 ||
+                    arguments->log_buf_bo != 0;
+  if (const int error = MakeRealContext(call.fd, *context, firm)) {
+    Table().Remove(*context);
+    DismissHelper();
+    return error;
   }
-
- private:
-  // Returns 0 or the errno, or nothing if it takes another claim.
-  std::optional<int> Claim(uint64_t id) {
-    Link& link = waiter_.link();
-    Mark claim(id, Marked::kClaim);
-    Mark asking(id, Marked::kAsking);
-    const auto give_back = [&](Request::Type type, int count = 0) {
-      claim.Clear();
-      if (!link.Tell(type, id, count)) AddUnreported(id);
-    };
-    while (true) {
-      const Waiter::Outcome outcome =
-          waiter_.Ask(Request::Type::kAcquire, id, columns_);
-      if (outcome == Waiter::Outcome::kFailed) Quit(waiter_.reply().exit_code);
-      if (outcome != Waiter::Outcome::kGranted) {
-        give_back(Request::Type::kFreed);
-        return ErrorOf(outcome);
-      }
-      const Attempt attempt = driver_.Create(
-          request_, arguments_, waiter_.reply().device_limit, ListHolds({}));
-      switch (attempt.result) {
-        case Attempt::Result::kCreated:
-          AddHold({.id = id, .fd = driver_.fd(), .handle = arguments_->handle},
-                  claim);
-          asking.Clear();
-          ReportEndedHolds(link);
-          link.Tell(Request::Type::kCreated, id);
-          return 0;
-        case Attempt::Result::kFull:
-          link.Tell(Request::Type::kRefusedFull, id, attempt.lost_slots);
-          continue;
-        case Attempt::Result::kColumns:
-          link.Tell(Request::Type::kRefusedColumns, id);
-          continue;
-        case Attempt::Result::kUnexplained:
-          if (std::exchange(suspected_, true)) break;
-          // The next claim waits for npud's probe, and fails if that does.
-          give_back(Request::Type::kUnexplained, attempt.error);
-          return std::nullopt;
-        case Attempt::Result::kOwnColumns:
-          Say(
-              {"this program's own contexts take the columns that its next one "
-               "needs; destroy those of another width first"});
-          break;
-        case Attempt::Result::kOwnFault:
-          break;
-      }
-      give_back(Request::Type::kFreed);
-      return attempt.error;
-    }
-  }
-
-  static std::optional<int> ErrorOf(Waiter::Outcome outcome) {
-    switch (outcome) {
-      case Waiter::Outcome::kTurnExpired:
-        return std::nullopt;
-      case Waiter::Outcome::kStalled:
-        return StartupSettings().full_is_enoent ? ENOENT : Driver::FullError();
-      case Waiter::Outcome::kNoDescriptor:
-        return EMFILE;
-      default:
-        return EINTR;
-    }
-  }
-
-  const Driver& driver_;
-  const unsigned long request_;
-  amdxdna::CreateHwctx* const arguments_;
-  const uint32_t columns_;
-  Waiter waiter_{StartupSettings()};
-  bool suspected_ = false;
-};
+  CopyQos(context->recipe);
+  arguments->umq_doorbell = context->recipe.creation->umq_doorbell;
+  arguments->handle = context->handle;
+  arguments->syncobj_handle = context->sync;
+  arguments.CopyBack(call);
+  return 0;
+}
 
 }  // namespace
 
-int CreateContext(const Driver& driver, unsigned long request,
-                  amdxdna::CreateHwctx* arguments) {
+int CreateContext(const Call& call) {
+  Argument<amdxdna::CreateHwctx> arguments(call);
   // Even a hopeless call must not reach the driver during another's turn.
-  const Driver::Fit fit = driver.Measure(*arguments);
-  if (fit.error == 0) {
-    return Creation(driver, request, arguments, fit.columns).Run();
+  const Driver::Fit fit = Driver(call.fd).Measure(*arguments);
+  if (fit.error != 0) {
+    if (fit.array_columns > 0) SayNeverFits(fit);
+    return fit.error;
   }
-  if (fit.array_columns > 0) SayNeverFits(fit);
-  return fit.error;
+  const int64_t since_ms = MonotonicMs();
+  while (true) {
+    const CreationLock lock(since_ms);
+    if (lock.interrupted()) return EINTR;
+    if (lock.held()) return Create(call, arguments, fit.columns);
+  }
+}
+
+// It waits without its Use, which would keep the context from going out, and so
+// might keep the thread that is creating from its room.
+int BringBack(Use& use, bool firm) {
+  const int64_t since_ms = MonotonicMs();
+  while (use) {
+    if (use->out()) {
+      use.Drop();
+      const CreationLock lock(since_ms);
+      if (lock.interrupted()) return EINTR;
+      use.Renew();
+      if (!lock.held() || !use || !use->out()) continue;
+      if (use->inherited) return EINVAL;
+      Mention(
+          {"this program's contexts take turns on the NPU, and lose their "
+           "tile state when they do; `npuctl exec --contexts N` keeps N in "
+           "place"});
+      return MakeRealContext(use.fd(), *use, firm);
+    }
+    if (firm) MakeFirm(*use);
+    if ((use->state & Context::kClosing) == 0) break;
+    use.Drop();
+    Link link(StartupSettings());
+    if (FollowOrders(link) && !Sleeper().Sleep(1)) return EINTR;
+    use.Renew();
+  }
+  return 0;
 }
 
 }  // namespace npud::gate

@@ -1,19 +1,27 @@
+// Making contexts, and bringing them back. A process does one at a time, so
+// that its threads do not take slots from each other. slot_request.h says how
+// each can end.
+
 #ifndef NPUD_CLIENT_GATE_CREATION_H_
 #define NPUD_CLIENT_GATE_CREATION_H_
 
-#include "client/gate/driver.h"
-#include "common/amdxdna/abi.h"
+#include "client/gate/next.h"
+#include "client/gate/table.h"
 
 namespace npud::gate {
 
-// Makes the program's CREATE_HWCTX call once npud grants a slot and the turn,
-// and again for as long as the driver has no room. Returns 0 or the errno.
-//
-// A wait past the deadline, or a sick device, ends the process instead:
-// programs would turn an errno into an exit code that CI cannot tell from a
-// failed test.
-int CreateContext(const Driver& driver, unsigned long request,
-                  amdxdna::CreateHwctx* arguments);
+// Serves the program's CREATE_HWCTX. Returns 0 or the errno.
+int CreateContext(const Call& call);
+
+int BringBack(Use& use, bool firm);
+
+// Returns 0 once the context is real and takes runs, or is gone. With `firm` it
+// then stays so. Otherwise returns the errno for the program's call.
+inline int MakeReady(Use& use, bool firm = false) {
+  const bool ready =
+      use && (use->state & (Context::kOut | Context::kClosing)) == 0;
+  return ready && !firm ? 0 : BringBack(use, firm);
+}
 
 }  // namespace npud::gate
 

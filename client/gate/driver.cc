@@ -3,17 +3,13 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <string_view>
 
+#include "client/gate/retry.h"
 #include "common/amdxdna/query.h"
 #include "common/amdxdna/refusal.h"
 
 namespace npud::gate {
 namespace {
-
-bool IsOutOfTree() {
-  return access("/sys/module/amdxdna/parameters/context_limit", F_OK) == 0;
-}
 
 // Rides out an outsider who leaves at that moment, and the first call after a
 // power resume, which can fail.
@@ -23,22 +19,15 @@ constexpr int kTries = 3;
 // the out-of-tree driver uses ENOENT for want of slots.
 bool IsOwnFault(int error, bool out_of_tree) {
   return error == EFAULT || error == EINTR || error == ENOMEM ||
-         error == EPERM || error == EACCES || (!out_of_tree && error == ENOENT);
+         error == EPERM || error == EACCES || error == EAGAIN ||
+         (!out_of_tree && error == ENOENT);
 }
 
 }  // namespace
 
-bool Driver::IsAmdxdna() const {
-  constexpr std::string_view kPrefix = "amdxdna";
-  char name[kPrefix.size()] = {};
-  amdxdna::DrmVersion version = {.name = {sizeof(name), name}};
-  return ioctl_(fd_, amdxdna::kIoctlVersion, &version) == 0 &&
-         std::string_view(name, sizeof(name)) == kPrefix;
-}
-
 Driver::Fit Driver::Measure(const amdxdna::CreateHwctx& request) const {
   if (request.ext != 0 || request.ext_flags != 0) return {.error = EINVAL};
-  const auto shape = amdxdna::QueryArrayShape(ioctl_, fd_);
+  const auto shape = amdxdna::QueryArrayShape(IoctlWithRetries, fd_);
   if (!shape.ok() || shape.value.core_rows == 0) return {};
   Fit fit = {.columns = request.num_tiles / shape.value.core_rows,
              .array_columns = shape.value.columns};
@@ -49,11 +38,12 @@ Driver::Fit Driver::Measure(const amdxdna::CreateHwctx& request) const {
   return fit;
 }
 
-Attempt Driver::Create(unsigned long request, amdxdna::CreateHwctx* arguments,
+Attempt Driver::Create(Argument<amdxdna::CreateHwctx>& arguments,
                        uint32_t limit, size_t own) const {
   for (int i = 1;; ++i) {
-    if (ioctl_(fd_, request, arguments) == 0) return {};
-    const Attempt attempt = Explain(errno, limit, own);
+    const int error = arguments.Send(fd_);
+    if (error == 0) return {};
+    const Attempt attempt = Explain(error, limit, own);
     const bool doubtful = attempt.result == Attempt::Result::kUnexplained ||
                           attempt.result == Attempt::Result::kOwnColumns ||
                           attempt.lost_slots > 0 ||
@@ -68,7 +58,7 @@ Attempt Driver::Explain(int error, uint32_t limit, size_t own) const {
   const bool out_of_tree = IsOutOfTree();
   if (IsOwnFault(error, out_of_tree)) return {kOwnFault, error};
   const auto [refusal, count] =
-      amdxdna::ExplainRefusal(ioctl_, fd_, error, limit, out_of_tree);
+      amdxdna::ExplainRefusal(*next_ioctl, fd_, error, limit, out_of_tree);
   switch (refusal) {
     case amdxdna::Refusal::kFull:
       return {kFull, error};
@@ -83,5 +73,9 @@ Attempt Driver::Explain(int error, uint32_t limit, size_t own) const {
 }
 
 int Driver::FullError() { return IsOutOfTree() ? ENOENT : EINVAL; }
+
+bool Driver::IsOutOfTree() {
+  return access("/sys/module/amdxdna/parameters/context_limit", F_OK) == 0;
+}
 
 }  // namespace npud::gate

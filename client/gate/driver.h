@@ -6,11 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "client/gate/next.h"
 #include "common/amdxdna/abi.h"
 
 namespace npud::gate {
-
-using IoctlFunction = int (*)(int, unsigned long, ...);
 
 // How a creation went. One errno has several meanings.
 struct Attempt {
@@ -33,10 +32,7 @@ struct Attempt {
 // An open DRM device, reached through the `ioctl` behind the gate's own.
 class Driver {
  public:
-  Driver(IoctlFunction ioctl, int fd) : ioctl_(ioctl), fd_(fd) {}
-
-  // Other DRM drivers give amdxdna's request numbers other meanings.
-  bool IsAmdxdna() const;
+  explicit Driver(int fd) : fd_(fd) {}
 
   struct Fit {
     uint32_t columns = 1;
@@ -48,18 +44,17 @@ class Driver {
 
   // Makes the call, and repeats it if the driver's count contradicts its
   // refusal. Of the device's `limit` of contexts, this process has `own`.
-  Attempt Create(unsigned long request, amdxdna::CreateHwctx* arguments,
-                 uint32_t limit, size_t own) const;
+  Attempt Create(Argument<amdxdna::CreateHwctx>& arguments, uint32_t limit,
+                 size_t own) const;
 
   // The errno with which this driver refuses a context too many.
   static int FullError();
 
-  int fd() const { return fd_; }
+  static bool IsOutOfTree();
 
  private:
   Attempt Explain(int error, uint32_t limit, size_t own) const;
 
-  const IoctlFunction ioctl_;
   const int fd_;
 };
 

@@ -9,12 +9,12 @@
 #include <span>
 #include <string_view>
 
-#include "client/gate/holds.h"
 #include "client/gate/link.h"
 #include "client/gate/mark.h"
 #include "client/gate/open_files.h"
 #include "client/gate/settings.h"
 #include "client/gate/system.h"
+#include "client/gate/table.h"
 
 namespace npud::gate {
 namespace {
@@ -22,6 +22,17 @@ namespace {
 // The pid, then each hold's id, descriptor and handle; a space after each.
 constexpr char kHoldsVariable[] = "NPUD_GATE_HOLDS";
 constexpr size_t kNumberBytes = 21;
+// Far above any NPU's limit.
+constexpr size_t kMaxHolds = 256;
+
+// A real context.
+struct Hold {
+  uint64_t id = 0;
+  // The descriptor that it will have after an exec, or -1.
+  int fd = -1;
+  uint32_t handle = 0;
+  Context* context = nullptr;
+};
 
 char* Put(char* out, uint64_t number) {
   out = std::to_chars(out, out + kNumberBytes, number).ptr;
@@ -48,13 +59,36 @@ void WriteVariable(char* out, std::span<const Hold> holds) {
   *out = '\0';
 }
 
-// Gives each hold the descriptor that it will have after an exec, or -1.
-void FindSurvivors(std::span<Hold> holds) {
-  for (Hold& hold : holds) {
-    hold.fd = FindDescriptor([&](int fd) {
-      return !ClosesOnExec(fd) && IsSameOpenFile(hold.fd, fd);
+// Each counts as in use until the caller ends that, so none is swapped out.
+std::span<Hold> TakeHolds(std::span<Hold> storage) {
+  Table table;
+  table.RemoveVanished();
+  size_t count = 0;
+  for (Context& context : table) {
+    if (!context.listed() || context.real.claim == 0 || count == storage.size())
+      continue;
+    ++context.state;
+    const int survivor = FindDescriptor([&](int fd) {
+      return !ClosesOnExec(fd) && IsSameOpenFile(context.fd, fd);
     });
+    storage[count++] = {context.real.claim, survivor, context.real.handle,
+                        &context};
   }
+  return storage.first(count);
+}
+
+// The new program has no recipe for it, so it is firm.
+void Adopt(const Hold& hold) {
+  Mark claim(hold.id, Marked::kClaim);
+  Table table;
+  Context* context = table.Add(hold.fd);
+  if (context == nullptr) return;
+  context->handle = hold.handle;
+  context->real = {
+      .claim = hold.id, .mark = claim.Release(), .handle = hold.handle};
+  context->firm = true;
+  context->state = Context::kListed;
+  table.Report(Request::Type::kFirm, hold.id);
 }
 
 void TellOfEnding(Link& link, Request::Type type, std::span<const Hold> holds) {
@@ -69,10 +103,8 @@ void TellOfEnding(Link& link, Request::Type type, std::span<const Hold> holds) {
 int ExecWithHolds(ExecFunction exec, const void* call,
                   char* const* environment) {
   Unnoticed unnoticed;
-  EndVanishedHolds();
   Hold storage[kMaxHolds];
-  const std::span<Hold> holds(storage, ListHolds(storage));
-  FindSurvivors(holds);
+  const std::span<Hold> holds = TakeHolds(storage);
 
   // An exec may be called where malloc may not.
   auto* variable = static_cast<char*>(alloca(
@@ -87,11 +119,12 @@ int ExecWithHolds(ExecFunction exec, const void* call,
       std::ranges::any_of(holds, [](const Hold& h) { return h.fd >= 0; });
 
   Link link(StartupSettings());
-  ReportEndedHolds(link);
+  SendReports(link);
   TellOfEnding(link, Request::Type::kEndsAtHangUp, holds);
   const int result =
       unnoticed.Result(exec(call, any_survive ? extended : environment));
   TellOfEnding(link, Request::Type::kCreated, holds);
+  for (const Hold& hold : holds) --hold.context->state;
   return result;
 }
 
@@ -105,9 +138,9 @@ void AdoptHolds() {
     Hold hold;
     while (Take(text, hold.id) && Take(text, hold.fd) &&
            Take(text, hold.handle)) {
-      Mark claim(hold.id, Marked::kClaim);
-      AddHold(hold, claim);
+      Adopt(hold);
     }
+    SendReports();
   }
   unsetenv(kHoldsVariable);
 }

@@ -1,5 +1,6 @@
 // Carries a process's holds across an exec. XRT leaves the device open on exec,
-// so its contexts live on in the new program; other runtimes' contexts end.
+// so its real contexts live on in the new program; other runtimes' contexts
+// end, as do those that are swapped out.
 
 #ifndef NPUD_CLIENT_GATE_HANDOVER_H_
 #define NPUD_CLIENT_GATE_HANDOVER_H_

@@ -1,51 +1,43 @@
-// The libc functions that the gate replaces: ioctl, and those that can close
-// the device. Each goes straight on to the next library unless contexts are at
-// stake.
+// The libc functions that the gate replaces: ioctl, and those that can open or
+// close the device. Each goes straight on to the next library unless contexts
+// are at stake.
+
+// The hooks of open need its real name, not a checking wrapper's.
+#undef _FORTIFY_SOURCE
 
 #include <alloca.h>
-#include <dlfcn.h>
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstdarg>
 #include <cstddef>
+#include <optional>
 
+#include "client/gate/calls.h"
 #include "client/gate/creation.h"
+#include "client/gate/ending.h"
 #include "client/gate/handover.h"
-#include "client/gate/holds.h"
+#include "client/gate/next.h"
+#include "client/gate/retry.h"
 #include "client/gate/settings.h"
+#include "client/gate/slot_request.h"
 #include "client/gate/system.h"
+#include "client/gate/table.h"
 #include "common/amdxdna/abi.h"
+#include "common/amdxdna/query.h"
 #include "common/gate/protocol.h"
 
 namespace npud::gate {
 namespace {
 
-// The definition that a hook hides, from another preload or from libc.
-template <typename Function>
-class Next {
- public:
-  explicit constexpr Next(const char* name) : name_(name) {}
-
-  Function* operator*() {
-    void* address = address_.load(std::memory_order_relaxed);
-    if (address == nullptr) [[unlikely]] {
-      address = dlsym(RTLD_NEXT, name_);
-      address_.store(address, std::memory_order_relaxed);
-    }
-    return reinterpret_cast<Function*>(address);
-  }
-
- private:
-  const char* const name_;
-  std::atomic<void*> address_ = nullptr;
-};
-
 using Words = char* const*;
 
-constinit Next<int(int, unsigned long, ...)> next_ioctl("ioctl");
+constinit Next<int(const char*, int, ...)> next_open("open");
+constinit Next<int(const char*, int, ...)> next_open64("open64");
+constinit Next<int(const char*, int)> next_open_2("__open_2");
+constinit Next<int(const char*, int)> next_open64_2("__open64_2");
 constinit Next<int(int)> next_close("close");
 constinit Next<int(unsigned, unsigned, int)> next_close_range("close_range");
 constinit Next<void(int)> next_closefrom("closefrom");
@@ -61,57 +53,72 @@ constinit Next<int(int, const char*, Words, Words, int)> next_execveat(
 // are. Other libraries' constructors run earlier, and look up what they need.
 [[gnu::constructor]] void Start() {
   const auto look_up = [](auto&... next) { (*next, ...); };
-  look_up(next_ioctl, next_close, next_close_range, next_closefrom, next_dup2,
-          next_dup3, next_execve, next_execvpe, next_fexecve, next_execveat);
+  look_up(next_ioctl, next_open, next_open64, next_open_2, next_open64_2,
+          next_close, next_close_range, next_closefrom, next_dup2, next_dup3,
+          next_execve, next_execvpe, next_fexecve, next_execveat);
   StartupSettings();
   AdoptHolds();
 }
 
-[[gnu::noinline]] int OnCreate(int fd, unsigned long request, void* argument) {
-  Unnoticed unnoticed;
-  const Driver driver(*next_ioctl, fd);
-  if (StartupSettings().disabled || argument == nullptr ||
-      _IOC_SIZE(request) < offsetof(amdxdna::CreateHwctx, syncobj_handle) ||
-      !driver.IsAmdxdna()) {
-    return unnoticed.Result((*next_ioctl)(fd, request, argument));
-  }
-  errno = CreateContext(driver, request,
-                        static_cast<amdxdna::CreateHwctx*>(argument));
-  return unnoticed.Result(errno == 0 ? 0 : -1);
+bool IsCreation(const Call& call) {
+  return amdxdna::SameIoctl(call.request, amdxdna::kIoctlCreateHwctx) &&
+         !StartupSettings().disabled &&
+         _IOC_SIZE(call.request) >=
+             offsetof(amdxdna::CreateHwctx, syncobj_handle) &&
+         amdxdna::IsAmdxdna(*next_ioctl, call.fd);
 }
 
-[[gnu::noinline]] int OnDestroy(int fd, unsigned long request,
-                                amdxdna::DestroyHwctx* argument) {
+// Returns nothing if the call is not the gate's business.
+std::optional<int> Serve(const Call& call) {
   Unnoticed unnoticed;
-  Ending ending;
-  ending.BeforeDestroy(fd, argument->handle);
-  const int result = unnoticed.Result((*next_ioctl)(fd, request, argument));
-  // These two mean that the driver has dropped the context already.
-  ending.After(result == 0 || errno == ENODEV ||
-               (errno == EINVAL && argument->pad == 0));
+  const std::optional<int> error = IsCreation(call) ? CreateContext(call)
+                                   : MayHaveContexts(call.fd) ? Translate(call)
+                                                              : std::nullopt;
+  if (!error) return std::nullopt;
+  errno = *error;
+  return unnoticed.Result(*error == 0 ? 0 : -1);
+}
+
+int OnDrmCall(const Call& call) {
+  if (const std::optional<int> result = Serve(call)) return *result;
+  const int result = IoctlWithRetries(call.fd, call.request, call.argument);
+  if (result < 0 && amdxdna::SameIoctl(call.request, amdxdna::kIoctlCreateBo)) {
+    const int error = errno;
+    const Unnoticed unnoticed;
+    if (MayHaveContexts(call.fd)) ExplainFullHeap(error);
+  }
   return result;
+}
+
+template <typename Open>
+int OnOpen(const char* path, Open call) {
+  const int fd = OpenWithRetries(path, call);
+  if (fd >= 0 && IsNpuPath(path)) [[unlikely]] {
+    const Unnoticed unnoticed;
+    if (MayHaveContexts(fd)) OnDeviceOpened(fd);
+  }
+  return fd;
 }
 
 // Makes a `call` that closes the descriptors in [first, last] if it succeeds,
 // or `always`.
-template <typename Call>
-int Close(unsigned first, unsigned last, bool always, Call call) {
+template <typename Function>
+int Close(unsigned first, unsigned last, bool always, Function call) {
   if (!MayHold(first, last)) [[likely]] {
     return call();
   }
   Unnoticed unnoticed;
-  Ending ending;
-  ending.BeforeClose(first, last);
+  FileEnding closing(first, last);
   const int result = unnoticed.Result(call());
-  ending.After(always || result >= 0);
+  closing.After(always || result >= 0);
   return result;
 }
 
-template <typename Call>
-int Exec(Words environment, const Call& call) {
+template <typename Function>
+int Exec(Words environment, const Function& call) {
   if (!MayHold()) return call(environment);
   const auto invoke = [](const void* erased, Words words) {
-    return (*static_cast<const Call*>(erased))(words);
+    return (*static_cast<const Function*>(erased))(words);
   };
   return ExecWithHolds(invoke, &call, environment);
 }
@@ -159,17 +166,28 @@ NPUD_EXPORT int ioctl(int fd, unsigned long request, ...) noexcept {
   va_start(rest, request);
   void* argument = va_arg(rest, void*);
   va_end(rest);
-  if (amdxdna::SameIoctl(request, amdxdna::kIoctlCreateHwctx)) [[unlikely]] {
-    return OnCreate(fd, request, argument);
-  }
-  if (amdxdna::SameIoctl(request, amdxdna::kIoctlDestroyHwctx) &&
-      _IOC_SIZE(request) >= sizeof(amdxdna::DestroyHwctx) &&
-      argument != nullptr && MayHold()) [[unlikely]] {
-    return OnDestroy(fd, request,
-                     static_cast<amdxdna::DestroyHwctx*>(argument));
-  }
+  if (_IOC_TYPE(request) == amdxdna::kDrmIoctlType && argument != nullptr)
+    return OnDrmCall({fd, request, argument});
   return (*next_ioctl)(fd, request, argument);
 }
+
+// The mode is garbage if the caller passed none, and then nothing reads it.
+#define NPUD_OPEN(suffix)                                                   \
+  NPUD_EXPORT int open##suffix(const char* path, int flags, ...) {          \
+    va_list rest;                                                           \
+    va_start(rest, flags);                                                  \
+    const mode_t mode = va_arg(rest, mode_t);                               \
+    va_end(rest);                                                           \
+    return OnOpen(path,                                                     \
+                  [=] { return (*next_open##suffix)(path, flags, mode); }); \
+  }                                                                         \
+  NPUD_EXPORT int __open##suffix##_2(const char* path, int flags) {         \
+    return OnOpen(path,                                                     \
+                  [=] { return (*next_open##suffix##_2)(path, flags); });   \
+  }
+
+NPUD_OPEN()
+NPUD_OPEN(64)
 
 NPUD_EXPORT int close(int fd) {
   return Close(fd, fd, true, [=] { return (*next_close)(fd); });

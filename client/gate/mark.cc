@@ -11,23 +11,40 @@
 #include "client/gate/system.h"
 
 namespace npud::gate {
+namespace {
 
-Mark::Mark(uint64_t id, Marked what) {
+void* MapUninherited(int fd, size_t size, int protection, int flags) {
+  void* mapping = mmap(nullptr, size, protection, flags, fd, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  madvise(mapping, size, MADV_DONTFORK);
+  return mapping;
+}
+
+}  // namespace
+
+MarksFile::MarksFile() {
   const auto& socket = StartupSettings().socket;
   char path[sizeof(socket) + sizeof(kMarksSuffix)];
   std::ranges::copy(kMarksSuffix, std::ranges::copy(GetText(socket), path).out);
-  const auto fd = static_cast<int>(
+  fd_ = static_cast<int>(
       syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (fd < 0) return;
+}
+
+MarksFile::~MarksFile() {
+  if (is_open()) CloseOwn(fd_);
+}
+
+uint32_t* MarksFile::MapBells() const {
+  if (lseek(fd_, 0, SEEK_END) < kBellBytes) return nullptr;
+  return static_cast<uint32_t*>(
+      MapUninherited(fd_, kBellBytes, PROT_READ, MAP_SHARED));
+}
+
+Mark::Mark(uint64_t id, Marked what) {
+  const MarksFile file;
   const struct flock lock = LockFor(id, what, F_RDLCK);
-  if (syscall(SYS_fcntl, fd, F_OFD_SETLK, &lock) == 0) {
-    void* mapping = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
-    if (mapping != MAP_FAILED) {
-      mapping_ = mapping;
-      madvise(mapping, 1, MADV_DONTFORK);
-    }
-  }
-  CloseOwn(fd);
+  if (syscall(SYS_fcntl, file.fd(), F_OFD_SETLK, &lock) == 0)
+    mapping_ = MapUninherited(file.fd(), 1, PROT_NONE, MAP_PRIVATE);
 }
 
 void Mark::Clear(void* released) {

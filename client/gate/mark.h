@@ -4,9 +4,28 @@
 #include <cstdint>
 #include <utility>
 
+#include "client/gate/system.h"
 #include "common/gate/marks.h"
 
 namespace npud::gate {
+
+// npud's file of marks and bells, open for a moment.
+class MarksFile {
+ public:
+  MarksFile();
+  MarksFile(const MarksFile&) = delete;
+  MarksFile& operator=(const MarksFile&) = delete;
+  ~MarksFile();
+
+  bool is_open() const { return fd_ >= 0; }
+  int fd() const { return fd_; }
+  Inode inode() const { return Inode::Of(fd_); }
+  // Null if it has no bells. A child does not inherit the mapping.
+  uint32_t* MapBells() const;
+
+ private:
+  int fd_ = -1;
+};
 
 // One of the locks of common/gate/marks.h, if it could be taken. A mapping
 // keeps it rather than a descriptor, so the program cannot close it, a child

@@ -18,11 +18,11 @@ std::string_view Variable(const char* name, const char* fallback = "") {
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
-int64_t ReadTimeout() {
-  const std::string_view text = Variable(kTimeoutVariable);
+int64_t ReadMs(const char* name, int64_t fallback) {
+  const std::string_view text = Variable(name);
   int64_t value = -1;
   const auto parsed = std::from_chars(text.begin(), text.end(), value);
-  if (parsed.ptr != text.end() || value < 0) return kDefaultTimeoutMs;
+  if (parsed.ptr != text.end() || value < 0) return fallback;
   return std::min(value, kLongestTimeoutMs);
 }
 
@@ -32,7 +32,9 @@ Settings ReadSettings() {
   Settings settings = {
       .disabled = Variable(kDisableVariable, "0") != "0",
       .full_is_enoent = Variable(kFullErrorVariable) == "ENOENT",
-      .timeout_ms = ReadTimeout()};
+      .firm = Variable(kFirmVariable, "0") != "0",
+      .timeout_ms = ReadMs(kTimeoutVariable, kDefaultTimeoutMs),
+      .idle_after_ms = ReadMs(kIdleAfterVariable, kDefaultIdleAfterMs)};
   SetText(settings.socket, Variable(kSocketVariable, kDefaultSocket));
   SetText(settings.command, Variable(kCommandVariable));
   SetText(settings.label,

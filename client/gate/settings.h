@@ -15,15 +15,25 @@ namespace npud::gate {
 inline constexpr char kDisableVariable[] = "NPUD_DISABLE";
 // Bounds each wait.
 inline constexpr char kTimeoutVariable[] = "NPUD_TIMEOUT_MS";
-// "ENOENT" makes a stalled creation fail with that, whichever the driver.
+// "ENOENT" makes a creation for which there is no room fail with that,
+// whichever the driver.
 inline constexpr char kFullErrorVariable[] = "NPUD_FULL_ERROR";
 
+// Anything but "" and "0" keeps every context from being swapped out.
+inline constexpr char kFirmVariable[] = "NPUD_FIRM";
+// See Terms::idle_after_ms.
+inline constexpr char kIdleAfterVariable[] = "NPUD_IDLE_AFTER_MS";
+
 inline constexpr int64_t kDefaultTimeoutMs = 600'000;
+// The hardware keeps tile state for this long without a run.
+inline constexpr int64_t kDefaultIdleAfterMs = 5'000;
 
 struct Settings {
   bool disabled = false;
   bool full_is_enoent = false;
+  bool firm = false;
   int64_t timeout_ms = 0;
+  int64_t idle_after_ms = 0;
   // $NPUD_SOCKET. One that fills the field is too long to connect to.
   char socket[sizeof(sockaddr_un::sun_path)] = {};
   char command[kCommandBytes] = {};

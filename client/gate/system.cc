@@ -6,20 +6,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdio>
 #include <ctime>
 
 namespace npud::gate {
-namespace {
 
 int64_t MonotonicNs() {
   timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
-
-}  // namespace
-
-int64_t MonotonicMs() { return MonotonicNs() / 1'000'000; }
 
 uint64_t NewId() {
   static constinit std::atomic<uint64_t> last;
@@ -53,6 +49,16 @@ void Say(std::initializer_list<std::string_view> parts) {
     const timespec at_once = {};
     sigtimedwait(&pipe, nullptr, &at_once);
   }
+}
+
+void Mention(std::initializer_list<std::string_view> parts) {
+  static constinit std::atomic<bool> said;
+  if (!said.exchange(true)) Say(parts);
+}
+
+void Quit(int exit_code) {
+  if (ftrylockfile(stdout) == 0) fflush_unlocked(stdout);
+  _exit(exit_code);
 }
 
 Inode Inode::Of(int fd) {

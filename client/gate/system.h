@@ -6,17 +6,27 @@
 #define NPUD_CLIENT_GATE_SYSTEM_H_
 
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/types.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdint>
+#include <ctime>
 #include <initializer_list>
 #include <string_view>
 
 namespace npud::gate {
 
-int64_t MonotonicMs();
+inline constexpr int64_t kNsPerMs = 1'000'000;
+
+int64_t MonotonicNs();
+inline int64_t MonotonicMs() { return MonotonicNs() / kNsPerMs; }
+
+constexpr timespec ToTimespec(int64_t ms) {
+  return {.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * kNsPerMs};
+}
 
 // Differs from every other that this process has used, across execs too, and
 // as a rule from those of other processes.
@@ -26,6 +36,29 @@ void CloseOwn(int fd);
 
 // Writes "npud: " and the parts to stderr as one line, and raises no SIGPIPE.
 void Say(std::initializer_list<std::string_view> parts);
+// The same for news that ends nothing. A process gets only the first such line.
+void Mention(std::initializer_list<std::string_view> parts);
+
+// Not exit(), whose handlers would destroy what the caller is in the middle of.
+[[noreturn]] void Quit(int exit_code);
+
+// A static T that is all zeros again in the child of a fork. So the child finds
+// no lock held by a thread that it lacks, and no fork handler is needed.
+template <typename T>
+class alignas(4096) WipedOnFork {
+ public:
+  T* operator->() {
+    if (!advised_.load(std::memory_order_acquire)) [[unlikely]] {
+      madvise(this, sizeof(*this), MADV_WIPEONFORK);
+      advised_ = true;
+    }
+    return &value_;
+  }
+
+ private:
+  std::atomic<bool> advised_ = false;
+  T value_ = {};
+};
 
 // Zero for a descriptor that is not open.
 struct Inode {

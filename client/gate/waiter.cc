@@ -1,12 +1,12 @@
 #include "client/gate/waiter.h"
 
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
-#include <csignal>
 
+#include "client/gate/sleeper.h"
 #include "client/gate/system.h"
 #include "common/base/exit_code.h"
 
@@ -14,29 +14,16 @@ namespace npud::gate {
 namespace {
 
 // How often to look for a missing npud, or for a descriptor that was closed.
-constexpr timespec kSlice = {.tv_nsec = 100'000'000};
+constexpr int64_t kSliceMs = 100;
+// How often to look whether a context that is in the way has become idle.
+constexpr int64_t kSwapSliceMs = 1;
 // An npud whose folder has gone too was a private one, or has been removed.
 constexpr int64_t kWithoutFolderMs = 30'000;
+// A little more than another's turn can last.
+constexpr int64_t kLongestOptionalMs = 7'000;
 // npud sends the notice and ends the wait. These serve when it is silent.
 constexpr int64_t kOwnNoticeMs = 4'000;
 constexpr int64_t kOwnDeadlineSlackMs = 5'000;
-
-// XRT does not repeat an interrupted call, so a timer or a child's exit must
-// not end the wait. A request to stop does, as it would end a blocking read;
-// otherwise Python would not answer Ctrl-C.
-sigset_t InterruptingSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM}) {
-    struct sigaction action;
-    if (sigaction(number, nullptr, &action) == 0 &&
-        action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN &&
-        (action.sa_flags & SA_RESTART) == 0) {
-      sigaddset(&signals, number);
-    }
-  }
-  return signals;
-}
 
 bool HasFolder(const Settings& settings) {
   const std::string_view path = GetText(settings.socket);
@@ -53,65 +40,54 @@ std::string_view ExplainMismatch(uint32_t daemon_version) {
                "restart it if it has been upgraded";
 }
 
-class Sleeper {
- public:
-  // Sleeps until `fd` is readable or a slice has passed. Returns false if the
-  // wait was interrupted.
-  bool Sleep(int fd) const {
-    pollfd request = {.fd = fd, .events = POLLIN};
-    // Only the interrupting signals arrive here, and the others between slices.
-    sigset_t mask = BlockedSignals::All();
-    bool interruptible = false;
-    for (const int number : {SIGINT, SIGTERM}) {
-      if (sigismember(&interrupting_, number) == 1 &&
-          sigismember(&blocked_.before(), number) == 0) {
-        sigdelset(&mask, number);
-        interruptible = true;
-      }
-    }
-    const int result =
-        ppoll(&request, 1, &kSlice, interruptible ? &mask : nullptr);
-    return !(interruptible && result < 0 && errno == EINTR);
-  }
-
- private:
-  const sigset_t interrupting_ = InterruptingSignals();
-  const BlockedSignals blocked_{interrupting_};
-};
-
 }  // namespace
 
-Waiter::Waiter(const Settings& settings)
-    : settings_(settings), start_ms_(MonotonicMs()), link_(settings) {}
+Waiter::Waiter(const Settings& settings, Need need, const OwnSwaps* own_swaps)
+    : settings_(settings),
+      need_(need),
+      own_swaps_(own_swaps),
+      start_ms_(MonotonicMs()),
+      timeout_ms_(need == Need::kOptional
+                      ? std::min(settings.timeout_ms, kLongestOptionalMs)
+                      : settings.timeout_ms),
+      link_(settings) {}
 
-Waiter::Outcome Waiter::Ask(Request::Type type, uint64_t id, int64_t count) {
+Waiter::Outcome Waiter::Ask(Request::Type type, uint64_t id, int64_t count,
+                            const Terms& terms) {
   const Sleeper sleeper;
   asked_ = false;
+  swapping_ = own_swaps_ != nullptr;
   while (true) {
     std::optional<Outcome> outcome;
-    if (!asked_) outcome = Send({.type = type, .id = id, .count = count});
+    if (!asked_)
+      outcome = Send({.type = type, .id = id, .count = count}, terms);
     if (asked_) outcome = Receive(id);
     if (!outcome) outcome = CheckClock();
     if (outcome) return *outcome;
-    if (!sleeper.Sleep(link_.fd())) return Outcome::kInterrupted;
+    if (swapping_) swapping_ = own_swaps_->advance();
+    if (!sleeper.Sleep(swapping_ ? kSwapSliceMs : kSliceMs, link_.fd()))
+      return Outcome::kInterrupted;
   }
 }
 
-std::optional<Waiter::Outcome> Waiter::Send(Request request) {
+std::optional<Waiter::Outcome> Waiter::Send(Request request,
+                                            const Terms& terms) {
   const std::string_view path = GetText(settings_.socket);
   const int64_t now = MonotonicMs();
-  const int64_t left = start_ms_ + settings_.timeout_ms - now;
+  const int64_t left = start_ms_ + timeout_ms_ - now;
   const int error = link_.Open();
   if (error == 0) {
     request.timeout_ms = std::max<int64_t>(left, 0);
     SetText(request.command, GetText(settings_.command));
     SetText(request.label, GetText(settings_.label));
-    // If this fails, Receive() finds out why.
+    // If these fail, Receive() finds out why.
+    link_.Send(std::bit_cast<Request>(terms));
     link_.Send(request);
     asked_ = true;
     absent_since_ms_.reset();
     return std::nullopt;
   }
+  if (need_ == Need::kOptional) return Outcome::kFailed;
   if (error == EMFILE || error == ENFILE) {
     Say({"no descriptor is free to reach npud; raise `ulimit -n`"});
     return Outcome::kNoDescriptor;
@@ -145,10 +121,10 @@ std::optional<Waiter::Outcome> Waiter::Receive(uint64_t id) {
     if (received == Link::Received::kClosed ||
         reply.type == Reply::Type::kBusy) {
       if (reply.text[0] != '\0') {
-        if (MonotonicMs() - start_ms_ >= settings_.timeout_ms) {
+        if (MonotonicMs() - start_ms_ >= timeout_ms_) {
           return Fail(kExitQueueDeadline, {"gave up: ", GetText(reply.text)});
         }
-        Notify({"waiting: ", GetText(reply.text)});
+        Mention({"waiting: ", GetText(reply.text)});
       }
       link_.Close();
       asked_ = false;
@@ -158,16 +134,29 @@ std::optional<Waiter::Outcome> Waiter::Receive(uint64_t id) {
       return Fail(reply.exit_code, {GetText(reply.text)});
     }
     if (reply.id != id) continue;
-    if (reply.type == Reply::Type::kStalled) {
-      Say({GetText(reply.text)});
-      return Outcome::kStalled;
-    }
-    if (reply.type == Reply::Type::kNotice) {
-      Notify({GetText(reply.text)});
-    } else {
-      reply_ = reply;
-      outcome = reply.type == Reply::Type::kGranted ? Outcome::kGranted
-                                                    : Outcome::kTurnExpired;
+    switch (reply.type) {
+      case Reply::Type::kStalled:
+        Say({GetText(reply.text)});
+        return Outcome::kStalled;
+      case Reply::Type::kNotice:
+        Mention({GetText(reply.text)});
+        break;
+      case Reply::Type::kCall:
+        link_.Send({.type = Request::Type::kHere, .id = id});
+        break;
+      case Reply::Type::kSwapOwn:
+        swapping_ = own_swaps_ != nullptr;
+        if (swapping_) own_swaps_->begin();
+        break;
+      case Reply::Type::kGranted:
+        reply_ = reply;
+        outcome = Outcome::kGranted;
+        break;
+      case Reply::Type::kTurnExpired:
+        outcome = Outcome::kTurnExpired;
+        break;
+      default:
+        break;
     }
   }
 }
@@ -175,25 +164,20 @@ std::optional<Waiter::Outcome> Waiter::Receive(uint64_t id) {
 std::optional<Waiter::Outcome> Waiter::CheckClock() {
   const std::string_view path = GetText(settings_.socket);
   const int64_t waited = MonotonicMs() - start_ms_;
-  if (waited > settings_.timeout_ms + kOwnDeadlineSlackMs) {
+  if (waited > timeout_ms_ + kOwnDeadlineSlackMs) {
     return Fail(kExitQueueDeadline,
                 {"gave up waiting for npud at '", path,
                  "', which does not answer; see `systemctl status npud`"});
   }
-  if (waited > kOwnNoticeMs) Notify({"waiting for npud at '", path, "'"});
+  if (waited > kOwnNoticeMs) Mention({"waiting for npud at '", path, "'"});
   return std::nullopt;
 }
 
 Waiter::Outcome Waiter::Fail(int exit_code,
                              std::initializer_list<std::string_view> why) {
-  Say(why);
+  if (need_ == Need::kRequired) Say(why);
   reply_.exit_code = exit_code;
   return Outcome::kFailed;
-}
-
-void Waiter::Notify(std::initializer_list<std::string_view> line) {
-  if (!notified_) Say(line);
-  notified_ = true;
 }
 
 }  // namespace npud::gate

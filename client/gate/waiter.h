@@ -12,9 +12,15 @@
 
 namespace npud::gate {
 
-// One wait in npud's queue, with one deadline and at most one line about it on
-// stderr, however often it has to ask. It outlasts a lost connection and a
-// restart of npud.
+// How a waiter makes its own room, when npud says so.
+struct OwnSwaps {
+  void (*begin)();
+  // Returns whether it must be called again soon.
+  bool (*advance)();
+};
+
+// One wait in npud's queue, with one deadline however often it has to ask. It
+// outlasts a lost connection and a restart of npud.
 class Waiter {
  public:
   enum class Outcome {
@@ -27,31 +33,39 @@ class Waiter {
     kFailed,  // The process should exit with reply().exit_code.
   };
 
-  explicit Waiter(const Settings& settings);
+  // A wait that the caller can do without fails silently, and at once if npud
+  // is away.
+  enum class Need { kRequired, kOptional };
+
+  explicit Waiter(const Settings& settings, Need need = Need::kRequired,
+                  const OwnSwaps* own_swaps = nullptr);
 
   // Sends a request that has a reply and waits for that. Why it stalled or
   // failed goes to stderr.
-  Outcome Ask(Request::Type type, uint64_t id, int64_t count);
+  Outcome Ask(Request::Type type, uint64_t id, int64_t count,
+              const Terms& terms = {});
 
   const Reply& reply() const { return reply_; }
   Link& link() { return link_; }
 
  private:
   // Each returns nothing if the wait goes on.
-  std::optional<Outcome> Send(Request request);
+  std::optional<Outcome> Send(Request request, const Terms& terms);
   std::optional<Outcome> Receive(uint64_t id);
   std::optional<Outcome> CheckClock();
 
   Outcome Fail(int exit_code, std::initializer_list<std::string_view> why);
-  void Notify(std::initializer_list<std::string_view> line);
 
   const Settings& settings_;
+  const Need need_;
+  const OwnSwaps* const own_swaps_;
   const int64_t start_ms_;
+  const int64_t timeout_ms_;
   Link link_;
   Reply reply_;
   // Whether the request is on the current connection.
   bool asked_ = false;
-  bool notified_ = false;
+  bool swapping_ = false;
   std::optional<int64_t> absent_since_ms_;
 };
 

@@ -101,7 +101,11 @@ struct SyncBo {
 
 // Commands.
 
-enum SubmitType : uint32_t { kSubmitExecBuffer = 0 };
+enum SubmitType : uint32_t {
+  kSubmitExecBuffer = 0,
+  kSubmitDependency = 1,  // `cmd_handles` is the address of sync objects.
+  kSubmitSignal = 2,      // It is one sync object.
+};
 
 struct ExecCmd {
   uint64_t ext, ext_flags;
@@ -110,6 +114,11 @@ struct ExecCmd {
   uint64_t args;         // The address of `arg_count` BO handles.
   uint32_t cmd_count, arg_count;
   uint64_t seq;  // Result: the point on the context's sync object.
+};
+
+struct WaitCmd {
+  uint32_t hwctx, timeout;
+  uint64_t seq;
 };
 
 // Queries.
@@ -133,6 +142,7 @@ enum StateParam : uint32_t {
   kSetPowerMode = 0,
   kSetForcePreempt = 3,
   kSetFrameBoundaryPreempt = 4,
+  kWriteTile = 7,
 };
 
 // The argument of both kIoctlGetInfo and kIoctlSetState.
@@ -198,8 +208,11 @@ struct HwctxSummary {
 
 enum ArrayParam : uint32_t {
   kArrayHwContexts = 0,
+  kArrayHwContextById = 1,
   kArrayLastAsyncError = 2,
+  kArrayCoreDump = 5,
   kArrayBoUsage = 6,
+  kArrayReadTile = 9,
 };
 
 struct GetArray {
@@ -216,6 +229,12 @@ struct HwctxEntry {
   uint32_t state, pasid, gops, fps, dma_bandwidth, latency, frame_exec_time;
   uint32_t txn_op_idx, ctx_pc, fatal_error_type, fatal_error_exception_type;
   uint32_t fatal_error_exception_pc, fatal_error_app_module, pad;
+};
+
+// Opens the buffer of kArrayCoreDump, kArrayReadTile and kWriteTile.
+struct TileAccess {
+  int64_t pid;
+  uint32_t context_id;
 };
 
 // The record of kArrayBoUsage. The caller sets `pid`.
@@ -258,11 +277,10 @@ inline constexpr auto kIoctlSyncBo = DriverIoctl<SyncBo>(5);
 inline constexpr auto kIoctlExecCmd = DriverIoctl<ExecCmd>(6);
 inline constexpr auto kIoctlGetInfo = DriverIoctl<GetInfo>(7);
 inline constexpr auto kIoctlSetState = DriverIoctl<GetInfo>(8);
+inline constexpr auto kIoctlWaitCmd = DriverIoctl<WaitCmd>(9);
 inline constexpr auto kIoctlGetArray = DriverIoctl<GetArray>(10);
 inline constexpr auto kIoctlVersion = _IOWR(kDrmIoctlType, 0x00, DrmVersion);
 inline constexpr auto kIoctlGemClose = _IOW(kDrmIoctlType, 0x09, DrmHandle);
-inline constexpr auto kIoctlSyncobjDestroy =
-    _IOWR(kDrmIoctlType, 0xc0, DrmHandle);
 
 // Whether two requests reach the same handler. DRM dispatches on the number
 // alone, so that a structure can grow.

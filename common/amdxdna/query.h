@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdint>
+#include <string_view>
 
 #include "common/amdxdna/abi.h"
 
@@ -56,6 +57,16 @@ bool HasVersion(Ioctl&& call, int fd, int minor) {
   DrmVersion version = {};
   return call(fd, kIoctlVersion, &version) != 0 || version.major > 0 ||
          version.minor >= minor;
+}
+
+// Other DRM drivers give amdxdna's request numbers other meanings.
+template <typename Ioctl>
+bool IsAmdxdna(Ioctl&& call, int fd) {
+  constexpr std::string_view kPrefix = "amdxdna";
+  char name[kPrefix.size()] = {};
+  DrmVersion version = {.name = {sizeof(name), name}};
+  return call(fd, kIoctlVersion, &version) == 0 &&
+         std::string_view(name, sizeof(name)) == kPrefix;
 }
 
 inline constexpr int kResourceInfoVersion = 4;

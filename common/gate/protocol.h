@@ -12,6 +12,17 @@
 //                        -> kFreed or kUnexplained
 //
 // A hang-up withdraws only what still waits for a reply on that connection.
+//
+// A claim is on one real context. The gate ends it when it swaps that context
+// out, and makes another to bring it back. When npud wants a slot or a report,
+// it rings the process's bell (marks.h), and the gate's helper thread answers:
+//
+//   kUsed, kUnused or kFirm for each claim, kPoll -> any kSwapOut, kGranted
+//   for each kSwapOut, at once or when its runs have ended: kFreed, kKept,
+//   kFirm
+//
+// npud 0.1 ignores all from kTerms on, and its gate sends none of that. So npud
+// sends the replies from kCall on only to a peer that has.
 
 #ifndef NPUD_COMMON_GATE_PROTOCOL_H_
 #define NPUD_COMMON_GATE_PROTOCOL_H_
@@ -45,11 +56,26 @@ struct Request {
     kCreated,      // Also takes back kEndsAtHangUp.
     kRefusedFull,  // `count` is how many slots the driver seems to have lost.
     kRefusedColumns,
-    kFreed,         // Destroyed, or not wanted after all.
+    // Destroyed, or not wanted after all. `count` is 1 if it is swapped out.
+    kFreed,
     kEndsAtHangUp,  // An exec will close the device and this connection.
     // As kFreed, after the driver failed with the errno `count` though it had
     // room. Later requests wait while npud probes the device.
     kUnexplained,
+    kTerms,  // The packet is a Terms.
+    kHere,   // Answers kCall.
+    // The context has been idle for `count` ms, and has or has not run.
+    kUsed,
+    kUnused,
+    kKept,  // It is in use, and so was not swapped out.
+    kFirm,  // It will never be swapped out.
+    kPoll,
+    // Waits for the turn alone, to submit on the context of the claim `count`.
+    kTurn,
+    kSubmitted,  // Ends that turn, as a hang-up does.
+    // The gate repeats a call that failed with the errno `count`. `id` is 0 for
+    // an open, and 1 for a query.
+    kRetried,
   };
 
   uint32_t version = kVersion;
@@ -62,6 +88,23 @@ struct Request {
   char label[kLabelBytes] = {};
 };
 
+// Goes ahead of each request that waits, on the same connection. It promises to
+// answer kCall, and says how the gate would treat the context.
+struct Terms {
+  uint32_t version = kVersion;
+  Request::Type type = Request::Type::kTerms;
+  uint64_t id = 0;  // No claim's.
+  // How long the process must be idle before another may have the whole device.
+  int64_t idle_after_ms = 0;
+  // Negative if the context is to be firm.
+  int32_t bell = -1;
+  // How many contexts the process is using, this one included.
+  int32_t working_set = 1;
+  // 1 if the context was swapped out.
+  int32_t returning = 0;
+  char unused[220] = {};
+};
+
 struct Reply {
   enum class Type : uint32_t {
     kGranted = 1,
@@ -70,7 +113,15 @@ struct Reply {
     kNotice,       // Show `text`, and go on waiting.
     kStalled,      // Show `text`, and fail the creation as a full NPU would.
     kFailed,       // Show `text`, and exit with `exit_code`.
+    // A grant goes only to a waiter that has lately answered this.
+    kCall,
+    kSwapOwn,  // Swap out a context of your choice, and go on waiting.
+    kSwapOut,  // See swap_order.h.
   };
+
+  // The bits of `traits`.
+  static constexpr uint32_t kSwaps = 1;     // npud knows of Terms.
+  static constexpr uint32_t kTogether = 2;  // Swap all contexts or none.
 
   uint32_t version = kVersion;
   Type type = Type::kFailed;
@@ -79,12 +130,15 @@ struct Reply {
   // For kHello: a Generation, and how many slots there are.
   int32_t generation = 0;
   int32_t budget = 0;
-  char text[736] = {};
-  // With kGranted: the driver's limit on contexts, which not all drivers tell.
+  char text[728] = {};
+  int32_t if_idle_ms = 0;  // With kSwapOut.
+  // With kGranted. The limit on contexts is the driver's, which not all tell.
+  uint32_t traits = 0;
   int32_t device_limit = 0;
 };
 
-static_assert(sizeof(Request) == 256 && sizeof(Reply) == 768);
+static_assert(sizeof(Request) == 256 && sizeof(Terms) == 256 &&
+              sizeof(Reply) == 768);
 
 // A text field ends at its first zero byte, or else at its end.
 template <size_t kSize>

@@ -15,9 +15,7 @@ void Arbiter::SetBudget(int slots) { Event().SetBudget(slots); }
 
 void Arbiter::SetMode(core::Mode mode) { Event().SetMode(mode); }
 
-void Arbiter::SetWithheld(int slots) {
-  Event().SetWithheld(slots, EventLoop::Now());
-}
+void Arbiter::SetWithheld(int slots) { Event().SetWithheld(slots); }
 
 bool Arbiter::Cancel(core::TicketId ticket) {
   const auto& queue = scheduler_.queue();
@@ -37,9 +35,8 @@ bool Arbiter::Cancel(core::TicketId ticket) {
   return true;
 }
 
-void Arbiter::Evict(core::SlotId slot, const char* reason) {
-  chronicle_.OnDiscard(slot, reason);
-  Event().Discard(slot);
+void Arbiter::Evict(core::SlotId slot, core::Eviction reason) {
+  Event().Discard(slot, reason);
 }
 
 core::TenantId Arbiter::NewTenant() { return core::TenantId{next_id_++}; }
@@ -101,7 +98,7 @@ Holder::Holder(Arbiter& arbiter, Owner owner, Handler handler)
 
 Holder::~Holder() {
   arbiter_.chronicle_.OnHolderGone(id_);
-  arbiter_.Event().RemoveHolder(id_, EventLoop::Now());
+  arbiter_.Event().RemoveHolder(id_);
   arbiter_.holders_.erase(id_);
 }
 
@@ -112,6 +109,7 @@ void Holder::Stamp(core::Request& request) {
 }
 
 core::TicketId Holder::Request(core::Request request, Origin origin) {
+  SetStopped(false);
   Stamp(request);
   if (origin.owner == nullptr) origin.owner = owner_;
   arbiter_.chronicle_.OnRequest(request, std::move(origin));
@@ -135,8 +133,8 @@ void Holder::Release(core::TicketId ticket) {
 
 void Holder::Prepared(core::SlotId slot) { arbiter_.Event().Prepared(slot); }
 
-void Holder::Created(core::SlotId slot) {
-  arbiter_.chronicle_.OnCreated(slot);
+void Holder::Created(core::SlotId slot, bool returning) {
+  arbiter_.chronicle_.OnCreated(slot, returning);
   arbiter_.Event().Created(slot, EventLoop::Now());
 }
 
@@ -146,18 +144,40 @@ void Holder::Refused(core::SlotId slot, core::Refusal refusal, int lost_slots) {
   arbiter_.watcher_->OnRefusal(lost_slots);
 }
 
-void Holder::Ending(core::SlotId slot) {
-  arbiter_.Event().Ending(slot, EventLoop::Now());
+void Holder::Ending(core::SlotId slot) { arbiter_.Event().Ending(slot); }
+
+void Holder::Freed(core::SlotId slot, bool swapped) {
+  swaps_ += swapped ? 1 : 0;
+  arbiter_.swaps_ += swapped ? 1 : 0;
+  arbiter_.chronicle_.OnFreed(slot, swapped);
+  arbiter_.Event().Freed(slot);
 }
 
-void Holder::Freed(core::SlotId slot) {
-  arbiter_.chronicle_.OnFreed(slot);
-  arbiter_.Event().Freed(slot, EventLoop::Now());
+void Holder::Discard(core::SlotId slot) { arbiter_.Event().Discard(slot); }
+
+void Holder::Used(core::SlotId slot, absl::Duration idle_for, bool has_run) {
+  arbiter_.Event().Used(slot, EventLoop::Now() - idle_for, has_run);
 }
 
-void Holder::Discard(core::SlotId slot) {
-  arbiter_.chronicle_.OnDiscard(slot, "discarded");
-  arbiter_.Event().Discard(slot);
+void Holder::Reported() { arbiter_.Event().Reported(id_, EventLoop::Now()); }
+
+void Holder::Kept(core::SlotId slot) {
+  arbiter_.Event().Kept(slot, EventLoop::Now());
+}
+
+void Holder::MakeFirm(core::SlotId slot) { arbiter_.Event().MakeFirm(slot); }
+
+void Holder::SetStopped(bool stopped) {
+  if (std::exchange(stopped_, stopped) || stopped)
+    arbiter_.Event().SetStopped(id_, stopped);
+}
+
+void Holder::TakeBack(core::TicketId ticket, core::Request request) {
+  request.ticket = ticket;
+  request.holder = id_;
+  request.user = owner_->uid;
+  arbiter_.chronicle_.OnTakenBack(request, owner_);
+  arbiter_.Event().TakeBack(request, EventLoop::Now());
 }
 
 std::optional<core::SlotId> Holder::Find(std::string_view key) const {

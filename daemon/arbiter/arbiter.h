@@ -40,9 +40,8 @@ class Arbiter {
   // Denies a gated request or a reservation, unless it has the turn or has left
   // the queue. Returns whether it did. Not for use within a holder's call.
   bool Cancel(core::TicketId ticket);
-  // Has a cached or pinned context destroyed once it is idle. `reason` is a
-  // literal, for its event.
-  void Evict(core::SlotId slot, const char* reason = "requested");
+  // Has a cached or pinned context destroyed once it is idle.
+  void Evict(core::SlotId slot, core::Eviction reason);
 
   // A process that died with contexts.
   struct Death {
@@ -56,7 +55,8 @@ class Arbiter {
   // What the end of a run says about the device.
   enum class RunEvidence {
     kWorks,
-    kFailsAfresh,  // It failed by itself, as the first run of a new context.
+    kFailsAfresh,    // It failed by itself, as the first run of a new context.
+    kRefusedAfresh,  // The same, but the driver would not even take it.
     kHitsBystanders,
   };
 
@@ -101,6 +101,8 @@ class Arbiter {
 
   // For reports: the ledger, the queue and the policy.
   const core::Scheduler& scheduler() const { return scheduler_; }
+  // How many gated contexts have been swapped out.
+  uint64_t swaps() const { return swaps_; }
   // Null once the holder is gone.
   const Holder* FindHolder(core::HolderId id) const;
   // Whose queued request it is.
@@ -131,6 +133,7 @@ class Arbiter {
   Watcher* watcher_ = nullptr;
   std::function<void()> on_settled_;
   uint64_t next_id_ = 1;
+  uint64_t swaps_ = 0;
   std::map<core::HolderId, Holder*> holders_;
   std::map<std::pair<uid_t, std::string>, std::weak_ptr<const core::TenantId>>
       commands_;
@@ -157,17 +160,27 @@ class Holder {
                                                   bool creating = false);
   void Release(core::TicketId ticket);
   void Prepared(core::SlotId slot);
-  void Created(core::SlotId slot);
+  // `returning`: it takes the place of one that was `swapped` out.
+  void Created(core::SlotId slot, bool returning = false);
   // `lost_slots`: how many the driver counts as free but does not grant.
   void Refused(core::SlotId slot, core::Refusal refusal, int lost_slots = 0);
   void Ending(core::SlotId slot);
-  void Freed(core::SlotId slot);
+  void Freed(core::SlotId slot, bool swapped = false);
   void Discard(core::SlotId slot);
+  void Used(core::SlotId slot, absl::Duration idle_for, bool has_run);
+  void Reported();
+  void Kept(core::SlotId slot);
+  void MakeFirm(core::SlotId slot);
+  // A new request clears it too.
+  void SetStopped(bool stopped);
+  // `request` is what was passed to Request().
+  void TakeBack(core::TicketId ticket, core::Request request);
 
   // The slot whose context has this key, if it still takes leases.
   std::optional<core::SlotId> Find(std::string_view key) const;
 
   const Owner& owner() const { return *owner_; }
+  uint64_t swaps() const { return swaps_; }
   // The process that has the contexts; by default the owner's.
   pid_t process() const { return process_; }
   void set_process(pid_t process) { process_ = process; }
@@ -182,6 +195,8 @@ class Holder {
   const std::shared_ptr<const Owner> owner_;
   const Handler handler_;
   pid_t process_;
+  bool stopped_ = false;
+  uint64_t swaps_ = 0;
 };
 
 }  // namespace npud

@@ -52,14 +52,23 @@ Event& Chronicle::CommandOf(const core::Request& request,
 }
 
 void Chronicle::OnRequest(const core::Request& request, Origin origin) {
-  if (request.kind == core::Kind::kGated ||
-      request.kind == core::Kind::kReservation) {
+  if (request.kind != core::Kind::kCached &&
+      request.kind != core::Kind::kPinned) {
     origin = CommandOf(request, origin.owner).origin;
   }
   waits_[request.ticket] = {.holder = request.holder,
                             .origin = std::move(origin),
                             .kind = KindName(request),
-                            .since = EventLoop::Now()};
+                            .since = EventLoop::Now(),
+                            .optional = request.kind == core::Kind::kTurn};
+}
+
+void Chronicle::OnTakenBack(const core::Request& request,
+                            std::shared_ptr<const Owner> owner) {
+  const auto wait = waits_.find(request.ticket);
+  if (wait == waits_.end())
+    return OnRequest(request, {.owner = std::move(owner)});
+  wait->second.served.reset();
 }
 
 void Chronicle::OnRestored(const core::Request& request, core::SlotId slot,
@@ -86,32 +95,23 @@ Chronicle::Context& Chronicle::AddContext(core::SlotId id,
 }
 
 void Chronicle::OnCommand(const core::Command& command) {
-  if (command.type == Type::kEvict) {
-    return OnDiscard(command.slot,
-                     WhyEvicted(core_.ledger().slots.at(command.slot)));
-  }
   const auto wait = waits_.find(command.ticket);
-  if (wait == waits_.end() || command.type == Type::kPrepare) return;
+  if (wait == waits_.end() || command.type == Type::kPrepare ||
+      command.type == Type::kSwapOwn) {
+    return;
+  }
   if (command.type == Type::kCreate) {
     wait->second.served = EventLoop::Now();
     AddContext(command.slot, wait->second.origin).ticket = command.ticket;
     return;
   }
+  const bool optional = wait->second.optional;
   EndWait(command.ticket);
   const auto it = commands_.find(command.holder);
-  if (it == commands_.end()) return;
+  if (it == commands_.end() || optional) return;
   // A reservation that was denied may queue again.
   it->second.outcome =
       command.type == Type::kDeny ? OutcomeOf(command.denial) : Outcome::kEnded;
-}
-
-const char* Chronicle::WhyEvicted(const core::Slot& slot) const {
-  if (core_.mode() == core::Mode::kSick) return "sick";
-  if (core_.mode() == core::Mode::kDraining) return "drain";
-  const bool idle =
-      slot.kind == core::Kind::kCached &&
-      EventLoop::Now() >= slot.last_used + core_.policy().idle_timeout;
-  return idle ? "idle" : "room";
 }
 
 void Chronicle::EndWait(core::TicketId ticket) {
@@ -130,18 +130,19 @@ void Chronicle::EndWait(core::TicketId ticket) {
                .reason = wait.reason});
 }
 
-void Chronicle::OnCreated(core::SlotId slot) {
+void Chronicle::OnCreated(core::SlotId slot, bool returning) {
   const auto it = contexts_.find(slot);
   if (it == contexts_.end() || std::exchange(it->second.live, true)) return;
   Context& context = it->second;
   EndWait(context.ticket);
   Event event = context.event;
   event.type = EventType::kCreated;
+  event.swaps = returning ? 1 : 0;
   event.end = context.event.start = EventLoop::Now();
   if (const auto command = commands_.find(context.holder);
       command != commands_.end()) {
     command->second.load += event.end - event.start;
-    ++command->second.count;
+    command->second.count += returning ? 0 : 1;
   }
   log_.Record(std::move(event));
 }
@@ -161,20 +162,22 @@ void Chronicle::OnRefused(core::SlotId slot) {
   log_.Record(std::move(event));
 }
 
-void Chronicle::OnDiscard(core::SlotId slot, const char* reason) {
-  const auto it = contexts_.find(slot);
-  if (it != contexts_.end() && *it->second.event.reason == '\0') {
-    it->second.event.reason = reason;
-  }
-}
-
-void Chronicle::OnFreed(core::SlotId slot) {
-  auto node = contexts_.extract(slot);
+void Chronicle::OnFreed(core::SlotId id, bool swapped) {
+  auto node = contexts_.extract(id);
   if (node.empty() || !node.mapped().live) return;
+  const core::Slot& slot = core_.ledger().slots.at(id);
+  core::Eviction reason = slot.eviction;
+  // A program may also destroy what npud wants, or swap to make its own room.
+  if (slot.kind == core::Kind::kGated && !swapped)
+    reason = core::Eviction::kNone;
+  if (swapped && reason == core::Eviction::kNone)
+    reason = core::Eviction::kRoom;
   Event& event = node.mapped().event;
   event.type = EventType::kFreed;
   event.end = EventLoop::Now();
-  if (*event.reason == '\0') event.reason = "released";
+  event.reason = Name(reason);
+  event.swaps = swapped ? 1 : 0;
+  if (swapped) ++commands_.at(slot.holder).swaps;
   log_.Record(std::move(event));
 }
 

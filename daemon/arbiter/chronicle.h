@@ -27,11 +27,11 @@ class Chronicle {
   void OnRestored(const core::Request& request, core::SlotId slot,
                   std::shared_ptr<const Owner> owner);
   void OnCommand(const core::Command& command);
-  void OnCreated(core::SlotId slot);
+  void OnTakenBack(const core::Request& request,
+                   std::shared_ptr<const Owner> owner);
+  void OnCreated(core::SlotId slot, bool returning);
   void OnRefused(core::SlotId slot);
-  // Why the context is about to be evicted. The first reason stands.
-  void OnDiscard(core::SlotId slot, const char* reason);
-  void OnFreed(core::SlotId slot);
+  void OnFreed(core::SlotId slot, bool swapped = false);
   void OnHolderGone(core::HolderId holder);
   // The core has nothing more to command, so whoever is queued has to wait.
   void OnSettled();
@@ -45,6 +45,8 @@ class Chronicle {
     Origin origin;
     const char* kind = "";
     absl::Time since;
+    // The program goes on if it is denied.
+    bool optional = false;
     // When it got the turn, while it has it.
     std::optional<absl::Time> served;
     // Null until it has had to wait.
@@ -66,7 +68,6 @@ class Chronicle {
                    std::shared_ptr<const Owner> owner);
   Context& AddContext(core::SlotId slot, const Origin& origin);
   void EndWait(core::TicketId ticket);
-  const char* WhyEvicted(const core::Slot& slot) const;
 
   const core::Scheduler& core_;
   EventLog& log_;

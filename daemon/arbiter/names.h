@@ -3,6 +3,8 @@
 #ifndef NPUD_DAEMON_ARBITER_NAMES_H_
 #define NPUD_DAEMON_ARBITER_NAMES_H_
 
+#include <array>
+#include <cstddef>
 #include <string>
 
 #include "daemon/core/ledger.h"
@@ -17,19 +19,21 @@ inline const char* KindName(const core::Slot& slot) {
 }
 
 inline const char* KindName(const core::Request& request) {
-  if (request.kind == core::Kind::kGated) return "gated";
+  if (request.kind == core::Kind::kGated || request.kind == core::Kind::kTurn)
+    return "gated";
   if (request.kind != core::Kind::kReservation) return "job";
   return request.exclusive ? "exclusive" : "reservation";
 }
 
 inline const char* WaitName(const core::Waiter& waiter) {
+  if (waiter.stopped) return "stopped";
   if (waiter.refused()) return "driver";
   switch (waiter.wait) {
     case core::Wait::kDevice:
       return "device";
     case core::Wait::kSlot:
       return "slot";
-    case core::Wait::kHeadroom:
+    case core::Wait::kRelease:
       return "headroom";
     case core::Wait::kTenancy:
       return "tenancy";
@@ -39,6 +43,15 @@ inline const char* WaitName(const core::Waiter& waiter) {
       return "turn";
   }
   return "";
+}
+
+inline const char* Name(core::Eviction reason) {
+  static constexpr std::array kNames = {
+      "released", "room",      "columns",   "tenancy", "exclusive",
+      "idle",     "discarded", "requested", "drain",   "sick"};
+  static_assert(kNames.size() ==
+                static_cast<size_t>(core::Eviction::kSick) + 1);
+  return kNames[static_cast<size_t>(reason)];
 }
 
 // The design's hash, or nothing for a gated context.

@@ -95,9 +95,9 @@ std::vector<Setting> MakeSettings() {
       Live(Make("max-tenants", Count(0, 1024), NPUD_FIELD(max_tenants),
                 "How many commands or domains may use the NPU at once; by "
                 "default 1 on npu1, and 0 (no cap) on npu2")),
-      Live(Make("guaranteed-holds", Count(1, 1024),
-                NPUD_FIELD(policy.guaranteed_holds),
-                "Programs that need this many contexts at once always finish")),
+      Live(Make(
+          "guaranteed-holds", Count(1, 1024), NPUD_FIELD(policy.unpinned_slots),
+          "How many slots pinned contexts must leave for everything else")),
       Live(Make("batching", on_off, NPUD_FIELD(batching),
                 "Send a client's repeated jobs to the NPU several at a time; "
                 "by default off on npu1")),
@@ -112,8 +112,11 @@ std::vector<Setting> MakeSettings() {
       Live(Make("idle-timeout", time, NPUD_FIELD(policy.idle_timeout),
                 "When an unused cached context is destroyed, and an unused NPU "
                 "closed")),
-      Live(Make("stall-time", time, NPUD_FIELD(policy.stall_time),
-                "When a program that keeps its contexts counts as idle")),
+      Live(Make("pass-after", time, NPUD_FIELD(policy.patience),
+                "How long an exclusive command or a reservation keeps later "
+                "requests behind it, before they may pass")),
+      Live(Make("stall-time", time, NPUD_FIELD(stall_time),
+                "Has no effect; `npuctl exec --idle-after` takes its place")),
       Live(Make("turn-timeout", time, NPUD_FIELD(policy.turn_timeout),
                 "The longest that one context creation keeps others out")),
       Make("store-bytes", size, NPUD_FIELD(limits.store_bytes),

@@ -3,6 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "daemon/core/columns.h"
+#include "daemon/core/deadlock.h"
+#include "daemon/core/passing.h"
+#include "daemon/core/slices.h"
+#include "daemon/core/swapping.h"
+
 namespace npud::core {
 namespace {
 
@@ -10,15 +16,9 @@ namespace {
 // contexts from clients that could still use them.
 constexpr int kLookAhead = 2;
 
-Admission::Step Waits(Waiter& waiter, Wait wait) {
+Step Waits(Waiter& waiter, Wait wait) {
   waiter.wait = wait;
   return {};
-}
-
-Admission::Step Changed() {
-  Admission::Step step;
-  step.changed = true;
-  return step;
 }
 
 Command To(const Request& request, Command::Type type, SlotId slot = {}) {
@@ -30,11 +30,10 @@ Command To(const Request& request, Command::Type type, SlotId slot = {}) {
 
 }  // namespace
 
-Command Deny(State& state, State::Queue::iterator waiter, Denial denial,
-             absl::Time now) {
+Command Deny(State& state, State::Queue::iterator waiter, Denial denial) {
   Command command = To(waiter->request, Command::Type::kDeny);
   command.denial = denial;
-  state.Withdraw(waiter, now);
+  state.Withdraw(waiter);
   return command;
 }
 
@@ -51,7 +50,6 @@ Admission::Admission(State& state, Clock& clock)
     : state_(state),
       ledger_(state.ledger),
       clock_(clock),
-      holds_(state, clock),
       committed_(ledger_.CommittedTenants()),
       exclusive_(ledger_.ExclusiveTenant()),
       free_(state.Capacity() - ledger_.Used()),
@@ -59,24 +57,35 @@ Admission::Admission(State& state, Clock& clock)
   for (const auto& [id, slot] : ledger_.slots) {
     evicting_ += slot.leaving() && IsUnreserved(slot);
     if (slot.kind == Kind::kPinned && slot.firm()) pinning_.insert(slot.tenant);
-    if (slot.kind != Kind::kGated && !slot.doomed) {
+    if (slot.kind != Kind::kGated && slot.stays()) {
       residents_.emplace_back(Name(slot.holder, slot.key), id);
     }
   }
   std::ranges::sort(residents_);
   for (const Waiter& waiter : state.queue) {
-    upcoming_ += waiter.slot && !waiter.refused() &&
-                 ledger_.slots.at(*waiter.slot).state < Slot::State::kCreating;
+    if (!waiter.slot || waiter.refused()) continue;
+    const bool upcoming =
+        ledger_.slots.at(*waiter.slot).state < Slot::State::kCreating;
+    upcoming_ += upcoming ? 1 : 0;
+    gated_creation_ |=
+        waiter.request.kind == Kind::kGated &&
+        (upcoming || (state.turn && state.turn->slot == waiter.slot));
   }
 }
 
-Admission::Step Admission::Walk() {
+Step Admission::Walk() {
   for (auto it = state_.queue.begin(); it != state_.queue.end(); ++it) {
+    if (it->request.kind == Kind::kTurn) it->wait = Wait::kTurn;
+    if (it->request.kind == Kind::kTurn || it->stopped) continue;
     if (!it->slot) {
       if (Step step = Consider(it); step.changed) return step;
     }
-    anyone_ahead_ = true;
-    exclusive_ahead_ |= it->request.exclusive;
+    if (it->passable_while) {
+      passable_ahead_ = true;
+    } else if (!it->misfit) {
+      anyone_ahead_ = true;
+      exclusive_ahead_ |= it->request.exclusive;
+    }
   }
   return {};
 }
@@ -90,14 +99,14 @@ std::optional<SlotId> Admission::FindResident(const Request& request) const {
   return it->second;
 }
 
-Admission::Step Admission::Consider(Position waiter) {
+Step Admission::Consider(Position waiter) {
   const Request& request = waiter->request;
   if (state_.mode == Mode::kPaused || (state_.mode == Mode::kDraining &&
                                        !committed_.contains(request.tenant))) {
     return Waits(*waiter, Wait::kDevice);
   }
   if (const auto denial = Hopeless(request)) {
-    return Deny(state_, waiter, *denial, clock_.now());
+    return Deny(state_, waiter, *denial);
   }
   if (waiter->misfit && !clock_.Reached(waiter->retry_at)) {
     return Waits(*waiter, Wait::kTurn);
@@ -106,12 +115,7 @@ Admission::Step Admission::Consider(Position waiter) {
       (exclusive_ahead_ && !MayPass(request.tenant))) {
     return Waits(*waiter, Wait::kExclusive);
   }
-  if (!HasTenancy(request.tenant)) {
-    waiter->wait = Wait::kTenancy;
-    if (std::exchange(tenancy_ahead_, true)) return {};
-    return RevokeOne(ledger_,
-                     [this](const Lease& l) { return IsOverdue(l.tenant); });
-  }
+  if (!HasTenancy(request.tenant)) return AwaitTenancy(*waiter);
   if (request.kind == Kind::kReservation) return ConsiderReservation(waiter);
 
   const std::optional<SlotId> resident = FindResident(request);
@@ -128,7 +132,7 @@ std::optional<Denial> Admission::Hopeless(const Request& request) const {
   if (request.may_create && request.kind != Kind::kPinned) return std::nullopt;
   if (FindResident(request)) return std::nullopt;
   if (!request.may_create) return Denial::kNotLoaded;
-  if (ledger_.Pins() >= state_.budget - state_.policy.guaranteed_holds) {
+  if (ledger_.Pins() >= state_.budget - state_.policy.unpinned_slots) {
     return Denial::kTooManyPins;
   }
   return std::nullopt;
@@ -154,7 +158,33 @@ bool Admission::IsOverdue(TenantId tenant) {
          clock_.Reached(state_.active_since.at(tenant) + state_.policy.quantum);
 }
 
-Admission::Step Admission::ConsiderSlot(Position waiter) {
+Step Admission::AwaitTenancy(Waiter& waiter) {
+  waiter.wait = Wait::kTenancy;
+  if (std::exchange(tenancy_ahead_, true)) return {};
+  if (auto revoke = RevokeOne(
+          ledger_, [this](const Lease& l) { return IsOverdue(l.tenant); })) {
+    return revoke;
+  }
+  // Any other tenant will leave by itself.
+  if (std::ssize(committed_) < state_.policy.max_tenants) return {};
+  for (const TenantId tenant : committed_) {
+    if (Step step = SwapOutCommand(waiter, tenant, Eviction::kTenancy);
+        step.changed) {
+      return step;
+    }
+  }
+  return {};
+}
+
+Step Admission::SwapOutCommand(const Waiter& waiter, TenantId tenant,
+                               Eviction reason) {
+  if (ledger_.FirmTenants().contains(tenant)) return {};
+  return Swapping(state_, clock_, waiter)
+      .TakeAll([=](SlotId, const Slot& s) { return s.tenant == tenant; },
+               reason);
+}
+
+Step Admission::ConsiderSlot(Position waiter) {
   const Request& request = waiter->request;
   const TenantId tenant = request.tenant;
   const int reserved = ledger_.Reserved(tenant);
@@ -162,14 +192,15 @@ Admission::Step Admission::ConsiderSlot(Position waiter) {
     if (ledger_.SlotsOf(tenant) < reserved || free_ > 0) {
       return GrantSlot(waiter);
     }
-    // The tenant's own cached contexts fill its reservation.
+    // What the tenant could give up fills its reservation.
     waiter->wait = Wait::kSlot;
     const bool leaving = std::ranges::any_of(ledger_.slots, [&](const auto& s) {
       return s.second.tenant == tenant && s.second.leaving();
     });
     if (leaving) return {};
-    return Reclaim(1,
-                   [&](SlotId, const Slot& s) { return s.tenant == tenant; });
+    return Reclaim(
+        *waiter, 1, [&](SlotId, const Slot& s) { return s.tenant == tenant; },
+        /*may_swap=*/true);
   }
 
   if (request.kind == Kind::kCached) {
@@ -178,18 +209,52 @@ Admission::Step Admission::ConsiderSlot(Position waiter) {
       return Waits(*waiter, Wait::kSlot);
     }
     if (upcoming_ < kLookAhead) coming_.push_back(name);
-  } else {
-    if ((firm_ahead_ && !MayPass(tenant)) ||
-        !holds_.Admits(request, available_)) {
-      firm_ahead_ = true;
-      return Waits(*waiter, Wait::kHeadroom);
-    }
-    --available_;
+    return free_ > 0 ? GrantSlot(waiter) : MakeRoom(*waiter, 1);
+  }
+
+  const bool gated = request.kind == Kind::kGated;
+  if (gated && state_.Capacity() <= ledger_.Committed() &&
+      LeavesItselfNoRoom(state_, request)) {
+    return Deny(state_, waiter, Denial::kStalled);
+  }
+  const bool lasting = MayStayForEver(
+      state_, {.kind = request.kind, .swappable = request.swappable});
+  if (available_ < 1 || (lasting && reservation_ahead_ && !MayPass(tenant)))
+    return Waits(*waiter, Wait::kRelease);
+  available_ -= request.swappable ? 0 : 1;
+  if (gated &&
+      (gated_creation_ || SeniorIsGrowing(state_, request.holder, clock_))) {
+    ++upcoming_;
+    short_of_room_ahead_ |= free_ <= 0;
+    return Waits(*waiter, free_-- > 0 ? Wait::kTurn : Wait::kSlot);
   }
   return free_ > 0 ? GrantSlot(waiter) : MakeRoom(*waiter, 1);
 }
 
-Admission::Step Admission::ConsiderReservation(Position waiter) {
+int Admission::KeptBy(const std::set<TenantId>& tenants) const {
+  int kept = 0;
+  for (const TenantId tenant : tenants) {
+    const auto slots = std::ranges::count_if(ledger_.slots, [&](auto& entry) {
+      return entry.second.tenant == tenant &&
+             MayStayForEver(state_, entry.second);
+    });
+    kept += std::max(static_cast<int>(slots), ledger_.Reserved(tenant));
+  }
+  return kept;
+}
+
+bool Admission::LetsOthersPass(
+    Waiter& waiter, const std::set<TenantId>& holders,
+    absl::FunctionRef<bool(const std::set<TenantId>&)> keep_out) {
+  // Each of a row of them would otherwise bar the way in its turn.
+  const bool impatient = passable_ahead_ && waiter.times_passed == 0;
+  UpdatePassing(waiter, holders, keep_out,
+                impatient ? absl::ZeroDuration() : state_.policy.patience,
+                clock_);
+  return waiter.passable_while.has_value();
+}
+
+Step Admission::ConsiderReservation(Position waiter) {
   const Request& request = waiter->request;
   if (request.exclusive) return ConsiderExclusive(waiter);
   // How much the reservation adds to what its tenant is charged already.
@@ -199,9 +264,24 @@ Admission::Step Admission::ConsiderReservation(Position waiter) {
   };
   const int commits = beyond(ledger_.FirmSlotsOf(request.tenant));
   if (commits == 0) return GrantReservation(waiter);
-  if ((firm_ahead_ && !MayPass(request.tenant)) || commits > available_) {
-    firm_ahead_ = true;
-    return Waits(*waiter, Wait::kHeadroom);
+  if (reservation_ahead_ && !MayPass(request.tenant))
+    return Waits(*waiter, Wait::kRelease);
+
+  std::set<TenantId> holders = committed_;
+  holders.insert(pinning_.begin(), pinning_.end());
+  holders.erase(request.tenant);
+  const auto keep_out = [&](const std::set<TenantId>& tenants) {
+    return request.contexts > state_.Capacity() - KeptBy(tenants);
+  };
+  const bool passable = LetsOthersPass(*waiter, holders, keep_out);
+  if (keep_out(holders) || commits > available_) {
+    reservation_ahead_ |= !passable;
+    waiter->wait = Wait::kRelease;
+    if (commits > available_) return {};
+    return Swapping(state_, clock_, *waiter)
+        .TakeWholeProgram(
+            [&](SlotId, const Slot& s) { return holders.contains(s.tenant); },
+            Eviction::kRoom);
   }
   available_ -= commits;
   const int needed = beyond(ledger_.SlotsOf(request.tenant));
@@ -209,20 +289,36 @@ Admission::Step Admission::ConsiderReservation(Position waiter) {
                                       : MakeRoom(*waiter, needed);
 }
 
-Admission::Step Admission::ConsiderExclusive(Position waiter) {
+Step Admission::ConsiderExclusive(Position waiter) {
   const TenantId tenant = waiter->request.tenant;
   waiter->wait = Wait::kExclusive;
-  // Pins are broken only once nothing else stands in the way.
-  const bool committed = committed_.contains(tenant);
-  if (committed_.size() > (committed ? 1 : 0)) return {};
+  std::set<TenantId> holders = committed_;
+  holders.erase(tenant);
+  LetsOthersPass(*waiter, holders,
+                 [](const std::set<TenantId>& some) { return !some.empty(); });
   if (anyone_ahead_ && !MayPass(tenant)) return {};
+  // Programs are swapped out, and then pins broken, only once nothing else
+  // stands in the way.
+  std::set<TenantId> firm = ledger_.FirmTenants();
+  firm.erase(tenant);
+  for (const TenantId holder : waiter->passable_while.value_or(holders)) {
+    if (firm.contains(holder)) return {};
+  }
+  for (const TenantId holder : holders) {
+    if (Step step = SwapOutCommand(*waiter, holder, Eviction::kExclusive);
+        step.changed) {
+      return step;
+    }
+  }
+  if (!holders.empty()) return {};
 
   bool alone = true;
   for (auto& [id, slot] : ledger_.slots) {
     if (slot.tenant == tenant && !slot.ending()) continue;
     alone = false;
-    if (slot.state == Slot::State::kLive && !std::exchange(slot.doomed, true)) {
-      return Changed();
+    if (slot.state == Slot::State::kLive && slot.stays()) {
+      slot.Evict(Eviction::kExclusive);
+      return Step::Changed();
     }
   }
   const auto foreign = [tenant](const Lease& l) { return l.tenant != tenant; };
@@ -231,23 +327,67 @@ Admission::Step Admission::ConsiderExclusive(Position waiter) {
   return alone ? GrantReservation(waiter) : Step();
 }
 
-Admission::Step Admission::MakeRoom(Waiter& waiter, int needed) {
+Step Admission::MakeRoom(Waiter& waiter, int needed) {
   waiter.wait = Wait::kSlot;
   free_ -= needed;
+  const bool first = !std::exchange(short_of_room_ahead_, true);
   const int missing = std::min(needed, -(free_ + evicting_));
   const bool too_early =
       waiter.request.kind != Kind::kReservation && upcoming_++ >= kLookAhead;
   if (missing <= 0 || too_early) return {};
-  return Reclaim(missing,
-                 [this](SlotId, const Slot& s) { return IsUnreserved(s); });
+  return Reclaim(
+      waiter, missing,
+      [this](SlotId, const Slot& s) { return IsUnreserved(s); }, first);
 }
 
-// Evicts an idle context, or else asks for `count` busy ones.
-Admission::Step Admission::Reclaim(int count, SlotFilter filter) {
-  if (const auto idle = IdleVictim(state_, filter)) {
-    ledger_.slots.at(*idle).doomed = true;
-    return Changed();
+// Takes the context that costs least to lose, or asks for `count` busy ones.
+Step Admission::Reclaim(Waiter& waiter, int count, SlotFilter filter,
+                        bool may_swap) {
+  const Request& request = waiter.request;
+  const bool partitions = state_.policy.partitions;
+  const std::optional<SlotId> idle = IdleVictim(state_, filter);
+  Swapping swapping(state_, clock_, waiter);
+  if (may_swap && !partitions) {
+    const Step step =
+        swapping.TakeIdle(filter, idle ? ledger_.slots.at(*idle).last_used
+                                       : absl::InfiniteFuture());
+    if (step.changed) return step;
   }
+  if (idle) {
+    ledger_.slots.at(*idle).Evict(Eviction::kRoom);
+    return Step::Changed();
+  }
+
+  int own = 0;
+  bool cached = false;
+  bool swappable = false;
+  for (const auto& [id, slot] : ledger_.slots) {
+    if (slot.holder == request.holder && slot.can_swap()) {
+      ++own;
+    } else if (slot.stays() && !slot.firm() && filter(id, slot)) {
+      (slot.swappable ? swappable : cached) = true;
+    }
+  }
+  if (cached) {
+    if (Step step = ReclaimBusy(count, filter); step.changed) return step;
+  }
+  if (!may_swap || swapping.undecided()) return {};
+  if (partitions) {
+    const Step step = swapping.TakeWholeProgram(filter, Eviction::kRoom);
+    if (step.changed) return step;
+  }
+  const bool others_can_give = cached || (swappable && !partitions);
+  // One that never fits gains little by waiting for the last few slots.
+  const int enough = request.working_set > state_.budget ? state_.budget * 3 / 4
+                                                         : request.working_set;
+  if (own > 0 && (own >= enough || !others_can_give)) {
+    if (std::exchange(waiter.swapping_own, true)) return {};
+    return To(request, Command::Type::kSwapOwn);
+  }
+  return cached || partitions ? Step() : swapping.TakeBusy(filter);
+}
+
+Step Admission::ReclaimBusy(int count, SlotFilter filter) {
   for (; count > 0; --count) {
     const auto busy = BusyVictim(ledger_, [&](SlotId id, const Slot& slot) {
       return !draining_.contains(id) && filter(id, slot) &&
@@ -261,7 +401,7 @@ Admission::Step Admission::Reclaim(int count, SlotFilter filter) {
       ledger_, [this](const Lease& l) { return draining_.contains(l.slot); });
 }
 
-Admission::Step Admission::GrantSlot(Position waiter) {
+Step Admission::GrantSlot(Position waiter) {
   const Request& request = waiter->request;
   const bool gated = request.kind == Kind::kGated;
   const SlotId id = state_.AddSlot(
@@ -269,12 +409,14 @@ Admission::Step Admission::GrantSlot(Position waiter) {
       clock_.now());
   waiter->slot = id;
   waiter->wait = Wait::kTurn;
-  return gated ? Changed() : To(request, Command::Type::kPrepare, id);
+  if (!gated) return To(request, Command::Type::kPrepare, id);
+  OnProgramGranted(state_, *waiter, clock_.now());
+  return Step::Changed();
 }
 
-Admission::Step Admission::GrantReservation(Position waiter) {
+Step Admission::GrantReservation(Position waiter) {
   const Request& request = waiter->request;
-  state_.AddReservation(request, clock_.now());
+  ledger_.reservations[request.ticket] = request;
   const Command command = To(request, Command::Type::kReserved);
   state_.queue.erase(waiter);
   return command;

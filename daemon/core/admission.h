@@ -14,37 +14,23 @@
 #include <vector>
 
 #include "daemon/core/eviction.h"
-#include "daemon/core/holds.h"
 #include "daemon/core/state.h"
 #include "daemon/core/types.h"
 
 namespace npud::core {
 
 // Ends the waiter's request, and returns the command that tells its holder.
-Command Deny(State& state, State::Queue::iterator waiter, Denial denial,
-             absl::Time now);
+Command Deny(State& state, State::Queue::iterator waiter, Denial denial);
 
 // Leases `slot` to the waiter, and returns the command that tells its holder.
 Command GrantLease(State& state, State::Queue::iterator waiter, SlotId slot);
 
 class Admission {
  public:
-  // What a step of the walk did: nothing, or a change of the state, which ends
-  // the walk and may come with a command.
-  struct Step {
-    Step() = default;
-    Step(std::optional<Command> command)  // NOLINT(google-explicit-constructor)
-        : changed(command.has_value()), command(command) {}
-    Step(Command command)  // NOLINT(google-explicit-constructor)
-        : changed(true), command(command) {}
-
-    bool changed = false;
-    std::optional<Command> command;
-  };
-
   Admission(State& state, Clock& clock);
 
-  // Also records in each waiter that it passes what that waits for.
+  // A change of the state ends it. Also records in each waiter that it passes
+  // what that waits for.
   Step Walk();
 
  private:
@@ -62,11 +48,20 @@ class Admission {
   bool MayPass(TenantId tenant) const;
   bool HasTenancy(TenantId tenant);
   bool IsOverdue(TenantId tenant);
+  Step AwaitTenancy(Waiter& waiter);
+  Step SwapOutCommand(const Waiter& waiter, TenantId tenant, Eviction reason);
   Step ConsiderSlot(Position waiter);
   Step ConsiderReservation(Position waiter);
   Step ConsiderExclusive(Position waiter);
   Step MakeRoom(Waiter& waiter, int needed);
-  Step Reclaim(int count, SlotFilter filter);
+  Step Reclaim(Waiter& waiter, int count, SlotFilter filter, bool may_swap);
+  Step ReclaimBusy(int count, SlotFilter filter);
+  // As UpdatePassing. Returns whether it is passable now.
+  bool LetsOthersPass(
+      Waiter& waiter, const std::set<TenantId>& holders,
+      absl::FunctionRef<bool(const std::set<TenantId>&)> keep_out);
+  // How many slots `tenants` may keep for ever.
+  int KeptBy(const std::set<TenantId>& tenants) const;
   Step GrantSlot(Position waiter);
   Step GrantReservation(Position waiter);
   // Whether evicting it frees a slot for others than its own tenant.
@@ -75,7 +70,6 @@ class Admission {
   State& state_;
   Ledger& ledger_;
   Clock& clock_;
-  Holds holds_;
   const std::set<TenantId> committed_;
   const std::optional<TenantId> exclusive_;
   std::set<TenantId> pinning_;
@@ -96,7 +90,13 @@ class Admission {
   bool anyone_ahead_ = false;
   bool exclusive_ahead_ = false;
   bool tenancy_ahead_ = false;
-  bool firm_ahead_ = false;
+  bool reservation_ahead_ = false;
+  bool passable_ahead_ = false;
+  // Only the first waiter that is short of room takes contexts from programs.
+  bool short_of_room_ahead_ = false;
+  // A gated slot is granted only as the turn comes free, so that a newcomer
+  // does not sit on what a senior program is about to ask for.
+  bool gated_creation_ = false;
 };
 
 }  // namespace npud::core

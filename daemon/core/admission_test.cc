@@ -11,60 +11,28 @@ void Hold(Machine& machine, int who, int contexts) {
   }
 }
 
-TEST(Admission, TheLargestHolderCanAlwaysReachThree) {
-  Machine m(6);
-  for (int who = 1; who <= 4; ++who) Hold(m, who, 1);
-  const TicketId newcomer = m.Ask(Gated(5));
-  EXPECT_EQ(m.WaitsFor(newcomer), Wait::kHeadroom);
-  Hold(m, 1, 1);
-  const TicketId second = m.Ask(Gated(2));
-  EXPECT_EQ(m.WaitsFor(second), Wait::kHeadroom);
-  Hold(m, 1, 1);
-  m.Exit(1);
-  EXPECT_TRUE(m.Has(second));
-}
-
 TEST(Admission, AnEndingContextKeepsEvenItsOwnCommandFromBeingAlone) {
   Machine m(6);
   const SlotId slot = m.held.at(m.Ask(Gated(1)));
-  m.core.Ending(slot, m.now);
+  m.core.Ending(slot);
   const TicketId alone = m.Ask(Within(1, Exclusive(2)));
   EXPECT_FALSE(m.Has(alone));
   EXPECT_EQ(m.core.ledger().Used(), 1);
-  m.core.Freed(slot, m.now);
+  m.core.Freed(slot);
   m.Settle();
   EXPECT_TRUE(m.Has(alone));
 }
 
-TEST(Admission, HeadroomServesCachedContextsUntilItIsNeeded) {
-  Machine m(3);
-  Hold(m, 1, 1);
-  m.Run(Job(2));
-  m.Run(Job(3));
-  EXPECT_EQ(m.core.ledger().Used(), 3);
-  Hold(m, 1, 2);
-}
-
-TEST(Admission, ACertainDeadlockFailsTheLargestHolderAtOnce) {
-  Machine m(6);
-  Hold(m, 1, 4);
-  Hold(m, 2, 1);
-  Hold(m, 1, 1);
-  const TicketId modest = m.Ask(Gated(2));
-  EXPECT_EQ(m.Denied(m.Ask(Gated(1))), Denial::kStalled);
-  m.Exit(1);
-  EXPECT_TRUE(m.Has(modest));
-}
-
-TEST(Admission, AnIdleHolderIsGivenTheStallTime) {
+TEST(Admission, OnlyAProgramsOwnFirmContextsMakeTheNpuFull) {
   Machine m(6);
   Hold(m, 1, 1);
   Hold(m, 2, 5);
   const TicketId sixth = m.Ask(Gated(2));
-  m.Pass(absl::Milliseconds(4999));
-  EXPECT_FALSE(m.Denied(sixth));
-  m.Pass(absl::Milliseconds(1));
-  EXPECT_EQ(m.Denied(sixth), Denial::kStalled);
+  m.Pass(absl::Hours(1));
+  EXPECT_EQ(m.WaitsFor(sixth), Wait::kRelease);
+  m.Exit(1);
+  EXPECT_TRUE(m.Has(sixth));
+  EXPECT_EQ(m.Denied(m.Ask(Gated(2))), Denial::kStalled);
 }
 
 TEST(Admission, AReservationIsKeptForItsCommand) {
@@ -112,19 +80,7 @@ TEST(Admission, APinsHolderPassesThoseWhoWaitForItsSlot) {
   EXPECT_TRUE(m.Has(all));
 }
 
-TEST(Admission, APinThatWaitsForTheTenancyDoesNotHideADeadlock) {
-  for (const bool nested : {false, true}) {
-    Machine m(6, {.max_tenants = 1});
-    m.Run(Pin(1));
-    Hold(m, 2, 5);
-    EXPECT_EQ(m.WaitsFor(m.Ask(Pin(1))), Wait::kTenancy);
-    const TicketId more = m.Ask(nested ? Within(2, Reserve(3, 6)) : Gated(2));
-    m.Pass(absl::Seconds(5));
-    EXPECT_EQ(m.Denied(more), Denial::kStalled);
-  }
-}
-
-TEST(Admission, ACommandThatReservedTooLittleFailsBeforeAModestOne) {
+TEST(Admission, ACommandThatPassesItsReservationIsToldThatTheNpuIsFull) {
   Machine m(3);
   Hold(m, 1, 2);
   m.Ask(Reserve(3, 1));
@@ -184,56 +140,6 @@ TEST(Admission, AStoppedCreatorLosesItsTurnButNotItsSlot) {
   m.Pass(absl::Milliseconds(1));
   EXPECT_TRUE(m.Has(next));
   EXPECT_EQ(m.core.ledger().Used(), 2);
-}
-
-TEST(Admission, AStoppedCreatorDoesNotHideADeadlock) {
-  Machine m(6);
-  Hold(m, 1, 3);
-  m.create_time = absl::InfiniteDuration();
-  m.Ask(Gated(2));
-  m.create_time = absl::ZeroDuration();
-  m.Pass(absl::Seconds(6));
-  Hold(m, 1, 2);
-  EXPECT_EQ(m.Denied(m.Ask(Gated(1))), Denial::kStalled);
-}
-
-TEST(Admission, ARetryThatIsUnderWayIsNotDenied) {
-  Machine m(6);
-  Hold(m, 1, 3);
-  m.refusals[1] = Refusal::kFull;
-  const TicketId fourth = m.Ask(Gated(1));
-  m.create_time = absl::Seconds(10);
-  m.Pass(absl::Seconds(9));
-  EXPECT_FALSE(m.Denied(fourth));
-  m.Pass(absl::Seconds(2));
-  EXPECT_EQ(m.Denied(fourth), Denial::kStalled);
-}
-
-TEST(Admission, AProgramThatWaitsForItsJobKeepsItsHeadroom) {
-  Machine m(6);
-  Hold(m, 1, 3);
-  m.Pass(absl::Seconds(5));
-  Hold(m, 2, 1);
-  m.Pass(absl::Seconds(5));
-  Hold(m, 3, 2);
-  const TicketId newcomer = m.Ask(Gated(4));
-  const TicketId job = m.Ask(Within(3, Job(5)));
-  m.Pass(absl::Seconds(5));
-  m.Exit(2);
-  EXPECT_TRUE(m.Has(job));
-  EXPECT_FALSE(m.Has(newcomer));
-}
-
-TEST(Admission, APinThatWaitsForTheTenancyIsNotMerelyIdle) {
-  Machine m(4, {.max_tenants = 1});
-  m.Run(Pin(1));
-  m.Ask(Reserve(2, 3));
-  for (const int who : {3, 3, 4}) m.Ask(Within(2, Gated(who)));
-  m.Ask(Pin(1));
-  const TicketId first = m.Ask(Within(2, Gated(3)));
-  const TicketId second = m.Ask(Within(2, Gated(4)));
-  EXPECT_FALSE(m.Denied(first));
-  EXPECT_EQ(m.Denied(second), Denial::kStalled);
 }
 
 TEST(Admission, ADrainServesOnlyCommandsThatMustFinish) {

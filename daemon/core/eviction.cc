@@ -1,7 +1,7 @@
 #include "daemon/core/eviction.h"
 
 #include <algorithm>
-#include <set>
+#include <functional>
 #include <vector>
 
 namespace npud::core {
@@ -9,7 +9,7 @@ namespace {
 
 bool IsEvictable(const Slot& slot) {
   return slot.kind == Kind::kCached && slot.state == Slot::State::kLive &&
-         !slot.doomed;
+         slot.stays();
 }
 
 std::optional<SlotId> Earliest(const Ledger& ledger, SlotFilter filter,
@@ -43,16 +43,17 @@ std::vector<SlotId> Wanted(const State& state) {
 // substitute is the same holder's, so that a loop costs no other holder a slot.
 SlotId ResistLoop(const State& state, SlotId victim, SlotFilter filter) {
   const Slot& oldest = state.ledger.slots.at(victim);
-  const History& history = state.histories.at(oldest.holder);
+  const UseHistory& history = state.histories.at(oldest.holder);
   const std::optional<int> period = history.Period();
   if (!period) return victim;
-  int latest = history.NextUse(oldest.key, *period);
+  int latest = history.NextUse(UseKey(oldest.key), *period);
   for (const auto& [id, slot] : state.ledger.slots) {
     if (slot.holder != oldest.holder || !IsEvictable(slot) ||
         !filter(id, slot)) {
       continue;
     }
-    if (const int next = history.NextUse(slot.key, *period); next > latest) {
+    if (const int next = history.NextUse(UseKey(slot.key), *period);
+        next > latest) {
       victim = id;
       latest = next;
     }
@@ -60,35 +61,11 @@ SlotId ResistLoop(const State& state, SlotId victim, SlotFilter filter) {
   return victim;
 }
 
-// Whether any of the holder's contexts is in use or being created.
-bool IsBusy(const Ledger& ledger, HolderId holder) {
-  return std::ranges::any_of(ledger.slots, [&](const auto& entry) {
-    const Slot& slot = entry.second;
-    return slot.holder == holder &&
-           (slot.state == Slot::State::kCreating || slot.leases > 0);
-  });
-}
-
-void Doom(State& state, Clock& clock) {
-  Ledger& ledger = state.ledger;
-  const bool draining = state.mode == Mode::kDraining;
-  const std::set<TenantId> spared =
-      draining ? ledger.CommittedTenants() : std::set<TenantId>();
-  for (auto& [id, slot] : ledger.slots) {
-    if (slot.kind == Kind::kGated || slot.state != Slot::State::kLive) continue;
-    slot.doomed |= state.mode == Mode::kSick ||
-                   (draining && !spared.contains(slot.tenant)) ||
-                   (slot.kind == Kind::kCached && slot.leases == 0 &&
-                    clock.Reached(slot.last_used + state.policy.idle_timeout));
-  }
-  if (!state.policy.evict_together) return;
-  for (auto& [id, slot] : ledger.slots) {
-    slot.doomed |=
-        slot.state == Slot::State::kLive && MustEvictFirst(state, slot.holder);
-  }
-}
-
 }  // namespace
+
+uint64_t UseKey(const std::string& key) {
+  return std::hash<std::string>()(key);
+}
 
 std::optional<SlotId> IdleVictim(const State& state, SlotFilter filter) {
   const auto idle = [&](SlotId id, const Slot& slot) {
@@ -113,38 +90,6 @@ std::optional<SlotId> BusyVictim(const Ledger& ledger, SlotFilter filter) {
     return slot.leases > 0 && filter(id, slot);
   };
   return Earliest(ledger, busy, &Slot::since);
-}
-
-std::optional<Command> Retire(State& state, Clock& clock) {
-  Doom(state, clock);
-  Ledger& ledger = state.ledger;
-  bool leased = false;
-  for (auto& [id, slot] : ledger.slots) {
-    leased |= slot.doomed && slot.leases > 0;
-    const bool live = slot.state == Slot::State::kLive;
-    if (!slot.doomed || (!live && slot.state != Slot::State::kPrepared) ||
-        slot.leases > 0 || state.WaiterOf(id) != state.queue.end() ||
-        (live && state.policy.evict_together && IsBusy(ledger, slot.holder))) {
-      continue;
-    }
-    state.totals.contexts_evicted += live ? 1 : 0;
-    slot.state = Slot::State::kEvicting;
-    return Command{
-        .type = Command::Type::kEvict, .holder = slot.holder, .slot = id};
-  }
-  if (!leased) return std::nullopt;
-  return RevokeOne(ledger, [&](const Lease& lease) {
-    return ledger.slots.at(lease.slot).doomed;
-  });
-}
-
-bool MustEvictFirst(const State& state, HolderId holder) {
-  return state.policy.evict_together &&
-         std::ranges::any_of(state.ledger.slots, [=](const auto& entry) {
-           const Slot& slot = entry.second;
-           return slot.holder == holder && slot.doomed &&
-                  slot.state == Slot::State::kLive;
-         });
 }
 
 std::optional<Command> RevokeOne(Ledger& ledger,

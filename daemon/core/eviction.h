@@ -3,7 +3,9 @@
 #ifndef NPUD_DAEMON_CORE_EVICTION_H_
 #define NPUD_DAEMON_CORE_EVICTION_H_
 
+#include <cstdint>
 #include <optional>
+#include <string>
 
 #include "absl/functional/function_ref.h"
 #include "daemon/core/state.h"
@@ -13,6 +15,10 @@ namespace npud::core {
 
 using SlotFilter = absl::FunctionRef<bool(SlotId, const Slot&)>;
 
+// A lease's key, as a UseHistory knows it. A collision can only make for a
+// poorer choice of victim.
+uint64_t UseKey(const std::string& key);
+
 // Of the cached contexts that pass `filter`, the idle one that was used least
 // recently, with two exceptions. One that a queued request wants goes last. And
 // a holder that is in a loop gives up the one that it will need latest.
@@ -20,13 +26,6 @@ std::optional<SlotId> IdleVictim(const State& state, SlotFilter filter);
 
 // Of the cached contexts that pass `filter`, the oldest that is in use.
 std::optional<SlotId> BusyVictim(const Ledger& ledger, SlotFilter filter);
-
-// The next step in getting rid of the contexts that are doomed, have long been
-// idle, or may not stay in the device's present mode.
-std::optional<Command> Retire(State& state, Clock& clock);
-
-// Whether a context created now would be broken by an eviction yet to come.
-bool MustEvictFirst(const State& state, HolderId holder);
 
 // Revokes the first lease that passes `filter` and is not yet revoked.
 std::optional<Command> RevokeOne(Ledger& ledger,

@@ -198,8 +198,18 @@ TEST(Eviction, IdleContextsExpire) {
   EXPECT_EQ(m.core.wake_time(), absl::InfiniteFuture());
 }
 
+TEST(Eviction, AnExclusiveUsersContextIsNeverIdleForTooLong) {
+  Machine m(3);
+  const TicketId exclusive = m.Ask(Exclusive(1));
+  m.Run(Job(1, "state"));
+  m.Pass(absl::Hours(1));
+  EXPECT_EQ(m.Keys(), (Keys{"state"}));
+  m.Release(exclusive);
+  EXPECT_EQ(m.Keys(), Keys());
+}
+
 TEST(Eviction, OnNpu1AWorkersContextsGoTogether) {
-  Machine m(3, {.evict_together = true});
+  Machine m(3, {.partitions = true});
   m.Run(Job(1, "idle"));
   const TicketId busy = m.Ask(Job(1, "busy"));
   m.Run(Job(2, "other"));

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "daemon/core/slices.h"
+
 namespace npud::core {
 namespace {
 
@@ -35,13 +37,10 @@ Position EndOfRound(Position it, Position end) {
   return it;
 }
 
-// Whether it may stay where it is for as long as jobs keep coming. One that
-// waits for a tenancy may find no headroom each time that it could have one.
-bool MayBeStuck(const Ledger& ledger, const Waiter& waiter) {
-  if (waiter.refused() || waiter.wait == Wait::kHeadroom) return true;
-  return waiter.wait == Wait::kTenancy &&
-         waiter.request.kind != Kind::kCached &&
-         ledger.FirmSlotsOf(waiter.request.tenant) == 0;
+// Whether it may stay where it is for as long as jobs keep coming.
+bool MayBeStuck(const Waiter& waiter) {
+  return waiter.refused() || waiter.stopped || waiter.wait == Wait::kRelease ||
+         waiter.blocked_since != absl::InfiniteFuture();
 }
 
 // Stuck waiters end every round at the same place, so jobs would starve all
@@ -53,7 +52,7 @@ Position FillRound(State& state, Position start, Position end) {
   for (Position next = start; next != state.queue.end();) {
     const Position it = next++;
     beyond |= it == end;
-    if (MayBeStuck(state.ledger, *it)) continue;
+    if (MayBeStuck(*it)) continue;
     if (!round.Add(*it)) break;
     if (it == end) {
       ++end;
@@ -94,6 +93,14 @@ void Enqueue(State& state, Waiter waiter) {
     if (rank(*it) <= rank(*place)) break;
     std::iter_swap(it, std::exchange(place, it));
   }
+}
+
+void EnqueueBySeniority(State& state, Waiter waiter) {
+  const absl::Time own = Seniority(state, waiter.request.holder);
+  const auto junior = std::ranges::find_if(state.queue, [&](const Waiter& w) {
+    return Seniority(state, w.request.holder) > own;
+  });
+  state.queue.insert(junior, std::move(waiter));
 }
 
 }  // namespace npud::core

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <utility>
 #include <vector>
 
 #include "daemon/core/testing/machine.h"
@@ -147,7 +148,7 @@ TEST(Fairness, JobsDoNotStarveARequestBehindStuckPrograms) {
     m.Ask(As(1, Gated(1)));
     const TicketId busy = m.Ask(As(2, Job(5)));
     for (const int who : {2, 3}) {
-      ASSERT_EQ(m.WaitsFor(m.Ask(As(1, Gated(who)))), Wait::kHeadroom);
+      ASSERT_EQ(m.WaitsFor(m.Ask(As(1, Reserve(who, 3)))), Wait::kRelease);
     }
     const TicketId behind = m.Ask(As(1, request));
     m.Pass(absl::Seconds(1));
@@ -160,12 +161,14 @@ TEST(Fairness, JobsDoNotStarveARequestBehindStuckPrograms) {
 TEST(Fairness, JobsDoNotStarveAPinThatAReservationWaitsFor) {
   Machine m(6, {.max_tenants = 1});
   m.Run(As(1, Pin(1)));
-  const TicketId busy = m.Ask(As(2, Job(2)));
+  TicketId busy = m.Ask(As(2, Job(2)));
   m.Ask(As(1, Reserve(3, 6)));
   const TicketId pinned = m.Ask(As(1, Pin(1)));
-  m.Pass(absl::Seconds(1));
-  m.Ask(As(2, Job(2)));
-  m.Release(busy);
+  // The first round shows that the reservation is stuck.
+  for (int round = 0; round < 2; ++round) {
+    m.Pass(absl::Seconds(1));
+    m.Release(std::exchange(busy, m.Ask(As(2, Job(2)))));
+  }
   EXPECT_TRUE(m.Has(pinned));
 }
 

@@ -25,6 +25,20 @@ int Unused(const Ledger& ledger, int (Ledger::*taken)(TenantId) const) {
   return unused;
 }
 
+// The tenants with a reservation, or a gated slot that `counts`.
+std::set<TenantId> Commands(const Ledger& ledger,
+                            bool (Slot::*counts)() const) {
+  std::set<TenantId> tenants;
+  for (const auto& [id, slot] : ledger.slots) {
+    if (slot.kind == Kind::kGated && std::invoke(counts, slot))
+      tenants.insert(slot.tenant);
+  }
+  for (const auto& [ticket, reservation] : ledger.reservations) {
+    tenants.insert(reservation.tenant);
+  }
+  return tenants;
+}
+
 }  // namespace
 
 void Ledger::AddLease(const Request& request, SlotId slot) {
@@ -50,7 +64,7 @@ const std::pair<const SlotId, Slot>* Ledger::Find(HolderId holder,
                                                   std::string_view key) const {
   for (const auto& entry : slots) {
     const Slot& slot = entry.second;
-    if (slot.holder == holder && slot.kind != Kind::kGated && !slot.doomed &&
+    if (slot.holder == holder && slot.kind != Kind::kGated && slot.stays() &&
         slot.key == key) {
       return &entry;
     }
@@ -81,6 +95,10 @@ int Ledger::FirmSlotsOf(TenantId tenant) const {
       slots, [=](const Slot& s) { return s.tenant == tenant && s.firm(); });
 }
 
+int Ledger::SlotsOf(HolderId holder) const {
+  return CountValues(slots, [=](const Slot& s) { return s.holder == holder; });
+}
+
 int Ledger::Pins() const {
   return CountValues(
       slots, [](const Slot& s) { return s.kind == Kind::kPinned && s.firm(); });
@@ -99,22 +117,26 @@ int Ledger::Committed() const {
          Unused(*this, &Ledger::FirmSlotsOf);
 }
 
+bool Ledger::HasCommands() const {
+  return !reservations.empty() ||
+         CountValues(slots, [](const Slot& s) {
+           return s.kind == Kind::kGated && !s.ending();
+         }) > 0;
+}
+
 std::set<TenantId> Ledger::CommittedTenants() const {
-  std::set<TenantId> tenants;
-  for (const auto& [id, slot] : slots) {
-    if (slot.kind == Kind::kGated && !slot.ending())
-      tenants.insert(slot.tenant);
-  }
-  for (const auto& [ticket, reservation] : reservations) {
-    tenants.insert(reservation.tenant);
-  }
-  return tenants;
+  return Commands(*this, &Slot::stays);
+}
+
+std::set<TenantId> Ledger::FirmTenants() const {
+  return Commands(*this, &Slot::firm);
 }
 
 std::set<TenantId> Ledger::ActiveTenants() const {
   std::set<TenantId> tenants = CommittedTenants();
   for (const auto& [id, slot] : slots) {
-    if (slot.state < Slot::State::kLive || slot.ending())
+    if (slot.state < Slot::State::kLive || slot.ending() ||
+        slot.kind == Kind::kGated)
       tenants.insert(slot.tenant);
   }
   for (const auto& [tenant, count] : leases_by_tenant) tenants.insert(tenant);

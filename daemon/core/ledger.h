@@ -17,8 +17,9 @@ namespace npud::core {
 
 struct Slot {
   // kPreparing -> kPrepared -> kCreating -> kLive -> kEvicting. A gated slot
-  // starts at kPrepared and ends at kLive. From kCreating on, any slot becomes
-  // kEnding if its process dies and the driver keeps the context for a run.
+  // starts at kPrepared, and returns to kLive if its gate keeps it. From
+  // kCreating on, any slot becomes kEnding if its process dies and the driver
+  // keeps the context for a run.
   enum class State {
     kPreparing,
     kPrepared,
@@ -28,11 +29,24 @@ struct Slot {
     kEnding
   };
 
+  // Whether nothing has been decided against it. Otherwise it takes no lease.
+  bool stays() const { return eviction == Eviction::kNone && !ending(); }
   // Whether its holder, rather than npud, decides when it is freed.
-  bool firm() const { return kind != Kind::kCached && !doomed; }
-
+  bool firm() const {
+    return stays() && kind != Kind::kCached && (!swappable || stopped);
+  }
+  // Whether its gate could be told to swap it out now.
+  bool can_swap() const {
+    return swappable && !stopped && stays() && state == State::kLive;
+  }
   // Whether it will soon be free without anybody's asking again.
-  bool leaving() const { return doomed && state >= State::kLive && !ending(); }
+  bool leaving() const {
+    return !stays() && state >= State::kLive && !ending();
+  }
+  // It goes as soon as it has no lease. The first reason stands.
+  void Evict(Eviction reason) {
+    if (stays()) eviction = reason;
+  }
   bool ending() const { return state == State::kEnding; }
 
   HolderId holder{};
@@ -41,12 +55,15 @@ struct Slot {
   std::string key;
   int columns = 1;
   State state = State::kPreparing;
-  // Takes no new lease, and is evicted as soon as it has none. Stays set while
-  // it is being evicted.
-  bool doomed = false;
+  Eviction eviction = Eviction::kNone;
+  absl::Duration if_idle_for;  // As in Command.
+  bool swappable = false;
+  bool stopped = false;  // Its holder does not answer.
   // When it was granted, and from kLive on when its context was created.
   absl::Time since;
+  // For a gated context, as last reported.
   absl::Time last_used;
+  bool has_run = false;
   int leases = 0;
 };
 
@@ -73,6 +90,7 @@ struct Ledger {
   int Reserved(TenantId tenant) const;
   int SlotsOf(TenantId tenant) const;
   int FirmSlotsOf(TenantId tenant) const;
+  int SlotsOf(HolderId holder) const;
   int Pins() const;
   int Ending() const;
   // Slots, plus reserved ones that hold no context.
@@ -81,8 +99,12 @@ struct Ledger {
   // cannot free.
   int Committed() const;
 
-  // Tenants with gated contexts or a reservation, which cannot be revoked.
+  // Whether any gated context or reservation is held by a live process.
+  bool HasCommands() const;
+  // Tenants with a reservation or with gated contexts that stay.
   std::set<TenantId> CommittedTenants() const;
+  // Those of them that only they themselves can take off the device.
+  std::set<TenantId> FirmTenants() const;
   // Tenants that count against max_tenants.
   std::set<TenantId> ActiveTenants() const;
   std::optional<TenantId> ExclusiveTenant() const;

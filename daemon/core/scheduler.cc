@@ -6,15 +6,20 @@
 #include <vector>
 
 #include "daemon/core/admission.h"
+#include "daemon/core/columns.h"
+#include "daemon/core/deadlock.h"
 #include "daemon/core/eviction.h"
 #include "daemon/core/fairness.h"
-#include "daemon/core/holds.h"
+#include "daemon/core/retirement.h"
+#include "daemon/core/slices.h"
 
 namespace npud::core {
 namespace {
 
 constexpr absl::Duration kShortestRetry = absl::Milliseconds(20);
 constexpr absl::Duration kLongestRetry = absl::Milliseconds(500);
+// A stopped creator says nothing of what creations cost.
+constexpr absl::Duration kLongestCreation = absl::Milliseconds(250);
 // A job that got its slot in time has this long to get its context.
 constexpr absl::Duration kTimeToLoad = absl::Seconds(2);
 
@@ -59,14 +64,26 @@ std::optional<Command> LeaseNewContext(State& state) {
 
 std::optional<Command> PassTurn(State& state, Clock& clock) {
   if (state.turn) {
-    if (!clock.Reached(state.turn->expires)) return std::nullopt;
+    if (!clock.Reached(state.turn->began + state.policy.turn_timeout))
+      return std::nullopt;
     const SlotId id = std::exchange(state.turn, std::nullopt)->slot;
     return Command{.type = Command::Type::kTurnExpired,
                    .holder = state.ledger.slots.at(id).holder,
                    .slot = id};
   }
   if (state.mode == Mode::kPaused) return std::nullopt;
-  for (const Waiter& waiter : state.queue) {
+  for (auto it = state.queue.begin(); it != state.queue.end(); ++it) {
+    const Waiter& waiter = *it;
+    if (const Request& request = waiter.request;
+        request.kind == Kind::kTurn && !waiter.stopped &&
+        state.ledger.slots.contains(request.slot)) {
+      state.turn = {request.slot, clock.now(), request.ticket};
+      const Command command = {.type = Command::Type::kTurn,
+                               .holder = request.holder,
+                               .ticket = request.ticket};
+      state.queue.erase(it);
+      return command;
+    }
     if (!waiter.slot) continue;
     Slot& slot = state.ledger.slots.at(*waiter.slot);
     if (slot.state != Slot::State::kPrepared ||
@@ -74,7 +91,7 @@ std::optional<Command> PassTurn(State& state, Clock& clock) {
       continue;
     }
     slot.state = Slot::State::kCreating;
-    state.turn = {*waiter.slot, clock.now() + state.policy.turn_timeout};
+    state.turn = {*waiter.slot, clock.now()};
     return Command{.type = Command::Type::kCreate,
                    .holder = slot.holder,
                    .ticket = waiter.request.ticket,
@@ -83,39 +100,26 @@ std::optional<Command> PassTurn(State& state, Clock& clock) {
   return std::nullopt;
 }
 
-// A gated slot that the driver refused goes back if outsiders turn out to have
-// its room, so that the rules for holders apply to the smaller budget.
+// A slot that the driver refused goes back if outsiders turn out to have its
+// room, so that its waiter makes room within the smaller budget. A job's need
+// not if no program could give way.
 bool RetractRefusedSlot(State& state) {
-  if (state.withheld == 0 || state.ledger.Committed() <= state.Capacity()) {
+  if (state.withheld == 0 || state.ledger.Used() <= state.Capacity()) {
     return false;
   }
+  bool swappable = false;
+  for (const auto& [id, slot] : state.ledger.slots) {
+    if (slot.leaving()) return false;
+    swappable |= slot.can_swap();
+  }
   for (auto it = state.queue.rbegin(); it != state.queue.rend(); ++it) {
-    if (it->request.kind == Kind::kGated && it->slot && it->refused() &&
+    if ((swappable || it->request.kind == Kind::kGated) && it->slot &&
+        it->refused() &&
         state.ledger.slots.at(*it->slot).state == Slot::State::kPrepared) {
-      state.ledger.slots.erase(*std::exchange(it->slot, std::nullopt));
+      state.Retract(*it);
       it->refused_since = absl::InfiniteFuture();
       return true;
     }
-  }
-  return false;
-}
-
-// A misfit waits for a holder to finish, which may need the misfit's slot or
-// tenancy to do so. So between its tries it leaves both to whoever waits.
-bool SetMisfitAside(State& state, absl::Time now) {
-  for (Waiter& waiter : state.queue) {
-    if (!waiter.misfit || !waiter.slot || waiter.retry_at <= now) continue;
-    Slot& slot = state.ledger.slots.at(*waiter.slot);
-    if (slot.state != Slot::State::kPrepared ||
-        std::ranges::all_of(state.queue, [](const Waiter& other) {
-          return other.slot || other.misfit;
-        })) {
-      continue;
-    }
-    const SlotId id = *std::exchange(waiter.slot, std::nullopt);
-    slot.doomed = true;
-    if (slot.kind == Kind::kGated) state.ledger.slots.erase(id);
-    return true;
   }
   return false;
 }
@@ -134,12 +138,12 @@ absl::Time DeadlineOf(const State& state, const Waiter& waiter) {
              : std::max(waiter.request.deadline, slot.since + kTimeToLoad);
 }
 
-std::optional<Command> DenyForSickness(State& state, absl::Time now) {
+std::optional<Command> DenyForSickness(State& state) {
   if (state.mode != Mode::kSick || state.queue.empty()) return std::nullopt;
   // A program whose creation is under way hears from the driver instead.
   for (auto it = state.queue.begin(); it != state.queue.end(); ++it) {
     if (!IsInTheDriver(state, *it)) {
-      return Deny(state, it, Denial::kSick, now);
+      return Deny(state, it, Denial::kSick);
     }
   }
   return std::nullopt;
@@ -149,30 +153,32 @@ std::optional<Command> DenyForSickness(State& state, absl::Time now) {
 std::optional<Command> GiveUp(State& state, Clock& clock) {
   for (auto it = state.queue.begin(); it != state.queue.end(); ++it) {
     if (clock.Reached(DeadlineOf(state, *it))) {
-      return Deny(state, it, Denial::kDeadline, clock.now());
+      return Deny(state, it, Denial::kDeadline);
     }
   }
-  if (state.mode == Mode::kPaused || state.ledger.Ending() > 0)
-    return std::nullopt;
-  const std::optional<TicketId> stalled = Holds(state, clock).FindStalled();
-  if (!stalled) return std::nullopt;
-  return Deny(state, FindTicket(state.queue, *stalled), Denial::kStalled,
-              clock.now());
+  const std::optional<TicketId> nested = FindNestedDeadlock(state);
+  if (!nested) return std::nullopt;
+  return Deny(state, FindTicket(state.queue, *nested), Denial::kStalled);
+}
+
+void CallOffSwap(Slot& slot) {
+  if (slot.kind != Kind::kGated || !slot.leaving()) return;
+  slot.state = Slot::State::kLive;
+  slot.eviction = Eviction::kNone;
 }
 
 std::optional<Command> Decide(State& state, Clock& clock) {
   while (true) {
     if (auto command = LeaseNewContext(state)) return command;
     UpdateActiveTenants(state, clock.now());
-    if (auto command = DenyForSickness(state, clock.now())) return command;
+    if (auto command = DenyForSickness(state)) return command;
     if (auto command = Retire(state, clock)) return command;
     if (auto command = RevokeSurplus(state)) return command;
-    if (RetractRefusedSlot(state) || SetMisfitAside(state, clock.now())) {
-      continue;
-    }
-    if (auto command = PassTurn(state, clock)) return command;
-    if (state.queue.empty()) return std::nullopt;
-    const Admission::Step step = Admission(state, clock).Walk();
+    if (RetractRefusedSlot(state)) continue;
+    Step step = HelpMisfits(state, clock);
+    if (!step.changed) step = PassTurn(state, clock);
+    if (!step.changed && state.queue.empty()) return std::nullopt;
+    if (!step.changed) step = Admission(state, clock).Walk();
     if (step.command) return step.command;
     if (!step.changed) return GiveUp(state, clock);
   }
@@ -180,38 +186,41 @@ std::optional<Command> Decide(State& state, Clock& clock) {
 
 }  // namespace
 
-void Scheduler::SetWithheld(int slots, absl::Time now) {
-  if (slots == state_.withheld) return;
-  state_.withheld = slots;
-  state_.withheld_since = now;
-}
-
 SlotId Scheduler::Restore(const Request& request, bool creating,
                           absl::Time now) {
   if (request.kind == Kind::kReservation) {
-    state_.AddReservation(request, now);
+    state_.ledger.reservations[request.ticket] = request;
     return {};
   }
   const SlotId id = state_.AddSlot(
       request, creating ? Slot::State::kCreating : Slot::State::kLive, now);
-  if (creating) state_.turn = {id, now + policy().turn_timeout};
+  Program& program = state_.programs[request.holder];
+  program.idle_after = request.idle_after;
+  program.slice = {now, now};
+  if (creating) state_.turn = {id, now};
   return id;
 }
 
 void Scheduler::Submit(Request request, absl::Time now) {
   if (request.kind == Kind::kCached) {
-    state_.histories[request.holder].Record(request.key);
+    state_.histories[request.holder].Record(UseKey(request.key));
   }
-  Enqueue(state_, {.request = std::move(request), .since = now});
+  const bool ahead =
+      request.kind == Kind::kGated && OnProgramAsks(state_, request, now);
+  (ahead ? EnqueueBySeniority : Enqueue)(
+      state_, {.request = std::move(request), .since = now});
 }
 
 void Scheduler::Release(TicketId ticket, absl::Time now) {
   Ledger& ledger = state_.ledger;
   if (Slot* slot = ledger.EndLease(ticket)) {
     slot->last_used = now;
+  } else if (state_.turn && state_.turn->ticket == ticket &&
+             ticket != TicketId{}) {
+    EndTurn(now);
   } else if (ledger.reservations.erase(ticket) == 0) {
     const auto waiter = FindTicket(state_.queue, ticket);
-    if (waiter != state_.queue.end()) state_.Withdraw(waiter, now);
+    if (waiter != state_.queue.end()) state_.Withdraw(waiter);
   }
 }
 
@@ -219,6 +228,12 @@ Slot* Scheduler::SlotIn(SlotId id, Slot::State expected) {
   const auto it = state_.ledger.slots.find(id);
   const bool found = it != state_.ledger.slots.end();
   return found && it->second.state == expected ? &it->second : nullptr;
+}
+
+void Scheduler::EndTurn(absl::Time now) {
+  const absl::Duration took = std::min(
+      now - std::exchange(state_.turn, std::nullopt)->began, kLongestCreation);
+  state_.creation_time += (took - state_.creation_time) / 4;
 }
 
 void Scheduler::Prepared(SlotId id) {
@@ -230,15 +245,14 @@ void Scheduler::Prepared(SlotId id) {
 void Scheduler::Created(SlotId id, absl::Time now) {
   Slot* slot = SlotIn(id, Slot::State::kCreating);
   if (slot == nullptr) return;
-  if (state_.turn && state_.turn->slot == id) state_.turn.reset();
+  if (state_.turn && state_.turn->slot == id) EndTurn(now);
   slot->state = Slot::State::kLive;
   slot->since = slot->last_used = now;
   ++state_.totals.contexts_created;
-  if (slot->kind != Kind::kCached) state_.last_active[slot->holder] = now;
+  if (slot->kind != Kind::kGated) return;
+  OnProgramCreated(state_, slot->holder, now);
   const auto waiter = state_.WaiterOf(id);
-  if (slot->kind == Kind::kGated && waiter != state_.queue.end()) {
-    state_.queue.erase(waiter);
-  }
+  if (waiter != state_.queue.end()) state_.queue.erase(waiter);
 }
 
 void Scheduler::Refused(SlotId id, Refusal refusal, absl::Time now) {
@@ -248,32 +262,19 @@ void Scheduler::Refused(SlotId id, Refusal refusal, absl::Time now) {
   slot->state = Slot::State::kPrepared;
   const auto waiter = state_.WaiterOf(id);
   if (waiter == state_.queue.end()) {
-    if (slot->kind == Kind::kGated) return state_.Erase(id, now);
-    slot->doomed = true;
-    return;
+    if (slot->kind == Kind::kGated) return state_.Erase(id);
+    return slot->Evict(Eviction::kDiscarded);
   }
   waiter->refused_since = std::min(waiter->refused_since, now);
   waiter->retry_at = now + std::clamp(now - waiter->refused_since,
                                       kShortestRetry, kLongestRetry);
-  waiter->misfit =
-      refusal == Refusal::kColumns &&
-      std::ranges::any_of(state_.ledger.slots, [&](const auto& entry) {
-        return entry.second.firm() && entry.second.columns != slot->columns;
-      });
-  MakeRoomAfterRefusal(*slot, refusal);
+  waiter->misfit = false;
+  refusal == Refusal::kColumns ? OnColumnsRefused(state_, *waiter)
+                               : MakeRoomAfterRefusal();
 }
 
-void Scheduler::MakeRoomAfterRefusal(const Slot& refused, Refusal refusal) {
+void Scheduler::MakeRoomAfterRefusal() {
   Ledger& ledger = state_.ledger;
-  if (refusal == Refusal::kColumns) {
-    // Only partitions of equal width are shared.
-    for (auto& [id, slot] : ledger.slots) {
-      slot.doomed |= slot.kind == Kind::kCached &&
-                     slot.state == Slot::State::kLive &&
-                     slot.columns != refused.columns;
-    }
-    return;
-  }
   // A context that is on its way out will make the room.
   for (const auto& [id, slot] : ledger.slots) {
     if (slot.leaving()) return;
@@ -281,39 +282,100 @@ void Scheduler::MakeRoomAfterRefusal(const Slot& refused, Refusal refusal) {
   const auto any = [](SlotId, const Slot&) { return true; };
   std::optional<SlotId> victim = IdleVictim(state_, any);
   if (!victim) victim = BusyVictim(ledger, any);
-  if (victim) Discard(*victim);
+  if (victim) Discard(*victim, Eviction::kRoom);
 }
 
-void Scheduler::Freed(SlotId slot, absl::Time now) { state_.Erase(slot, now); }
+void Scheduler::Freed(SlotId id) {
+  const Slot* live = SlotIn(id, Slot::State::kLive);
+  const std::optional<HolderId> program =
+      live != nullptr && live->kind == Kind::kGated
+          ? std::optional(live->holder)
+          : std::nullopt;
+  state_.Erase(id);
+  if (program) OnProgramFreed(state_, *program);
+}
 
-void Scheduler::Ending(SlotId id, absl::Time now) {
+void Scheduler::Ending(SlotId id) {
   const auto it = state_.ledger.slots.find(id);
   if (it == state_.ledger.slots.end()) return;
   Slot& slot = it->second;
-  if (slot.state < Slot::State::kCreating) return state_.Erase(id, now);
+  if (slot.state < Slot::State::kCreating) return state_.Erase(id);
   state_.Vacate(id);
   slot.state = Slot::State::kEnding;
-  slot.doomed = true;
 }
 
-void Scheduler::Discard(SlotId id) {
+void Scheduler::Discard(SlotId id, Eviction reason) {
   const auto it = state_.ledger.slots.find(id);
   if (it != state_.ledger.slots.end() && it->second.kind != Kind::kGated) {
-    it->second.doomed = true;
+    it->second.Evict(reason);
   }
 }
 
-void Scheduler::RemoveHolder(HolderId holder, absl::Time now) {
+void Scheduler::Used(SlotId id, absl::Time last_used, bool has_run) {
+  if (Slot* slot = SlotIn(id, Slot::State::kLive)) {
+    slot->last_used = last_used;
+    slot->has_run = has_run;
+  }
+}
+
+void Scheduler::Reported(HolderId holder, absl::Time now) {
+  Program& program = state_.programs[holder];
+  program.reported = now;
+  program.report_due = false;
+}
+
+void Scheduler::Kept(SlotId id, absl::Time now) {
+  if (Slot* slot = SlotIn(id, Slot::State::kEvicting)) {
+    CallOffSwap(*slot);
+    slot->last_used = now;
+  }
+}
+
+void Scheduler::MakeFirm(SlotId id) {
+  const auto it = state_.ledger.slots.find(id);
+  if (it == state_.ledger.slots.end()) return;
+  Slot& slot = it->second;
+  CallOffSwap(slot);
+  slot.swappable = false;
+  for (Waiter& waiter : state_.queue)
+    waiter.swapping_own &= waiter.request.holder != slot.holder;
+}
+
+void Scheduler::SetStopped(HolderId holder, bool stopped) {
+  for (Waiter& waiter : state_.queue) {
+    if (waiter.request.holder != holder) continue;
+    waiter.stopped = stopped;
+    if (stopped && waiter.slot && SlotIn(*waiter.slot, Slot::State::kPrepared))
+      state_.Retract(waiter);
+  }
+  for (auto& [id, slot] : state_.ledger.slots) {
+    if (slot.holder != holder) continue;
+    slot.stopped = stopped;
+    if (stopped) CallOffSwap(slot);
+  }
+}
+
+void Scheduler::TakeBack(const Request& request, absl::Time now) {
+  const auto waiter = FindTicket(state_.queue, request.ticket);
+  if (waiter == state_.queue.end()) {
+    Release(request.ticket, now);
+    state_.queue.push_front({.request = request, .since = now});
+  } else if (waiter->slot) {
+    state_.Retract(*waiter);
+  }
+}
+
+void Scheduler::RemoveHolder(HolderId holder) {
   std::vector<SlotId> slots;
   for (const auto& [id, slot] : state_.ledger.slots) {
     if (slot.holder == holder) slots.push_back(id);
   }
-  for (const SlotId id : slots) state_.Erase(id, now);
+  for (const SlotId id : slots) state_.Erase(id);
   std::erase_if(state_.queue,
                 [=](const Waiter& w) { return w.request.holder == holder; });
   std::erase_if(state_.ledger.reservations,
                 [=](const auto& r) { return r.second.holder == holder; });
-  state_.last_active.erase(holder);
+  state_.programs.erase(holder);
   state_.histories.erase(holder);
 }
 

@@ -9,8 +9,9 @@
 //  - One creation at a time, unless a turn expired.
 //  - A context with a lease is never evicted.
 //  - Requests are served in the order of fairness.h, except that a lease on a
-//    resident context need not wait for slots, and a tenant that holds what
-//    cannot be revoked passes those who wait for it.
+//    resident context need not wait for slots, a tenant with a gated context, a
+//    pin or a reservation passes those who wait for it, and passing.h lets
+//    others by a request that may wait for ever.
 
 #ifndef NPUD_DAEMON_CORE_SCHEDULER_H_
 #define NPUD_DAEMON_CORE_SCHEDULER_H_
@@ -38,15 +39,15 @@ class Scheduler {
   // It starts as kPaused.
   void SetMode(Mode mode) { state_.mode = mode; }
   // How much of the budget outsiders have taken.
-  void SetWithheld(int slots, absl::Time now);
+  void SetWithheld(int slots) { state_.withheld = slots; }
   // Takes over what an earlier npud granted, whether or not there is room: a
   // reservation, or a gated context, whose slot it returns. If `creating`, the
   // holder has the turn and answers as for kCreate. For use before kServing,
   // or just before Ending.
   SlotId Restore(const Request& request, bool creating, absl::Time now);
   void Submit(Request request, absl::Time now);
-  // Ends a lease or a reservation, or withdraws a request. A slot that the
-  // holder was told of stays charged until it is answered for.
+  // Ends a lease, a reservation or a kTurn, or withdraws a request. A slot that
+  // the holder was told of stays charged until it is answered for.
   void Release(TicketId ticket, absl::Time now);
   void Prepared(SlotId slot);
   void Created(SlotId slot, absl::Time now);
@@ -56,14 +57,27 @@ class Scheduler {
   void Refused(SlotId slot, Refusal refusal, absl::Time now);
   // The context is destroyed, or was never created. Its leases end, and so does
   // the request that it was being created for.
-  void Freed(SlotId slot, absl::Time now);
+  void Freed(SlotId slot);
   // Its process has died, and the driver may keep the context for a run. It is
   // as Freed, but a slot that may have a context stays charged until that.
-  void Ending(SlotId slot, absl::Time now);
+  void Ending(SlotId slot);
   // The context, pinned or not, takes no more leases and is to be evicted.
-  void Discard(SlotId slot);
+  void Discard(SlotId slot, Eviction reason = Eviction::kDiscarded);
+  // The answer to kReport: Used for each swappable context, and then Reported.
+  void Used(SlotId slot, absl::Time last_used, bool has_run);
+  void Reported(HolderId holder, absl::Time now);
+  // The gate has not swapped the context out, since it is in use.
+  void Kept(SlotId slot, absl::Time now);
+  // The context can no longer be swapped out.
+  void MakeFirm(SlotId slot);
+  // While a holder does not answer, its contexts are firm, and its requests
+  // keep their places and get nothing.
+  void SetStopped(HolderId holder, bool stopped);
+  // Undoes a kCreate, kTurn or kReserved that the holder has not acted on. The
+  // request is queued again, as one of the next to be served.
+  void TakeBack(const Request& request, absl::Time now);
   // The holder and all its contexts are gone.
-  void RemoveHolder(HolderId holder, absl::Time now);
+  void RemoveHolder(HolderId holder);
 
   // Returns the next thing to do. After any event, call it until there is none,
   // and then again at wake_time().
@@ -83,7 +97,8 @@ class Scheduler {
  private:
   // Null unless the slot is in the `expected` state.
   Slot* SlotIn(SlotId id, Slot::State expected);
-  void MakeRoomAfterRefusal(const Slot& refused, Refusal refusal);
+  void EndTurn(absl::Time now);
+  void MakeRoomAfterRefusal();
 
   State state_;
   absl::Time wake_time_ = absl::InfiniteFuture();

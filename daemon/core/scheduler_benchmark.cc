@@ -26,7 +26,7 @@ double Microseconds(int clients, const std::function<Request(int)>& job) {
   for (int done = 0; done < kJobs; ++done) {
     const TicketId ticket = machine.grants.at(done);
     const bool gated = job(0).kind == Kind::kGated;
-    if (gated) machine.core.Freed(machine.held.at(ticket), machine.now);
+    if (gated) machine.core.Freed(machine.held.at(ticket));
     machine.Release(ticket);
     machine.Ask(job(asked++));
   }

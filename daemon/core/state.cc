@@ -1,5 +1,7 @@
 #include "daemon/core/state.h"
 
+#include <utility>
+
 namespace npud::core {
 
 SlotId State::AddSlot(const Request& request, Slot::State state,
@@ -11,33 +13,34 @@ SlotId State::AddSlot(const Request& request, Slot::State state,
                       .key = request.key,
                       .columns = request.columns,
                       .state = state,
+                      .swappable = request.swappable,
                       .since = now,
                       .last_used = now};
-  if (request.kind != Kind::kCached) last_active[request.holder] = now;
   if (request.kind == Kind::kGated) ++totals.grants;
   return id;
-}
-
-void State::AddReservation(const Request& request, absl::Time now) {
-  ledger.reservations[request.ticket] = request;
-  last_active[request.holder] = now;
 }
 
 State::Queue::iterator State::WaiterOf(SlotId slot) {
   return std::ranges::find(queue, std::optional(slot), &Waiter::slot);
 }
 
-void State::Withdraw(Queue::iterator waiter, absl::Time now) {
+void State::Withdraw(Queue::iterator waiter) {
   const std::optional<SlotId> id = waiter->slot;
   queue.erase(waiter);
   if (!id) return;
   Slot& slot = ledger.slots.at(*id);
   if (slot.kind == Kind::kGated) {
-    if (slot.state == Slot::State::kPrepared) Erase(*id, now);
+    if (slot.state == Slot::State::kPrepared) Erase(*id);
   } else if (slot.kind == Kind::kPinned ||
              slot.state < Slot::State::kCreating) {
-    slot.doomed = true;
+    slot.Evict(Eviction::kDiscarded);
   }
+}
+
+void State::Retract(Waiter& waiter) {
+  const SlotId id = *std::exchange(waiter.slot, std::nullopt);
+  if (waiter.request.kind == Kind::kGated) return Erase(id);
+  ledger.slots.at(id).Evict(Eviction::kRoom);
 }
 
 void State::Vacate(SlotId id) {
@@ -51,15 +54,15 @@ void State::Vacate(SlotId id) {
   }
 }
 
-void State::Erase(SlotId id, absl::Time now) {
+void State::Erase(SlotId id) {
   Vacate(id);
   const auto node = ledger.slots.extract(id);
   if (node.empty()) return;
   const Slot& slot = node.mapped();
-  if (slot.kind != Kind::kCached) last_active[slot.holder] = now;
   if (slot.state < Slot::State::kCreating) return;
   // The driver has more room now.
   for (Waiter& waiter : queue) {
+    waiter.swapping_own &= waiter.request.holder != slot.holder;
     // The end of a misfit's own slot must not bring it straight back.
     if (waiter.misfit && slot.state == Slot::State::kEvicting) continue;
     waiter.retry_at = absl::InfinitePast();

@@ -8,9 +8,10 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "absl/time/time.h"
-#include "daemon/core/history.h"
+#include "common/base/use_history.h"
 #include "daemon/core/ledger.h"
 #include "daemon/core/types.h"
 
@@ -27,8 +28,39 @@ struct Waiter {
   absl::Time retry_at = absl::InfinitePast();
   // The refusal was for columns that a pin or a gated program has.
   bool misfit = false;
+  // Its process does not answer, so it only keeps its place.
+  bool stopped = false;
+  // Its program has been told to swap out a context, and has yet to.
+  bool swapping_own = false;
+  // For a reservation; see passing.h.
+  absl::Time blocked_since = absl::InfiniteFuture();
+  int times_passed = 0;
+  std::optional<std::set<TenantId>> passable_while;
 
   bool refused() const { return refused_since != absl::InfiniteFuture(); }
+};
+
+// A gated process. slices.h says how these share the device.
+struct Program {
+  struct Slice {
+    absl::Time began;
+    // The same, moved on by the time that the program has waited since.
+    absl::Time counted_from;
+  };
+
+  absl::Duration idle_after = kDefaultIdleAfter;
+  std::optional<Slice> slice;
+  // Its next context takes the place of one that it has given up.
+  bool replacing = false;
+  // Its working set, when it last had to bring a context back.
+  int needs = 0;
+  // When a job may next take a context that it is using.
+  absl::Time spared_until = absl::InfinitePast();
+  absl::Time last_created = absl::InfinitePast();
+  // Until when it may be about to ask for another.
+  absl::Time growing_until = absl::InfinitePast();
+  absl::Time reported = absl::InfinitePast();
+  bool report_due = false;
 };
 
 struct Totals {
@@ -43,22 +75,23 @@ struct State {
 
   struct Turn {
     SlotId slot;
-    absl::Time expires;
+    absl::Time began;
+    TicketId ticket{};  // If it was asked for alone.
   };
 
-  // Each charges what `request` asks for.
   SlotId AddSlot(const Request& request, Slot::State state, absl::Time now);
-  void AddReservation(const Request& request, absl::Time now);
 
   // The waiter that `slot` was granted to, or the queue's end.
   Queue::iterator WaiterOf(SlotId slot);
   // Takes a waiter out of the queue, with its slot unless the holder has yet to
   // answer for that.
-  void Withdraw(Queue::iterator waiter, absl::Time now);
+  void Withdraw(Queue::iterator waiter);
+  // Takes back a slot that has no context. The waiter keeps its place.
+  void Retract(Waiter& waiter);
   // Ends a slot's leases, its turn and its waiter.
   void Vacate(SlotId slot);
   // Takes a slot out of the ledger, with all those.
-  void Erase(SlotId slot, absl::Time now);
+  void Erase(SlotId slot);
 
   // What can be handed out now. The ledger may hold more, until that is freed.
   int Capacity() const { return budget - withheld; }
@@ -66,20 +99,38 @@ struct State {
   Policy policy;
   Mode mode = Mode::kPaused;
   int budget = 0;
-  // The part of the budget that outsiders have, and when that last changed.
-  int withheld = 0;
-  absl::Time withheld_since = absl::InfinitePast();
+  int withheld = 0;  // The part of the budget that outsiders have.
   Ledger ledger;
   Queue queue;
   std::optional<Turn> turn;
-  // When each holder of firm slots or a reservation last got or freed one.
-  std::map<HolderId, absl::Time> last_active;
+  // What a creation has lately cost. It starts at a published figure.
+  absl::Duration creation_time = absl::Milliseconds(35);
+  std::map<HolderId, Program> programs;
   // When each active tenant became so. Kept only under max_tenants.
   std::map<TenantId, absl::Time> active_since;
   // The cached contexts that each holder has asked for.
-  std::map<HolderId, History> histories;
+  std::map<HolderId, UseHistory> histories;
   uint64_t next_slot = 1;
   Totals totals;
+};
+
+// What a decision did: nothing, or a change of the state, which may come with a
+// command.
+struct Step {
+  Step() = default;
+  Step(std::optional<Command> command)  // NOLINT(google-explicit-constructor)
+      : changed(command.has_value()), command(command) {}
+  Step(Command command)  // NOLINT(google-explicit-constructor)
+      : changed(true), command(command) {}
+
+  static Step Changed() {
+    Step step;
+    step.changed = true;
+    return step;
+  }
+
+  bool changed = false;
+  std::optional<Command> command;
 };
 
 // The present moment, and the earliest later one that a decision asked about.

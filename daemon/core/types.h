@@ -23,12 +23,13 @@ enum class SlotId : uint64_t {};
 struct Policy {
   // How many tenants may hold gated contexts or run jobs at once; 0 is no cap.
   int max_tenants = 0;
-  // Holders that need at most this many contexts at once never deadlock.
-  int guaranteed_holds = 3;
-  // How long a domain keeps a context or its tenancy busy once others wait.
+  // How many slots pins must leave for everything else.
+  int unpinned_slots = 3;
+  // How long a domain keeps a context or its tenancy busy once others wait, and
+  // the least idleness for which a program loses a context.
   absl::Duration quantum = absl::Milliseconds(100);
-  // A holder that neither creates nor destroys for this long counts as idle.
-  absl::Duration stall_time = absl::Seconds(5);
+  // How long a reservation that waits for holders first keeps others behind it.
+  absl::Duration patience = absl::Seconds(2);
   // The longest that one creation keeps others out. Silent firmware takes 5 s
   // to time out, so only a stopped program passes this.
   absl::Duration turn_timeout = absl::Seconds(6);
@@ -36,17 +37,16 @@ struct Policy {
   absl::Duration idle_timeout = absl::Seconds(60);
   // One step of priority is worth this much waiting.
   absl::Duration priority_step = absl::Seconds(5);
-  // Destroying one of a worker's contexts breaks its others, as on npu1, so
-  // they are evicted together.
-  bool evict_together = false;
+  // Contexts have columns of their own, as on npu1. columns.h has what follows.
+  bool partitions = false;
 };
 
 // What the device's health allows.
 enum class Mode {
   kPaused,  // Nothing is granted, nobody gets the turn, and leases end.
   kServing,
-  // Cached and pinned contexts are evicted. Only tenants that hold what cannot
-  // be revoked are served, so that they can finish.
+  // Cached and pinned contexts are evicted. Only tenants with a gated context
+  // or a reservation are served, so that they can finish.
   kDraining,
   kSick,  // Those contexts are evicted, and every request is denied.
 };
@@ -54,9 +54,14 @@ enum class Mode {
 enum class Kind {
   kCached,       // A lease on a context that may be evicted when idle.
   kPinned,       // A lease on a context that only exclusivity may evict.
-  kGated,        // A context that a program creates and destroys itself.
+  kGated,        // A context that a program's gate creates and destroys.
   kReservation,  // Slots or exclusivity for a whole tenant.
+  kTurn,  // The turn alone, for a driver that creates a context as it first
+          // runs.
 };
+
+// The hardware keeps tile state for this long without a run.
+inline constexpr absl::Duration kDefaultIdleAfter = absl::Seconds(5);
 
 struct Request {
   TicketId ticket{};
@@ -69,6 +74,15 @@ struct Request {
   // Leases: if false, the request is denied once no such context exists.
   bool may_create = true;
   int columns = 1;
+  // Gated: whether its gate can swap the context out, whether it has done so,
+  // how many contexts the program is using, and when others may have the whole
+  // device from it.
+  bool swappable = false;
+  bool returning = false;
+  int working_set = 1;
+  absl::Duration idle_after = kDefaultIdleAfter;
+  // kTurn: whose.
+  SlotId slot{};
   // Reservations. A tenant has the largest of its own, so nested ones join.
   int contexts = 0;
   bool exclusive = false;
@@ -79,12 +93,25 @@ struct Request {
 // Why the driver turned down a creation that the ledger had room for.
 enum class Refusal { kFull, kColumns };
 
+// Why a context has to go.
+enum class Eviction {
+  kNone,
+  kRoom,       // Another needs its slot.
+  kColumns,    // A design of another width needs its columns.
+  kTenancy,    // Another tenant needs its place under max_tenants.
+  kExclusive,  // Another needs the whole device.
+  kIdle,
+  kDiscarded,  // Its holder no longer wants it.
+  kRequested,  // By `npuctl evict`.
+  kDrain,
+  kSick,
+};
+
 enum class Denial {
   kDeadline,
-  // Waiting could never end: it holds the most, and nobody will release any.
-  kStalled,
+  kStalled,      // Waiting could never end; see deadlock.h.
   kOverBudget,   // A reservation of more than there is.
-  kTooManyPins,  // Pins must leave guaranteed_holds slots.
+  kTooManyPins,  // Pins must leave unpinned_slots.
   kNotLoaded,    // may_create was false.
   kSick,
   kCancelled,  // By `npuctl cancel`. Only the arbiter says this.
@@ -93,8 +120,8 @@ enum class Denial {
 // What a queued request waits for.
 enum class Wait {
   kDevice,
-  kSlot,      // A cached context to become idle and be evicted, or any slot.
-  kHeadroom,  // Holders to release what npud cannot evict.
+  kSlot,     // A context to be evicted or swapped out.
+  kRelease,  // Holders to release what npud cannot take.
   kTenancy,
   kExclusive,
   kTurn,
@@ -105,8 +132,10 @@ enum class Wait {
 //   lease, resident context   kLease (Release)
 //   lease, new context        kPrepare (Prepared) kCreate (Created) kLease
 //                             (Release), and some day kEvict (Freed)
-//   gated                     kCreate (Created), and some day (Freed)
+//   gated                     kCreate (Created), and some day (Freed), or
+//                             kEvict (Freed or Kept) if it is swappable
 //   reservation               kReserved (Release)
+//   the turn alone            kTurn (Release)
 //
 // A failed preparation or creation is answered with Freed, which ends the
 // request; one that the driver refused with Refused, and kCreate follows again.
@@ -120,6 +149,9 @@ struct Command {
     kEvict,        // Destroy `slot`'s context, on which there is no lease.
     kReserved,
     kDeny,  // The request has ended, for the reason in `denial`.
+    kTurn,
+    kReport,  // Say when each swappable context was last used (Used, Reported).
+    kSwapOwn,  // Swap out a context of your choice to make this request's room.
   };
 
   Type type{};
@@ -127,6 +159,9 @@ struct Command {
   TicketId ticket{};
   SlotId slot{};
   Denial denial{};
+  // With kEvict of a gated context: keep it unless it has been idle this long.
+  // Zero means let its runs end, and start no more.
+  absl::Duration if_idle_for;
 };
 
 }  // namespace npud::core

@@ -332,7 +332,8 @@ void Domain::ReportEvidence(const Running& run, const v1::JobResult& result) {
     return tell(Arbiter::RunEvidence::kHitsBystanders);
   if (entry.created_context && (result.state() == v1::RUN_STATE_ERROR ||
                                 result.state() == v1::RUN_STATE_TIMEOUT)) {
-    tell(Arbiter::RunEvidence::kFailsAfresh);
+    tell(result.driver_errno() == EIO ? Arbiter::RunEvidence::kRefusedAfresh
+                                      : Arbiter::RunEvidence::kFailsAfresh);
   }
 }
 

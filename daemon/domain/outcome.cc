@@ -99,11 +99,11 @@ absl::Status DenialError(core::Denial denial, const Task& task,
     return QueueDeadlineError(task.request.deadline - task.submitted, arbiter);
   }
   const int budget = arbiter.scheduler().budget();
-  const int headroom = arbiter.scheduler().policy().guaranteed_holds;
+  const int unpinned = arbiter.scheduler().policy().unpinned_slots;
   return absl::ResourceExhaustedError(absl::StrCat(
       "too many pinned contexts: all clients together may pin ",
-      std::max(0, budget - headroom), ", the budget of ", budget, " less ",
-      headroom, "; release a pinned kernel, or load this one unpinned"));
+      std::max(0, budget - unpinned), ", the budget of ", budget, " less ",
+      unpinned, "; release a pinned kernel, or load this one unpinned"));
 }
 
 }  // namespace npud

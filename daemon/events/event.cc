@@ -7,8 +7,8 @@ namespace npud {
 
 const char* Name(EventType type) {
   static constexpr std::array kNames = {
-      "job",     "runs",  "command", "queued",    "waited", "created",
-      "refused", "freed", "device",  "outsiders", "admin"};
+      "job",     "runs",  "command", "queued",    "waited",  "created",
+      "refused", "freed", "device",  "outsiders", "retried", "admin"};
   static_assert(kNames.size() == static_cast<size_t>(EventType::kAdmin) + 1);
   return kNames[static_cast<size_t>(type)];
 }

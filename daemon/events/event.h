@@ -38,6 +38,7 @@ enum class EventType {
   kFreed,
   kDevice,
   kOutsiders,
+  kRetried,
   kAdmin,
 };
 
@@ -84,6 +85,7 @@ struct Event {
   Outcome outcome = Outcome::kNone;
   uint64_t context = 0;
   uint64_t count = 0;
+  uint64_t swaps = 0;
   absl::Duration queue;
   absl::Duration load;
   absl::Duration sync;

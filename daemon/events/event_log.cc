@@ -23,7 +23,11 @@ void Merge(std::vector<std::pair<Iterator, Iterator>> ranges, Compare before,
 size_t SortOf(const Event& event) {
   if (IsWarmRun(event)) return 0;
   if (CostsNothing(event.outcome)) return 1;
-  return IsFailure(event.outcome) ? 2 : 3;
+  if (IsFailure(event.outcome)) return 2;
+  // A program that swaps makes these by the dozen each second.
+  return event.type >= EventType::kQueued && event.type <= EventType::kFreed
+             ? 3
+             : 4;
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // The one record of what happened, in bounded memory.
 //
-// It keeps the latest of each of four sorts, so that a flood of one does not
+// It keeps the latest of each of five sorts, so that a flood of one does not
 // erase the others: warm runs, rejected or cancelled jobs, other failures, and
 // the rest. Needs the loop's lock.
 
@@ -52,7 +52,7 @@ class EventLog {
  private:
   uint64_t next_job_ = 1;
   uint64_t last_sequence_ = 0;
-  std::array<std::deque<Event>, 4> sorts_;
+  std::array<std::deque<Event>, 5> sorts_;
   std::vector<Sink> sinks_;
 };
 

@@ -15,7 +15,8 @@ namespace npud {
 namespace {
 
 bool IsNews(const Event& event) {
-  if (event.type == EventType::kAdmin) return true;
+  if (event.type == EventType::kAdmin || event.type == EventType::kRetried)
+    return true;
   // The monitor has its own words for the device.
   return event.is_work() && !IsWarmRun(event) && !CostsNothing(event.outcome);
 }
@@ -38,6 +39,7 @@ std::string Describe(const Event& event) {
   add("reason", event.reason);
   add("context", event.context);
   if (event.type != EventType::kJob) add("count", event.count);
+  add("swaps", event.swaps);
   if (const Owner* owner = event.origin.owner.get()) {
     absl::StrAppend(&line, " uid=", owner->uid);
     add("pid", owner->pid);

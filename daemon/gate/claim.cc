@@ -1,112 +1,24 @@
 #include "daemon/gate/claim.h"
 
 #include <algorithm>
-#include <functional>
 #include <limits>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "common/base/exit_code.h"
 #include "common/base/text.h"
+#include "daemon/gate/obstacle.h"
 
 namespace npud::gate {
 namespace {
 
 constexpr absl::Duration kNoticeAfter = absl::Seconds(2);
-// With these, the line fits a reply.
-constexpr size_t kHoldersShown = 4;
-constexpr size_t kLabelBytesShown = 60;
-
-const char* Describe(const core::Waiter& waiter) {
-  if (waiter.refused()) return "the driver to have room";
-  switch (waiter.wait) {
-    case core::Wait::kDevice:
-      return "the NPU to become ready";
-    case core::Wait::kSlot:
-    case core::Wait::kHeadroom:
-      return "room for contexts on the NPU";
-    case core::Wait::kTenancy:
-      return "another command to leave the NPU (max_tenants)";
-    case core::Wait::kExclusive:
-      return waiter.request.exclusive ? "the NPU to be empty"
-                                      : "an exclusive command";
-    case core::Wait::kTurn:
-      return "the turn to create a context";
-  }
-  return "the NPU";
-}
-
-struct Holding {
-  const Owner* owner = nullptr;
-  int contexts = 0;
-  int reserved = 0;
-  bool exclusive = false;
-};
-
-std::string Describe(const Holding& holding) {
-  const Owner& owner = *holding.owner;
-  // A share group's name is for its own user only.
-  std::string text =
-      owner.share_group.empty() || owner.pid != 0
-          ? absl::StrCat("'", Printable(owner.label, kLabelBytesShown), "' (")
-          : absl::StrCat("share groups (uid ", owner.uid, ", ");
-  if (owner.pid != 0) absl::StrAppend(&text, "pid ", owner.pid, ", ");
-  absl::StrAppend(&text, Counted(holding.contexts, "context"));
-  if (holding.reserved > 0) {
-    absl::StrAppend(&text, ", ", holding.reserved, " reserved");
-  }
-  return absl::StrCat(text, holding.exclusive ? ", exclusive)" : ")");
-}
-
-// One entry for each process, and for each user's share groups, the largest
-// first.
-std::vector<Holding> ListHoldings(const Arbiter& arbiter) {
-  std::vector<Holding> holdings;
-  const auto of = [&](core::HolderId holder) -> Holding& {
-    const Owner& owner = arbiter.FindHolder(holder)->owner();
-    for (Holding& holding : holdings) {
-      if (holding.owner->uid == owner.uid && holding.owner->pid == owner.pid &&
-          holding.owner->label == owner.label) {
-        return holding;
-      }
-    }
-    return holdings.emplace_back(Holding{.owner = &owner});
-  };
-  const core::Ledger& ledger = arbiter.scheduler().ledger();
-  for (const auto& [id, slot] : ledger.slots) {
-    if (slot.state >= core::Slot::State::kCreating) ++of(slot.holder).contexts;
-  }
-  for (const auto& [ticket, reservation] : ledger.reservations) {
-    Holding& holding = of(reservation.holder);
-    holding.reserved = std::max(holding.reserved, reservation.contexts);
-    holding.exclusive |= reservation.exclusive;
-  }
-  std::ranges::stable_sort(holdings, std::greater(), [](const Holding& h) {
-    return std::pair(h.exclusive, std::max(h.contexts, h.reserved));
-  });
-  return holdings;
-}
-
-// What keeps a waiter from the NPU.
-std::string DescribeObstacle(const Arbiter& arbiter) {
-  if (arbiter.scheduler().mode() == core::Mode::kDraining) {
-    return "a drain holds it back until `npuctl resume`";
-  }
-  const std::vector<Holding> holdings = ListHoldings(arbiter);
-  if (holdings.empty()) return "no program under npud holds a context";
-  std::vector<std::string> parts;
-  for (size_t i = 0; i < std::min(holdings.size(), kHoldersShown); ++i) {
-    parts.push_back(Describe(holdings[i]));
-  }
-  if (holdings.size() > kHoldersShown) {
-    parts.push_back(
-        absl::StrCat("and ", holdings.size() - kHoldersShown, " more"));
-  }
-  return absl::StrCat("held by ", absl::StrJoin(parts, ", "));
-}
+// A waiter that spoke this lately needs no call before its grant.
+constexpr absl::Duration kStillThere = absl::Milliseconds(20);
+constexpr absl::Duration kTimeToAnswer = absl::Milliseconds(250);
+// A stopped waiter should not keep others behind it for long either.
+constexpr absl::Duration kCallPeriod = absl::Seconds(1);
 
 }  // namespace
 
@@ -139,6 +51,7 @@ Claim::Claim(const Environment& environment, Connection* connection,
                                                        kLongestTimeoutMs))) {
   if (connection == nullptr) return;
   Redirect(*connection);
+  answers_calls_ = connection->terms().has_value();
   notice_ = environment.loop.After(kNoticeAfter, [this] { SendNotice(); });
 }
 
@@ -151,7 +64,48 @@ core::SlotId Claim::Restore(Holder& holder, core::Request request,
 
 void Claim::Submit(Holder& holder, core::Request request) {
   request.deadline = deadline_;
-  ticket_ = holder.Request(std::move(request));
+  offer_ = nullptr;
+  holder_ = &holder;
+  request_ = std::move(request);
+  ticket_ = holder.Request(request_);
+  WaitsAgain();
+}
+
+void Claim::WaitsAgain() {
+  waiting_ = true;
+  OnHere();
+}
+
+void Claim::Offer(std::function<void()> grant) {
+  offer_ = std::move(grant);
+  const bool needs_call =
+      answers_calls_ && EventLoop::Now() - heard_ > kStillThere;
+  needs_call ? Call() : OnHere();
+}
+
+void Claim::OnHere() {
+  if (!waiting_) return;
+  heard_ = EventLoop::Now();
+  called_ = false;
+  holder_->SetStopped(false);
+  roll_call_ = {};
+  if (offer_) {
+    waiting_ = false;
+    // It may destroy this claim.
+    std::exchange(offer_, nullptr)();
+  } else if (answers_calls_) {
+    roll_call_ = environment_.loop.After(kCallPeriod, [this] { Call(); });
+  }
+}
+
+void Claim::Call() {
+  if (!std::exchange(called_, true)) Send(Reply::Type::kCall);
+  roll_call_ = environment_.loop.After(kTimeToAnswer, [this] { OnSilence(); });
+}
+
+void Claim::OnSilence() {
+  if (std::exchange(offer_, nullptr)) holder_->TakeBack(ticket_, request_);
+  holder_->SetStopped(true);
 }
 
 void Claim::Redirect(Connection& connection) {
@@ -163,13 +117,16 @@ bool Claim::RepliesTo(const Connection& connection) const {
 }
 
 bool Claim::Send(Reply::Type type, std::string_view text, int exit_code) {
+  const core::Scheduler& core = environment_.arbiter.scheduler();
   const int limit = environment_.device_limit;
-  Reply reply = {
-      .type = type,
-      .id = id(),
-      .exit_code = exit_code,
-      .device_limit =
-          limit > 0 ? limit : environment_.arbiter.scheduler().budget()};
+  Reply reply = {.type = type,
+                 .id = id(),
+                 .exit_code = exit_code,
+                 .traits = Reply::kSwaps |
+                           (core.policy().partitions ? Reply::kTogether : 0),
+                 .device_limit = limit > 0 ? limit : core.budget()};
+  // To a gate of npud 0.1, it would be the end of a long text.
+  if (type != Reply::Type::kGranted) reply.traits = 0;
   SetText(reply.text, text);
   const auto connection = connection_.lock();
   return connection != nullptr && connection->Send(reply);
@@ -203,7 +160,7 @@ void Claim::SendNotice() {
   if (waiter == queue.end()) return;
   Send(
       Reply::Type::kNotice,
-      absl::StrCat("waiting for ", Describe(*waiter), ", at position ",
+      absl::StrCat("waiting for ", DescribeWait(*waiter), ", at position ",
                    std::distance(queue.begin(), waiter) + 1, " of ",
                    queue.size(), " in the queue; ", DescribeObstacle(arbiter)));
 }

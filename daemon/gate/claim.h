@@ -1,10 +1,11 @@
-// What gated contexts and reservations have in common: a place in the core's
-// queue, and a peer who is told how the wait goes.
+// What gated contexts, turns and reservations have in common: a place in the
+// core's queue, and a peer who is told how the wait goes.
 
 #ifndef NPUD_DAEMON_GATE_CLAIM_H_
 #define NPUD_DAEMON_GATE_CLAIM_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -39,8 +40,22 @@ class Claim {
   void Submit(Holder& holder, core::Request request);
   // Takes over the last npud's grant of `request`. Returns any slot.
   core::SlotId Restore(Holder& holder, core::Request request, bool creating);
-  // For a claim that has to queue again after its peer was answered.
-  void RemoveDeadline() { deadline_ = absl::InfiniteFuture(); }
+  // For a claim that has to queue again after its peer was answered and left.
+  void Detach() {
+    deadline_ = absl::InfiniteFuture();
+    answers_calls_ = false;
+  }
+
+  // The core has granted it. Calls `grant`, which may destroy the claim, as
+  // soon as the peer shows that it is running. If it does not, the grant is
+  // taken back, and the holder counts as stopped until the peer speaks.
+  void Offer(std::function<void()> grant);
+  // The peer has spoken.
+  void OnHere();
+  // It has had its time to.
+  void OnSilence();
+  // The driver has refused what was granted.
+  void WaitsAgain();
 
   void Redirect(Connection& connection);
   bool RepliesTo(const Connection& connection) const;
@@ -55,14 +70,24 @@ class Claim {
   core::TicketId ticket() const { return ticket_; }
 
  private:
+  void Call();
   void SendNotice();
 
   const Environment& environment_;
   const Request asked_;
   absl::Time deadline_;
+  Holder* holder_ = nullptr;
+  core::Request request_;
   core::TicketId ticket_{};
   std::weak_ptr<Connection> connection_;
   EventLoop::Handle notice_;
+
+  bool answers_calls_ = false;
+  bool waiting_ = false;
+  bool called_ = false;
+  absl::Time heard_;
+  std::function<void()> offer_;
+  EventLoop::Handle roll_call_;
 };
 
 }  // namespace npud::gate

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
@@ -20,6 +22,21 @@ void Complaints::Suspect(const Owner& owner, int64_t untrusted_errno) {
       };
   if (EventLoop::Now() >= next_probe_) return raise();
   deferred_ = loop_.At(next_probe_, raise);
+}
+
+void Complaints::NoteRetry(Owner owner, const Request& untrusted) {
+  const absl::Time now = EventLoop::Now();
+  if (now < next_retry_) return;
+  next_retry_ =
+      std::max(next_retry_, now - absl::Seconds(10)) + absl::Milliseconds(100);
+  arbiter_.events().Record(
+      {.type = EventType::kRetried,
+       .start = now,
+       .end = now,
+       .origin = {.owner = std::make_shared<const Owner>(std::move(owner))},
+       .kind = untrusted.id == 0 ? "open" : "query",
+       .count = static_cast<uint64_t>(
+           std::clamp<int64_t>(untrusted.count, 0, 4095))});
 }
 
 int Complaints::BelievableLoss(int64_t untrusted_slots) const {

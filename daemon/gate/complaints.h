@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "absl/time/time.h"
+#include "common/gate/protocol.h"
 #include "daemon/arbiter/arbiter.h"
 #include "daemon/loop/event_loop.h"
 
@@ -19,6 +20,9 @@ class Complaints {
   // Has the device probed, at most once a second since a probe pauses everyone.
   void Suspect(const Owner& owner, int64_t untrusted_errno);
 
+  // Records a kRetried in the history, at most ten a second in the long run.
+  void NoteRetry(Owner owner, const Request& untrusted);
+
   // The number, or 0 unless as many contexts are known to exist.
   int BelievableLoss(int64_t untrusted_slots) const;
 
@@ -26,6 +30,7 @@ class Complaints {
   EventLoop& loop_;
   Arbiter& arbiter_;
   absl::Time next_probe_ = absl::InfinitePast();
+  absl::Time next_retry_ = absl::InfinitePast();
   EventLoop::Handle deferred_;
 };
 

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include <bit>
 #include <cerrno>
 #include <limits>
 #include <utility>
@@ -67,7 +68,11 @@ void Connection::Read(int limit) {
       return Close();
     }
     if (size != sizeof(untrusted)) return Close();
-    on_request_(*this, untrusted);
+    if (untrusted.type == Request::Type::kTerms) {
+      terms_ = std::bit_cast<Terms>(untrusted);
+    } else {
+      on_request_(*this, untrusted);
+    }
   }
 }
 

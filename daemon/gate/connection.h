@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "common/gate/protocol.h"
@@ -28,6 +29,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Returns false if the peer will never see it. Calls no handler.
   bool Send(const Reply& reply);
 
+  // The last that the peer sent, unchecked. Nothing from a gate of npud 0.1.
+  const std::optional<Terms>& terms() const { return terms_; }
+
   // Handles what the peer has sent so far and closes, all before it returns.
   void Finish();
 
@@ -41,6 +45,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   const UniqueFd socket_;
   const RequestHandler on_request_;
   const CloseHandler on_close_;
+  std::optional<Terms> terms_;
   EventLoop::Handle watch_;
 };
 

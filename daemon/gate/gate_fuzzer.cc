@@ -123,7 +123,7 @@ class Session {
 
   static std::string Packet(Input& input) {
     Request request = {
-        .type = static_cast<Request::Type>((input.Byte() + 2) % 12),
+        .type = static_cast<Request::Type>((input.Byte() + 2) % 22),
         .id = input.Byte() % 8U,
         .timeout_ms = input.Number(),
         .count = input.Number()};

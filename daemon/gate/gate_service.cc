@@ -201,6 +201,21 @@ void GateService::OnRequest(Process& process, Connection& connection,
     case Request::Type::kExclude:
       return reservations_.Reserve(process.identity.key, process.peer,
                                    connection, untrusted);
+    case Request::Type::kTurn:
+      if (process.contexts)
+        return process.contexts->AskForTurn(connection, untrusted);
+      connection.Send({.type = Reply::Type::kFailed, .id = untrusted.id});
+      return;
+    case Request::Type::kPoll:
+      if (process.contexts) process.contexts->Poll(connection);
+      connection.Send({.type = Reply::Type::kGranted});
+      return;
+    case Request::Type::kRetried:
+      return environment_.complaints.NoteRetry(
+          gate::OwnerOf(untrusted, process.peer), untrusted);
+    case Request::Type::kHere:
+      reservations_.OnHere(process.identity.key, untrusted.id);
+      [[fallthrough]];
     default:
       if (process.contexts) process.contexts->Report(connection, untrusted);
   }

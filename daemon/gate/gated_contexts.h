@@ -15,6 +15,8 @@
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
 #include "daemon/gate/record.h"
+#include "daemon/gate/summons.h"
+#include "daemon/gate/turns.h"
 
 namespace npud::gate {
 
@@ -29,6 +31,9 @@ class GatedContexts {
                 const Peer& peer);
 
   void Acquire(Connection& connection, const Request& untrusted);
+  void AskForTurn(Connection& connection, const Request& untrusted);
+  // Answers with the orders to swap out that are open, if there are any.
+  void Poll(Connection& connection);
   // Takes any of the requests that have no reply.
   void Report(Connection& connection, const Request& untrusted);
   void OnHangUp(const Connection& connection);
@@ -62,6 +67,10 @@ class GatedContexts {
 
     State state = State::kQueued;
     std::optional<core::SlotId> slot;
+    // Checked. Its bell is negative once it is firm.
+    Terms terms;
+    // The process has yet to make its room.
+    bool swap_own = false;
     // Whether its gate was seen to keep marks.
     bool marked = false;
     // The core has no waiter for a creation that the last npud granted.
@@ -69,17 +78,24 @@ class GatedContexts {
   };
   using Contexts = std::map<uint64_t, Context>;
 
-  core::Request RequestFor(const Request& untrusted) const;
+  // Also sets the context's terms.
+  core::Request RequestFor(Context& context, const Terms& untrusted);
+  void OnRefused(Contexts::iterator context, Connection& connection,
+                 const Request& untrusted);
   void OnCommand(const core::Command& command);
-  Contexts::iterator End(Contexts::iterator context);
+  void GrantTurn(Contexts::iterator context);
+  Contexts::iterator End(Contexts::iterator context, bool swapped = false);
+  void OnFewerSwappable();
   int Count(State state) const;
-  std::string ExplainStall() const;
+  std::string ExplainFull() const;
 
   Environment& environment_;
   const Request first_;
   const std::shared_ptr<const core::TenantId> tenant_;
   Holder holder_;
   Contexts contexts_;
+  Turns turns_{environment_, holder_};
+  Summons summons_{environment_, [this] { holder_.SetStopped(true); }};
   std::shared_ptr<void> ending_;
 };
 

@@ -52,16 +52,25 @@ Journal::Journal(EventLoop& loop, const std::string& socket, Collector collect)
   if (socket.empty()) return;
   const std::string path = socket + kMarksSuffix;
   UniqueFd fd(open(path.c_str(),
-                   O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
+                   O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
                    0644));
   struct stat info;
   if (!fd.valid() || fstat(fd.get(), &info) != 0 || !IsOwnFile(info) ||
       fchmod(fd.get(), 0644) != 0) {
     spdlog::warn(
-        "cannot use {}, so after a restart a destroyed context may stay "
-        "charged until its program ends; remove that file",
+        "cannot use {}, so no context can be swapped out, and after a restart "
+        "a destroyed one may stay charged; remove that file",
         Quoted(path));
     return;
+  }
+  // A hole would need room in the folder whenever a gate went to sleep on it.
+  if (posix_fallocate(fd.get(), 0, kBellBytes) != 0) {
+    spdlog::warn("no room for {}, so no context can be swapped out",
+                 Quoted(path));
+  } else if (auto bells =
+                 Mapping::Create(fd.get(), kBellBytes, Mapping::Access::kRead);
+             bells.ok()) {
+    bells_ = *std::move(bells);
   }
   marks_ = std::move(fd);
   marks_inode_ = info.st_ino;
@@ -97,7 +106,10 @@ std::vector<Grant> Journal::Load() const {
   }
   std::vector<Grant> grants;
   for (Grant& grant : record->grants) {
-    grant.marked &= marks_.valid() && record->marks_inode == marks_inode_;
+    if (!marks_.valid() || record->marks_inode != marks_inode_) {
+      grant.marked = false;
+      grant.terms.bell = -1;
+    }
     if (grant.marked) {
       if (!HasMark(grant.request.id, Marked::kAsking)) {
         grant.kind = Grant::Kind::kContext;
@@ -149,6 +161,11 @@ absl::Status Journal::Save() {
 
 void Journal::SaveSoon() {
   save_ = loop_.Soon([this] { Save().IgnoreError(); });
+}
+
+void Journal::Ring(int bell) const {
+  if (has_bells())
+    RingBell(reinterpret_cast<const uint32_t*>(bells_.bytes().data()) + bell);
 }
 
 bool Journal::HasMark(uint64_t id, Marked what) const {

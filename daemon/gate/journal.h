@@ -12,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "common/gate/marks.h"
+#include "common/os/shared_memory.h"
 #include "common/os/unique_fd.h"
 #include "daemon/gate/record.h"
 #include "daemon/loop/event_loop.h"
@@ -39,6 +40,9 @@ class Journal {
   void SaveSoon();
 
   bool HasMark(uint64_t id, Marked what) const;
+  bool has_bells() const { return !bells_.bytes().empty(); }
+  // `bell` is below kBells.
+  void Ring(int bell) const;
 
  private:
   absl::StatusOr<Record> Read() const;
@@ -49,6 +53,7 @@ class Journal {
   const Collector collect_;
   const std::string boot_id_;
   UniqueFd marks_;
+  Mapping bells_;
   uint64_t marks_inode_ = 0;
   // What the file holds, if that is known.
   std::optional<std::string> saved_;

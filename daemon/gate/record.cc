@@ -74,6 +74,10 @@ std::optional<Grant> ParseGrant(const std::string& line) {
                      grant.process.pid >= 0 &&
                      (request.type != Request::Type::kReserve ||
                       request.count <= kMostReserved);
+  if (words.size() < 12 || !absl::SimpleAtoi(words[10], &grant.terms.bell) ||
+      !absl::SimpleAtoi(words[11], &grant.terms.idle_after_ms)) {
+    grant.terms = {};
+  }
   return valid ? std::optional(grant) : std::nullopt;
 }
 
@@ -91,7 +95,11 @@ std::string Record::Format() const {
                     grant.process.inode, " ", grant.start_time, " ", grant.uid,
                     " ", request.id, " ", request.count,
                     grant.marked ? " 1 " : " 0 ", Hex(GetText(request.command)),
-                    " ", Hex(GetText(request.label)), "\n");
+                    " ", Hex(GetText(request.label)));
+    if (grant.terms.bell >= 0)
+      absl::StrAppend(&text, " ", grant.terms.bell, " ",
+                      grant.terms.idle_after_ms);
+    text += '\n';
   }
   return text;
 }

@@ -4,10 +4,12 @@
 // It is text: a header, and then a line for each grant.
 //
 //   npud-holds VERSION BOOT_ID MARKS_INODE
-//   KIND PID INODE START_TIME UID ID COUNT MARKED COMMAND LABEL
+//   KIND PID INODE START_TIME UID ID COUNT MARKED COMMAND LABEL [BELL
+//   IDLE_AFTER_MS]
 //
-// The last two are in hex. Fields that a later npud appends are ignored, so the
-// version changes only if these take another meaning.
+// COMMAND and LABEL are in hex, and a context with no BELL is firm. Fields that
+// a later npud appends are ignored, so the version changes only if these take
+// another meaning.
 
 #ifndef NPUD_DAEMON_GATE_RECORD_H_
 #define NPUD_DAEMON_GATE_RECORD_H_
@@ -46,6 +48,8 @@ struct Grant {
   bool marked = false;
   // Its type, id, count, command and label.
   Request request;
+  // Its bell and idle_after_ms.
+  Terms terms;
 };
 
 struct Record {

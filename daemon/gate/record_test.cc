@@ -35,9 +35,19 @@ TEST(Record, ReadsVersion1Whole) {
   EXPECT_TRUE(context.marked);
   EXPECT_EQ(GetText(context.request.command), "ab");
   EXPECT_EQ(GetText(context.request.label), "gemm");
+  EXPECT_LT(context.terms.bell, 0);
   EXPECT_EQ(record->grants[2].kind, Grant::Kind::kLateTurn);
   EXPECT_EQ(record->grants[4].request.type, Request::Type::kExclude);
   EXPECT_EQ(record->grants[5].kind, Grant::Kind::kQueuedReservation);
+}
+
+TEST(Record, KeepsHowToReachASwappableContext) {
+  const Record record = {
+      .grants = {{.request = {.type = Request::Type::kAcquire},
+                  .terms = {.idle_after_ms = 250, .bell = 17}}}};
+  const Terms terms = Record::Parse(record.Format())->grants.at(0).terms;
+  EXPECT_EQ(terms.bell, 17);
+  EXPECT_EQ(terms.idle_after_ms, 250);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/exit_code.h"
+#include "common/base/text.h"
 
 namespace npud::gate {
 namespace {
@@ -13,7 +14,13 @@ namespace {
 constexpr absl::Duration kOrphanCheckPeriod = absl::Milliseconds(100);
 
 bool UsesNpu(const core::Ledger& ledger, core::TenantId tenant) {
-  return ledger.FirmSlotsOf(tenant) > 0 ||
+  return std::ranges::any_of(ledger.slots,
+                             [=](const auto& entry) {
+                               const core::Slot& slot = entry.second;
+                               return slot.tenant == tenant &&
+                                      slot.kind != core::Kind::kCached &&
+                                      slot.stays();
+                             }) ||
          std::ranges::any_of(ledger.leases, [=](const auto& entry) {
            return entry.second.tenant == tenant;
          });
@@ -27,7 +34,7 @@ void Reservations::Reserve(ProcessKey process, const Peer& peer,
     if (known.process != process || known.id() != untrusted.id) continue;
     known.Redirect(connection);
     if (known.granted) known.Send(Reply::Type::kGranted);
-    return;
+    return known.OnHere();
   }
   if (CountOf(process) >= kMaxPerProcess) {
     Claim(environment_, &connection, untrusted)
@@ -64,7 +71,7 @@ void Reservations::Restore(const Grant& grant) {
       Add(grant.process, {.uid = grant.uid, .pid = grant.process.pid}, nullptr,
           grant.request);
   it->granted = true;
-  it->RemoveDeadline();
+  it->Detach();
   if (grant.kind == Grant::Kind::kQueuedReservation) {
     it->Submit(*it->holder, it->request);
   } else {
@@ -90,6 +97,14 @@ void Reservations::OnGranted(Position reservation) {
   const bool told = std::exchange(reservation->granted, true);
   const absl::Status saved = environment_.journal.Save();
   if (saved.ok() || told) {
+    if (const int outsiders = arbiter_.watcher().OutsiderCount();
+        outsiders > 0 && reservation->request.exclusive) {
+      reservation->Send(
+          Reply::Type::kNotice,
+          absl::StrCat("this command is not alone: programs outside npud hold ",
+                       Counted(outsiders, "context"),
+                       "; start them with `npuctl exec` too"));
+    }
     reservation->Send(Reply::Type::kGranted);
     return;
   }
@@ -104,7 +119,7 @@ void Reservations::OnGranted(Position reservation) {
 void Reservations::OnCommand(Position reservation,
                              const core::Command& command) {
   if (command.type == core::Command::Type::kReserved) {
-    return OnGranted(reservation);
+    return reservation->Offer([=, this] { OnGranted(reservation); });
   }
   if (command.type != core::Command::Type::kDeny) return;
   environment_.journal.SaveSoon();
@@ -137,10 +152,16 @@ bool Reservations::StepBack(Position nested) {
   for (Reservation& outer : reservations_) {
     if (outer.tenant != nested->tenant || &outer == &*nested) continue;
     outer.holder->Release(outer.ticket());
-    if (outer.granted) outer.RemoveDeadline();
+    if (outer.granted) outer.Detach();
     outer.Submit(*outer.holder, outer.request);
   }
   return true;
+}
+
+void Reservations::OnHere(ProcessKey process, uint64_t id) {
+  for (Reservation& known : reservations_) {
+    if (known.process == process && known.id() == id) return known.OnHere();
+  }
 }
 
 void Reservations::OnHangUp(const Connection& connection) {

@@ -30,6 +30,7 @@ class Reservations {
   // Takes kReserve and kExclude.
   void Reserve(ProcessKey process, const Peer& peer, Connection& connection,
                const Request& untrusted);
+  void OnHere(ProcessKey process, uint64_t id);
   void OnHangUp(const Connection& connection);
   // The process's own contexts must have been freed.
   void OnExit(ProcessKey process);

@@ -205,7 +205,8 @@ Task Job::MakeTask() const {
     task.request.may_create = false;
     task.if_not_loaded = absl::DataLossError(
         "state lost: the pinned context was destroyed, by an exclusive "
-        "command, a failed run or its worker's death; evict the kernel or load "
+        "command, a drain, a failed run, a fault of the device or its worker's "
+        "death; evict the kernel or load "
         "it again to start afresh");
   } else if (only_if_loaded_ && HadContext()) {
     task.request.may_create = false;

@@ -111,10 +111,10 @@ void AddGauges(const v1::DaemonStatus& status, Registry& registry) {
       budget.outsiders());
   count("npud_contexts", "Contexts that npud granted.", "kind",
         {"cached", "pinned", "gated"}, status.contexts(), &v1::Context::kind);
-  count(
-      "npud_queue_depth", "Requests in the queue.", "waiting_for",
-      {"slot", "headroom", "tenancy", "exclusive", "turn", "device", "driver"},
-      status.queue(), &v1::Waiter::waiting_for);
+  count("npud_queue_depth", "Requests in the queue.", "waiting_for",
+        {"slot", "headroom", "tenancy", "exclusive", "turn", "device", "driver",
+         "stopped"},
+        status.queue(), &v1::Waiter::waiting_for);
   uint64_t longest = 0;
   for (const v1::Waiter& waiter : status.queue()) {
     longest = std::max(longest, waiter.waited_ms());
@@ -136,12 +136,22 @@ struct Metrics::Totals {
   Counters failures{registry, "npud_failures_total",
                     "Jobs and gated commands that failed.", "cause",
                     FailureCauses()};
-  Counters evictions{
-      registry,
-      "npud_evictions_total",
-      "Contexts that npud had destroyed.",
-      "reason",
-      {"room", "idle", "discarded", "requested", "drain", "sick"}};
+  Counters evictions{registry,
+                     "npud_evictions_total",
+                     "Contexts that npud had destroyed.",
+                     "reason",
+                     {"room", "columns", "exclusive", "idle", "discarded",
+                      "requested", "drain", "sick"}};
+  Counters swaps{registry,
+                 "npud_swaps_total",
+                 "Gated contexts that were swapped out.",
+                 "reason",
+                 {"room", "columns", "tenancy", "exclusive"}};
+  Counters retries{registry,
+                   "npud_gate_retries_total",
+                   "Gated programs' calls that failed and were repeated.",
+                   "call",
+                   {"open", "query"}};
   Counters refusals{registry,
                     "npud_refusals_total",
                     "Contexts that the driver refused although npud had room.",
@@ -183,7 +193,10 @@ void Metrics::Count(const Event& event) {
     case EventType::kRefused:
       return totals.refusals.Add(event.kind);
     case EventType::kFreed:
-      return totals.evictions.Add(event.reason);
+      return (event.swaps > 0 ? totals.swaps : totals.evictions)
+          .Add(event.reason);
+    case EventType::kRetried:
+      return totals.retries.Add(event.kind);
     default:
       return;
   }

@@ -17,7 +17,8 @@ bool FailureTally::Add(uid_t user, const std::string& design, absl::Time now) {
   std::erase_if(failures_, [&](const Failure& f) {
     return now - f.time > kMemory || (f.user == user && f.design == design);
   });
-  if (std::ranges::count(failures_, user, &Failure::user) == kMostOfAUser) {
+  if (user != kNobody &&
+      std::ranges::count(failures_, user, &Failure::user) == kMostOfAUser) {
     failures_.erase(std::ranges::find(failures_, user, &Failure::user));
   }
   failures_.push_back({user, design, now});

@@ -14,6 +14,9 @@ namespace npud {
 // can, since npud has no design of its own to run.
 class FailureTally {
  public:
+  // In place of the user, for a failure that no design can cause.
+  static constexpr uid_t kNobody = -1;
+
   // Notes that a run failed in a new context. Returns true, and starts over, if
   // the failures since the last success are too unrelated to be coincidence.
   bool Add(uid_t user, const std::string& design, absl::Time now);

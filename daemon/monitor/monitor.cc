@@ -157,10 +157,13 @@ void Monitor::OnEvidence(Arbiter::RunEvidence evidence, uid_t user,
                          const std::string& design) {
   const absl::Time now = EventLoop::Now();
   if (evidence == Arbiter::RunEvidence::kWorks) return failures_.Clear();
-  if (evidence == Arbiter::RunEvidence::kFailsAfresh &&
-      failures_.Add(user, design, now)) {
+  // Only the out-of-tree driver looks at a design when it takes a run.
+  const bool blameless = evidence == Arbiter::RunEvidence::kRefusedAfresh &&
+                         !HasParameter("context_limit");
+  if (evidence != Arbiter::RunEvidence::kHitsBystanders &&
+      failures_.Add(blameless ? FailureTally::kNobody : user, design, now)) {
     Condemn(
-        "no run succeeds: those of several users and designs have failed in "
+        "no run succeeds: those of several unrelated jobs have failed in "
         "new contexts; look for amdxdna in dmesg, and reload it",
         kAfterFailedRuns);
   }
@@ -214,7 +217,7 @@ core::Health::Facts Monitor::Facts() const {
   });
   return {.creating = arbiter_.scheduler().creating(),
           .workers = pool_.processes() > 0,
-          .gated = !ledger.CommittedTenants().empty(),
+          .gated = ledger.HasCommands(),
           .cached = cached,
           .unsettled = ledger.Ending() > 0 || !drain_report_,
           .paused_for_watchdog =
@@ -245,8 +248,12 @@ void Monitor::Advance() {
   if (device_limit_ == 0) return;
   if (const std::string overdue = OverdueRun(); !overdue.empty()) {
     if (state() == State::kReady) Condemn(overdue, absl::ZeroDuration());
-    for (const auto& done : std::exchange(drainers_, {}))
-      done(absl::InternalError("the NPU is sick: " + overdue));
+    for (const auto& done : std::exchange(drainers_, {})) {
+      spdlog::error("cannot drain: {}", overdue);
+      done(absl::InternalError(
+          absl::StrCat("the NPU is sick: ", overdue,
+                       "; npud goes on draining until `npuctl resume`")));
+    }
   }
   const core::Health::Plan plan = health_.Next(Facts(), EventLoop::Now());
   if (plan.mode != arbiter_.scheduler().mode()) arbiter_.SetMode(plan.mode);
@@ -298,7 +305,7 @@ void Monitor::Inspect(wire::Question question, Inspector::Answer answer) {
     if (result.hung()) Condemn(result.failure(), absl::Seconds(1));
     if (result.device_gone()) {
       for (const auto& [id, slot] : arbiter_.scheduler().ledger().slots)
-        arbiter_.Evict(id, "sick");
+        arbiter_.Evict(id, core::Eviction::kSick);
     }
     answer(result);
     AdvanceSoon();

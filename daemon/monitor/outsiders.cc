@@ -9,6 +9,8 @@ namespace {
 constexpr absl::Duration kWhileWaitedFor = absl::Milliseconds(200);
 // Well within the driver's 5 s until it suspends.
 constexpr absl::Duration kWhileInUse = absl::Seconds(1);
+// Lets the NPU sleep most of the time, yet finds silent firmware within 30 s.
+constexpr absl::Duration kBesidePrograms = absl::Seconds(20);
 
 }  // namespace
 
@@ -26,7 +28,9 @@ absl::Time Outsiders::Due() const {
   const bool in_use = core_.totals().grants != grants_at_count_ ||
                       !ledger.leases.empty() || !core_.queue().empty() ||
                       wants_awake;
-  return in_use ? counted_at_ + kWhileInUse : absl::InfiniteFuture();
+  if (in_use) return counted_at_ + kWhileInUse;
+  return ledger.HasCommands() ? counted_at_ + kBesidePrograms
+                              : absl::InfiniteFuture();
 }
 
 void Outsiders::Observe() {

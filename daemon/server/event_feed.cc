@@ -49,6 +49,7 @@ void Fill(const Event& event, const Caller& caller, absl::Duration to_wall_time,
   out.set_kind(event.kind);
   out.set_reason(event.reason);
   out.set_count(event.count);
+  out.set_swaps(event.swaps);
   out.set_queue_ns(Nanoseconds(event.queue));
   out.set_load_ns(Nanoseconds(event.load));
   out.set_sync_ns(Nanoseconds(event.sync));

@@ -99,6 +99,12 @@ absl::StatusOr<v1::EvictContextsResponse> Interventions::Evict(
       continue;
     }
     if (!allowed) return NotYours(what);
+    if (slot.ending() && !untrusted.all()) {
+      return absl::FailedPreconditionError(
+          absl::StrCat(what,
+                       " is a dead process's, and goes when its run has ended; "
+                       "wait for that"));
+    }
     if (slot.kind == core::Kind::kGated) {
       return absl::FailedPreconditionError(absl::StrCat(
           what, " belongs to a gated program, which alone can destroy it; to ",
@@ -108,7 +114,7 @@ absl::StatusOr<v1::EvictContextsResponse> Interventions::Evict(
   }
   for (const uint64_t id : response.contexts()) {
     Record(caller, "evict", /*count=*/0, /*job=*/0, id);
-    arbiter_.Evict(core::SlotId{id});
+    arbiter_.Evict(core::SlotId{id}, core::Eviction::kRequested);
   }
   if (untrusted.all() || !response.contexts().empty()) return response;
   return absl::NotFoundError(

@@ -1,7 +1,11 @@
 #include "daemon/server/status_report.h"
 
 #include <algorithm>
+#include <string>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "common/os/file.h"
 #include "daemon/arbiter/names.h"
 
 namespace npud {
@@ -24,11 +28,21 @@ v1::Owner ToProto(const Owner& owner, uid_t viewer) {
   return result;
 }
 
-const char* StateName(const Slot& slot, bool leased) {
+// The core learns of a stop only when it wants something of the program.
+bool IsStopped(pid_t pid) {
+  const std::string stat =
+      ReadFile(absl::StrCat("/proc/", pid, "/stat"), 4096).value_or("");
+  const size_t name_end = stat.rfind(") ");
+  return name_end != std::string::npos &&
+         absl::ascii_toupper(stat[name_end + 2]) == 'T';
+}
+
+const char* StateName(const Slot& slot, bool leased, pid_t process) {
   if (slot.state < Slot::State::kLive) return "loading";
   if (slot.state == Slot::State::kEvicting) return "evicting";
   if (slot.ending()) return "ending";
-  if (slot.kind == Kind::kGated) return "held";
+  if (slot.kind == Kind::kGated)
+    return slot.stopped || IsStopped(process) ? "stopped" : "held";
   return leased ? "busy" : "idle";
 }
 
@@ -50,19 +64,23 @@ void ReportLedger(const Arbiter& arbiter, uid_t viewer, absl::Time now,
       core.totals().contexts_created);
   status.mutable_counters()->set_contexts_evicted(
       core.totals().contexts_evicted);
+  status.mutable_counters()->set_contexts_swapped(arbiter.swaps());
 
   for (const auto& [id, slot] : ledger.slots) {
     v1::Context& context = *status.add_contexts();
     context.set_id(static_cast<uint64_t>(id));
     context.set_kind(KindName(slot));
-    context.set_state(StateName(slot, ledger.IsLeased(id)));
+    const Holder& holder = *arbiter.FindHolder(slot.holder);
+    context.set_state(StateName(slot, ledger.IsLeased(id), holder.process()));
+    context.set_swappable(slot.swappable);
+    context.set_swaps(holder.swaps());
     *context.mutable_owner() = owner_of(slot.holder);
     if (context.owner().uid() == viewer) {
       context.set_design(DesignOf(slot));
       context.set_columns(slot.columns);
     }
 
-    context.set_holder_pid(arbiter.FindHolder(slot.holder)->process());
+    context.set_holder_pid(holder.process());
     context.set_age_ms(Milliseconds(now - slot.since));
   }
   for (const core::Waiter& waiter : core.queue()) {

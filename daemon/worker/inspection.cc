@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/amdxdna/refusal.h"
+#include "common/amdxdna/sync.h"
 
 namespace npud::worker {
 namespace {

@@ -32,6 +32,7 @@ TINY = dataclasses.replace(
     client_jobs=10,
     runs=100,
     idle_seconds=0.01,
+    large_suites=[Suite(2, 6, 4, 1, 2), Suite(2, 22, 1, 1)],
 )
 
 
@@ -128,7 +129,7 @@ def test_real_uses_the_device_that_is_there_and_says_what_it_is():
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--rows=2,9"], "not a list of 1 to 8"),
+        (["--rows=2,10"], "not a list of 1 to 9"),
         (["--real"], "--real needs --design"),
         (["--rows=1", "--design=x"], "only rows 2, 3 and 5"),
         (["--design=missing.xclbin"], "missing.xclbin"),

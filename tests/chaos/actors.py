@@ -1,17 +1,17 @@
 """The programs of a chaos run, and the books that are kept on them."""
 
 import collections
-import contextlib
 import itertools
 import signal
 import subprocess
 
-from tests.daemon.client import design_files, words
 from tests.daemon.rig import PROGRAMS
-from tests.harness import PATIENCE
+from tests.harness import DESIGNS, PATIENCE
 
 EXIT_NO_DAEMON = 69
-GATED_RUNS = 20
+GATED_RUNS = 40
+# Contexts, threads and flags. No NPU has room for 40.
+GATED_KINDS = [(1, 1, []), (2, 1, ["--contexts", 2]), (10, 1, []), (40, 4, [])]
 
 
 class Clients:
@@ -77,14 +77,15 @@ class Clients:
 
 
 class GatedPrograms:
-    """Keeps `count` XRT programs running under the gate, and checks their output."""
+    """Keeps `count` XRT programs running under the gate. Each checks its own bytes."""
 
     def __init__(self, rig, rng, count):
         self._rig, self._rng = rig, rng
         self._serial = itertools.count()
         self._jobs = {}
         self.exits = collections.Counter()
-        (rig.dir / "input").write_bytes(words(0))
+        # How many said that a context of theirs came back.
+        self.swapped = 0
         for _ in range(count):
             self._start()
 
@@ -93,30 +94,26 @@ class GatedPrograms:
         return list(self._jobs)
 
     def _start(self):
-        addend = self._rng.randrange(32)
-        out = self._rig.dir / f"gated-{next(self._serial)}"
-        flags = self._rng.choice([[], [], [], ["--contexts", 2]])
-        with open(out.with_suffix(".log"), "w") as log:
+        path = self._rig.dir / f"gated-{next(self._serial)}.log"
+        contexts, threads, flags = self._rng.choice(GATED_KINDS)
+        with open(path, "w") as log:
             process = self._rig.start(
-                *("npuctl", "exec", *flags, "--", PROGRAMS / "xrt_run"),
-                *design_files(f"add_{addend}", self._rig.device),
-                *("--in", f"0={self._rig.dir}/input", "--out", f"1={out}"),
-                *("--repeat", GATED_RUNS),
+                *("npuctl", "exec", *flags, "--", PROGRAMS / "gate/xrt_many"),
+                *(DESIGNS, self._rig.device, contexts, GATED_RUNS // contexts, threads),
+                "plain",
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
             )
-        self._jobs[process] = out, addend
+        self._jobs[process] = path
 
     def _end(self, process):
-        out, addend = self._jobs.pop(process)
         code = process.wait(PATIENCE)
         self.exits[code] += 1
-        log = out.with_suffix(".log").read_text()
+        log = self._jobs.pop(process).read_text()
         assert code in (0, EXIT_NO_DAEMON, -signal.SIGKILL), log
-        assert code != 0 or out.read_bytes() == words(addend)
-        with contextlib.suppress(FileNotFoundError):
-            out.unlink()
+        assert code != 0 or "PASS!" in log
+        self.swapped += "take turns" in log
 
     def poll(self):
         for process in self.processes:

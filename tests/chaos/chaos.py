@@ -159,8 +159,7 @@ def balance(rig, chaos):
     assert certain <= report["runs"] <= certain + doubtful
     assert exits[0] > 0 and letters["f"] > 0
     assert report["stray_accesses"] == 0
-    # That driver creates at a program's first submit, which is outside the turn.
-    assert report["creations_overlapping"] == 0 or "out-of-tree" in rig.prefix
+    assert report["creations_overlapping"] == 0
     assert report["contexts_peak"] <= rig.state().budget.limit
     return {
         "blows": chaos.blows,
@@ -170,6 +169,7 @@ def balance(rig, chaos):
         "refused": letters["R"],
         "orphans": orphans,
         "gated": dict(exits),
+        "swapped": chaos.gated.swapped,
         "runs": (certain, report["runs"], certain + doubtful),
         "contexts_created": report["contexts_created"],
     }

@@ -187,7 +187,8 @@ class Rig(Machine):
         return Holder(self.start(*prefix, sys.executable, "-S", actor))
 
     def gated(self, *flags):
-        return self.outsider("npuctl", "exec", *flags, "--")
+        """Its contexts are firm, so that it keeps others waiting."""
+        return self.outsider("env", "NPUD_FIRM=1", "npuctl", "exec", *flags, "--")
 
     def npuctl_run(self, design, *flags):
         """Starts one job in a process of its own."""

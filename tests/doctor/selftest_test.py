@@ -47,6 +47,12 @@ def test_every_family_is_as_assumed(device, driver, design, others):
         text = (bench.dir / "npud-selftest.txt").read_text()
         assert "SIMULATED" in text and "a job through npud gives the same" in text
         assert str(DESIGNS) not in text
+        assert int(bench.status()["counters"]["contexts_swapped"]) >= 12
+
+
+def test_wrong_output_after_swaps_is_found():
+    with Bench(**SLOW, eviction_bug=1) as bench:
+        assert verdicts(start(bench, "add_1"), expect=1)["swaps"] == "failed"
 
 
 def test_without_npud_and_the_profile_loads():
@@ -85,7 +91,7 @@ def test_state_is_tried_beside_a_neighbour():
 
 def test_it_waits_until_it_is_alone():
     with Bench(**SLOW) as bench:
-        holder = bench.actor().hold()
+        holder = bench.firm_actor().hold()
         finish(start(bench, "copy", "--timeout", "0"), 75)
         selftest = start(bench, "copy")
         assert bench.await_queue(1) == ["npuctl selftest"]

@@ -58,7 +58,7 @@ def test_the_limit_is_machine_wide(rig):
     assert one("len(d.listed())") == limit
     one.do("d.destroy(first)")
     other.do("d.create()")
-    assert rig.counts("contexts_peak", "creations_refused") == [limit, 1]
+    assert rig.counts("contexts_peak") == [limit]
 
 
 @unhealthy
@@ -100,6 +100,13 @@ def test_a_sync_object_outlives_its_context(rig):
     assert p("runs[1].wait(); d.destroy(c.handle); runs[0].wait()") == "COMPLETED"
     assert p("d.call(0xC0, 'II', d.sync_objects[1], 0); runs[0].wait()") == "ENOENT"
     assert p("d.create(), d.sync_objects[2]") == [2, 1]
+
+
+def test_a_sync_objects_points_can_be_read_and_copied(rig):
+    p = rig.puppet().do("c = d.load('copy'); [c.run(a, b) for _ in range(3)]")
+    assert p("d.reached(c.sync_object)") == 2
+    assert p("d.reached(d.copy_point(c.sync_object, 1))") == 1
+    assert p("d.copy_point(c.sync_object, 3)") == "EINVAL"
 
 
 @unhealthy

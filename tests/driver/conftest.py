@@ -14,12 +14,19 @@ MACHINES = [
     ("npu1", "mainline-0.10"),
     ("npu2", "mainline-0.1"),
 ]
+# Only npusim stands in for these.
+OTHER_MACHINES = [
+    (device, driver)
+    for device in ("npu1", "npu2")
+    for driver in ("staging", "mainline", "mainline-old", "out-of-tree")
+]
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "only(*names): needs this generation or driver")
     config.addinivalue_line("markers", "unhealthy: may make the kernel log errors")
     config.addinivalue_line("markers", "everywhere: runs on all four machines")
+    config.addinivalue_line("markers", "families: on npusim's other drivers too")
     config.addinivalue_line("markers", "last: may leave the module of no more use")
 
 
@@ -35,7 +42,10 @@ def pytest_collection_modifyitems(items):
 
 def pytest_generate_tests(metafunc):
     count = None if metafunc.definition.get_closest_marker("everywhere") else 2
-    metafunc.parametrize("machine", MACHINES[:count], ids="-".join)
+    others = (
+        OTHER_MACHINES if metafunc.definition.get_closest_marker("families") else []
+    )
+    metafunc.parametrize("machine", MACHINES[:count] + others, ids="-".join)
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import pytest
 
 from tests.daemon import rig
 from tests.harness import DESIGNS, wait_for
+from tests.npusim.rig import Puppet
 
 only, unhealthy = pytest.mark.only, pytest.mark.unhealthy
 # A run outlives its process on the first, and only the first runs full ELFs.
@@ -25,6 +26,12 @@ class Rig(rig.Rig):
 
     def npu(self, **options):
         return self._stack.enter_context(npud.connect(self.socket, **options))
+
+    def puppet(self, *flags):
+        """A raw_device.py under the gate, with a device d and buffers a and b."""
+        command = ["python3", "-B", "-m", "tests.npusim.raw_device"]
+        puppet = Puppet(self.start("npuctl", "exec", *flags, "--", *command))
+        return puppet.do("d = Device(); a = d.buffer().fill(1); b = d.buffer()")
 
     def design(self, name):
         return DESIGNS / name / self.device

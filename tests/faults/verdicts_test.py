@@ -21,6 +21,33 @@ def test_a_device_that_refuses_every_submission_is_sick():
         assert "every submission" in rig.state().device.diagnosis
 
 
+def test_refused_submissions_add_up_where_no_probe_can_submit():
+    with Rig(driver="mainline-0.1", failing_submits=10**6) as rig:
+        *kernels, last = rig.client().adders(5)
+        for kernel in kernels:
+            kernel.run(allow_failure=True)
+        with fails(Code.INTERNAL, "sick", "no run succeeds"):
+            last.run()
+
+
+def test_silent_firmware_is_found_beside_a_gated_holder_though_nobody_waits():
+    with Rig(autosuspend_ms=0, reply_timeout_ms=100) as rig:
+        rig.gated().hold(1)
+        rig.state(cached=False)
+        rig.set(silent=1)
+        assert "stopped answering" in rig.until_device("sick").device.diagnosis
+
+
+def test_a_dead_processs_run_that_never_ends_is_named_to_all_who_wait():
+    with Rig(watchdog_ms=0, hanging_runs=1) as rig:
+        job = rig.npuctl_run("copy")
+        rig.until_runs(1)
+        os.kill(rig.state().contexts[0].holder_pid, signal.SIGKILL)
+        assert "is still on the NPU" in job.stderr.readline()
+        said = rig.npuctl("drain", expect=74).stderr
+        assert "is still on the NPU" in said and "npuctl resume" in said
+
+
 @needs_root
 def test_failures_of_unrelated_jobs_add_up_but_never_one_users():
     with Rig(failing_runs=10**6) as rig:

@@ -90,6 +90,10 @@ class Bench(Machine):
     def actor(self, *flags, **options):
         return Actor(self, gated(*flags), **options)
 
+    def firm_actor(self, *flags):
+        """One whose contexts are never swapped out, though it reserves none."""
+        return self.actor(*flags, env={"NPUD_FIRM": "1"})
+
     def outsider(self):
         return Actor(self, [])
 

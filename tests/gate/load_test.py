@@ -109,7 +109,7 @@ def test_gated_programs_all_pass(name, mix):
         assert run_programs(bench, gated(), mix) == []
         contexts = [MIXES[mix](index)[0] for index in range(PROGRAM_COUNT)]
         report = bench.assert_orderly()
-        assert report["contexts_created"] == report["runs"] == sum(contexts)
+        assert report["runs"] == sum(contexts)
         if name == "npu1":
             assert report["contexts_peak"] == 3
         bench.assert_charged(0)
@@ -126,21 +126,19 @@ def test_programs_beside_thin_clients_and_an_exclusive_command(name):
 
 
 def cache_bench(name):
-    if FULL:
-        return Bench(**MACHINES[name], **TIMINGS)
-    return Bench(**MACHINES[name], flags=["--stall-time", "300ms"])
+    return Bench(**MACHINES[name], **(TIMINGS if FULL else {}))
 
 
 @pytest.mark.parametrize(
     "name, idle", [("npu1", 0), ("6 slots", 1), ("16 slots", 0), ("16 slots", 4)]
 )
-def test_evict_and_retry_caches_all_finish(name, idle):
+def test_caches_of_contexts_all_finish(name, idle):
     with cache_bench(name) as bench:
         if idle:
             bench.actor().hold(idle)
         run_caches(bench)
         assert bench.assert_orderly()["runs"] == (200 if FULL else 100)
-        bench.assert_charged(idle)
+        bench.assert_charged(0)
 
 
 @pytest.mark.parametrize("idle", [0, 2])

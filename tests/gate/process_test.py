@@ -173,11 +173,9 @@ def test_address_sanitizer(bench, prefix):
 def test_many_threads_wait_at_once(bench):
     holder, actor = bench.actor("--exclusive").hold(), bench.actor()
     actor("open_device()")
-    # Threads that fill the NPU between them get the full error, and try again.
-    handle = "next(h for h in iter(create, None) if h != -22)"
-    body = f"lambda: done.append(destroy({handle}))"
+    body = "lambda: done.append(destroy(create()))"
     actor(f"(done := []), [threading.Thread(target={body}).start() for _ in range(80)]")
-    bench.await_queue(64)
+    bench.await_queue(1)
     holder.end()
     wait_for(lambda: actor("threading.active_count()") == 1, "the threads")
     assert actor("len(done)") == 80, actor.stderr

@@ -71,6 +71,21 @@ def test_a_peer_that_never_reads_is_dropped(bench, connect):
     bench.actor().hold()
 
 
+def test_a_gate_of_the_last_release_has_firm_contexts_and_gets_no_new_reply(
+    bench, connect
+):
+    peer = connect()
+    holder = bench.actor("--exclusive").hold()
+    peer.send(request(ACQUIRE))
+    assert struct.unpack_from("II", peer.recv(4096))[1] == NOTICE
+    holder.end()
+    assert reply(peer) == GRANTED
+    peer.send(request(CREATED))
+    bench.actor().hold(20)
+    firm = [c["owner"]["pid"] for c in bench.status()["contexts"] if not c["swappable"]]
+    assert firm == [os.getpid()]
+
+
 def test_one_process_cannot_free_anothers_slot(bench, connect):
     peer = connect()
     peer.send(request(ACQUIRE, id=7))

@@ -7,14 +7,15 @@ import signal
 
 import pytest
 
+from tests.daemon.rig import stop
 from tests.gate.bench import Actor, Bench, gated
 from tests.harness import finish, wait_for
 
 
 def test_one_queue_in_order_of_arrival():
     with Bench("npu1") as bench:
-        holder = bench.actor().hold()
-        first = bench.actor("--label", "first").send("create()")
+        holder = bench.firm_actor().hold()
+        first = bench.firm_actor("--label", "first").send("create()")
         bench.await_queue(1)
         job = bench.job(prefix=["env", "NPUD_LABEL=job"])
         bench.await_queue(2)
@@ -46,7 +47,7 @@ def test_idle_cached_contexts_give_way():
 )
 def test_max_tenants(device, flags, allowed):
     with Bench(device, flags) as bench:
-        holders = [bench.actor().hold() for _ in range(allowed)]
+        holders = [bench.firm_actor().hold() for _ in range(allowed)]
         late = bench.actor().send("create()")
         bench.await_queue(1)
         assert bench.status()["queue"][0]["waiting_for"] == "tenancy"
@@ -64,27 +65,13 @@ def test_npu2_has_no_tenant_cap():
 
 def test_one_command_is_one_tenant_with_its_thin_clients():
     with Bench("npu1") as bench:
-        parent = bench.actor().hold()
+        parent = bench.firm_actor().hold()
         inside = ["env", "NPUD_COMMAND=" + parent("os.environ['NPUD_COMMAND']")]
         bench.actor().send("create()")
         bench.await_queue(1)
         Actor(bench, inside + gated()).hold()
         finish(bench.job(prefix=inside))
         bench.await_queue(1)
-
-
-def test_a_deadlock_fails_the_creation_of_the_largest_holder():
-    with Bench(contexts=6, flags=["--stall-time", "1h"]) as bench:
-        small, large = bench.actor().hold(2), bench.actor().hold(4)
-        small.send("create()")
-        bench.await_queue(1)
-        assert large("create()") == -errno.EINVAL
-        (line,) = large.stderr.splitlines()
-        assert "holds 4 of the NPU's 6" in line and "--contexts" in line
-        assert not small.answered()
-        large.end()
-        assert small.result() > 0
-        bench.assert_orderly()
 
 
 @pytest.mark.parametrize(
@@ -95,27 +82,25 @@ def test_a_deadlock_fails_the_creation_of_the_largest_holder():
         ("staging", {"NPUD_FULL_ERROR": "ENOENT"}, errno.ENOENT),
     ],
 )
-def test_waiting_for_an_idle_holder_gives_the_full_error(driver, env, error):
-    flags = ["--stall-time", "200ms", "--budget", "4"]
-    with Bench(driver=driver, flags=flags) as bench:
-        bench.actor().hold()
-        assert bench.actor(env=env).hold(3)("create()") == -error
+def test_a_programs_own_firm_contexts_give_the_full_error(driver, env, error):
+    with Bench(driver=driver, flags=["--budget", "3"]) as bench:
+        actor = bench.actor(env={"NPUD_FIRM": "1", **env})
+        assert actor.hold(3)("create()") == -error
         bench.assert_orderly()
 
 
-def test_a_holder_of_two_is_not_failed_for_an_idle_one():
-    with Bench(contexts=4, flags=["--stall-time", "50ms"]) as bench:
-        idle = bench.actor().hold(2)
-        waiter = bench.actor().send("[create() for _ in range(3)]")
+def test_anothers_firm_contexts_are_waited_for():
+    with Bench(contexts=4) as bench:
+        other = bench.firm_actor().hold()
+        waiter = bench.firm_actor().hold(3).send("create()")
         bench.await_queue(1)
-        assert not waiter.answered(0.5)
-        idle.end()
-        assert min(waiter.result()) > 0
+        other.end()
+        assert waiter.result() > 0
 
 
 def test_a_long_wait_prints_one_line_and_ends_in_75():
     with Bench("npu1") as bench:
-        pid = bench.actor("--label", "hog").hold(2)("os.getpid()")
+        pid = bench.firm_actor("--label", "hog").hold(2)("os.getpid()")
         patient = bench.actor().send("create()")
         bench.await_queue(1)
         assert 400_000 < int(bench.status()["queue"][0]["timeout_ms"]) <= 600_000
@@ -154,30 +139,42 @@ def test_a_program_stopped_in_its_turn_holds_up_others_for_a_bounded_time():
         bench.assert_charged(1)
 
 
-def test_a_program_stopped_in_the_queue_does_not_create_out_of_turn():
-    with Bench(flags=["--turn-timeout", "1500ms"]) as bench:
-        holder, stopped = bench.actor("--exclusive").hold(), bench.actor()
-        pid = stopped("os.getpid()")
-        stopped.send("create()")
+@pytest.mark.parametrize("flags", [(), ("--exclusive",)])
+def test_a_stopped_waiter_keeps_its_place_and_holds_nothing(flags):
+    with Bench("npu1", ["--turn-timeout", "1h"]) as bench:
+        holder = bench.actor("--exclusive").hold()
+        stopped = bench.firm_actor("--label", "stopped", *flags).send("create()")
         bench.await_queue(1)
-        os.kill(pid, signal.SIGSTOP)
+        stop(pid := bench.status()["queue"][0]["owner"]["pid"])
         holder.end()
-        other = bench.actor().hold()
-        assert bench.used() == 2
-        bench.run(
-            *bench.prefix, "--set", "create_ms=700", "--", "true", on_device=False
-        )
-        other.send("create()")
-        wait_for(lambda: bench.report()["contexts_created"] == 3, "the next turn")
+        other = bench.firm_actor().hold()
+        bench.actor("--label", "later").send("create()")
+        assert bench.await_queue(2) == ["stopped", "later"]
+        assert bench.status()["queue"][0]["waiting_for"] == "stopped"
         os.kill(pid, signal.SIGCONT)
-        assert min(stopped.result(), other.result()) > 0
-        bench.assert_charged(3)
+        wait_for(
+            lambda: bench.status()["queue"][0]["waiting_for"] != "stopped", "its answer"
+        )
+        other.end()
+        assert stopped.result() > 0
         bench.assert_orderly()
+
+
+def test_others_pass_an_exclusive_command_that_a_firm_holder_keeps_out():
+    with Bench() as bench:
+        holder = bench.firm_actor().hold()
+        exclusive = bench.actor("--exclusive").send("create()")
+        bench.await_queue(1)
+        passer = bench.actor().hold()
+        finish(bench.job())
+        passer.end()
+        holder.end()
+        assert exclusive.result() > 0
 
 
 def test_programs_outlive_npud_and_waiters_reach_the_next_one():
     with Bench("npu1") as bench:
-        holder = bench.actor()
+        holder = bench.firm_actor()
         handle = holder("create()")
         patient = bench.actor().send("create()")
         bench.await_queue(1)

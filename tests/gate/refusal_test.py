@@ -31,10 +31,18 @@ def test_a_device_that_outsiders_fill_is_waited_for(driver):
         bench.assert_charged(1)
 
 
+def test_an_exclusive_command_is_told_of_outsiders():
+    with Bench() as bench:
+        bench.outsider().hold(2)
+        wait_for(lambda: bench.status()["budget"]["outsiders"] == 2, "the count")
+        said = bench.run(*gated("--exclusive"), "true").stderr
+        assert "not alone: programs outside npud hold 2 contexts" in said
+
+
 @pytest.mark.parametrize("driver", DRIVERS[:3])
 def test_columns_are_waited_for(driver):
     with Bench("npu1", ["--max-tenants", "0"], driver) as bench:
-        wide = bench.actor()
+        wide = bench.firm_actor()
         assert wide("create(columns=4)") > 0
         narrow = bench.actor().send("create(columns=2)")
         await_refusals(bench, 6)
@@ -45,11 +53,11 @@ def test_columns_are_waited_for(driver):
 
 
 def test_a_program_does_not_wait_for_its_own_columns():
-    with Bench("npu1", ["--stall-time", "1h"]) as bench:
-        actor = bench.actor()
+    with Bench("npu1") as bench:
+        actor = bench.firm_actor()
         assert actor("create(columns=4)") > 0
         assert actor("create(columns=2)") == -errno.ENODEV
-        assert "own contexts take the columns" in actor.stderr
+        assert "own firm contexts take the columns" in actor.stderr
         bench.assert_charged(1)
 
 

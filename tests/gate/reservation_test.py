@@ -11,7 +11,7 @@ from tests.harness import finish, wait_for
 
 @pytest.fixture
 def bench():
-    with Bench(contexts=6, flags=["--stall-time", "100ms"]) as bench:
+    with Bench(contexts=6, flags=["--pass-after", "1h"]) as bench:
         yield bench
         bench.assert_orderly()
 
@@ -22,14 +22,14 @@ def inside(actor):
 
 
 def test_a_reservation_is_taken_before_the_command_and_never_waits(bench):
-    holder = bench.actor().hold(2)
+    holder = bench.firm_actor().hold(2)
     reserving = bench.actor("--contexts", "5").send("'started'")
     bench.await_queue(1)
     assert not reserving.answered()
     holder.end()
     assert reserving.result() == "started"
     bench.await_used(5)
-    bench.actor().send("[create() for _ in range(3)]")
+    bench.firm_actor().send("[create() for _ in range(3)]")
     bench.await_queue(1)
     for _ in range(3):
         reserving("[destroy(h) for h in [create() for _ in range(5)]]")
@@ -40,7 +40,7 @@ def test_a_reservation_covers_a_program_that_the_gate_does_not_reach(bench):
     ungate = ["sh", "-c", 'LD_PRELOAD=${LD_PRELOAD#*:} exec "$@"', "sh"]
     unreached = Actor(bench, gated("--contexts", "6") + ungate).hold(6)
     assert bench.status()["contexts"] == []
-    waiter = bench.actor().send("create()")
+    waiter = bench.firm_actor().send("create()")
     bench.await_queue(1)
     unreached.end()
     assert waiter.result() > 0
@@ -48,7 +48,7 @@ def test_a_reservation_covers_a_program_that_the_gate_does_not_reach(bench):
 
 def test_exclusive_is_alone_and_is_not_overtaken(bench):
     finish(bench.job("--share", "group"))
-    holder = bench.actor().hold()
+    holder = bench.firm_actor().hold()
     exclusive = bench.actor("--exclusive", "--label", "x").send("'started'")
     bench.await_queue(1)
     later = bench.actor("--label", "later").send("create()")
@@ -75,9 +75,9 @@ def test_a_thin_client_joins_its_command(bench, flags):
 @pytest.mark.parametrize("device", ["npu1", "npu2"])
 def test_nesting_joins_the_outer_command(device):
     kinds = [[], ["--exclusive"], ["--contexts", "2"], ["--contexts", "6"]]
-    with Bench(device, contexts=6) as bench:
+    with Bench(device, ["--pass-after", "1h"], contexts=6) as bench:
         for outer in kinds:
-            parent = bench.actor(*outer).hold()
+            parent = bench.firm_actor(*outer).hold()
             waiter = bench.actor("--exclusive")
             bench.await_queue(1)
             for inner in kinds:
@@ -102,7 +102,7 @@ def test_two_commands_that_both_enlarge_their_reservations_finish(bench, more):
 
 
 def test_two_holders_that_both_nest_exclusive_do_not_deadlock(bench):
-    first, second = bench.actor().hold(), bench.actor().hold()
+    first, second = bench.firm_actor().hold(), bench.firm_actor().hold()
     earlier = bench.start(*inside(first), *gated("--exclusive"), "true")
     bench.await_queue(1)
     later = bench.run(*inside(second), *gated("--exclusive"), "true", expect=75)
@@ -115,7 +115,7 @@ def test_two_holders_that_both_nest_exclusive_do_not_deadlock(bench):
 def test_a_killed_command_keeps_only_what_its_descendants_hold(bench, exclusive):
     command = bench.actor("--contexts", "6", *exclusive).hold()
     descendant = Actor(bench, inside(command) + gated()).hold(2)
-    waiter = bench.actor().send("create()")
+    waiter = bench.firm_actor().send("create()")
     bench.await_queue(1)
     os.kill(command("os.getpid()"), signal.SIGKILL)
     if exclusive:
@@ -128,10 +128,10 @@ def test_a_killed_command_keeps_only_what_its_descendants_hold(bench, exclusive)
 
 
 def test_a_command_that_is_killed_while_it_waits_reserves_nothing(bench):
-    bench.actor().hold()
+    bench.firm_actor().hold()
     waiting = bench.actor("--exclusive", on_device=False)
     bench.await_queue(1)
     waiting.process.send_signal(signal.SIGTERM)
     waiting.end(-signal.SIGTERM)
     bench.await_queue(0)
-    bench.actor().hold()
+    bench.firm_actor().hold()

@@ -29,7 +29,7 @@ def holders(bench):
 def test_held_slots_are_not_granted_again(how):
     flags = ["--budget", "2", "--guaranteed-holds", "1", "--stall-time", "1h"]
     with Bench(flags=flags) as bench:
-        first, second = (bench.actor("--label", name) for name in ("a b", "é"))
+        first, second = (bench.firm_actor("--label", name) for name in ("a b", "é"))
         handle = first("create()")
         second.hold()
         waiter = bench.actor("--label", "waiter").send("create()")

@@ -119,6 +119,18 @@ class Device:
     def destroy(self, handle):
         self.call(0x41, "II", handle, 0)
 
+    def reached(self, sync_object):
+        """The last point of a sync object that is signalled."""
+        data = bytearray(struct.pack("QI", 0, sync_object))
+        self.call(0xCB, "2Q2I", address_of(data) + 8, address_of(data), 1, 0)
+        return struct.unpack_from("Q", data)[0]
+
+    def copy_point(self, sync_object, point):
+        """Returns a new sync object, whose point 1 is that point."""
+        copy = self.call(0xBF, "II", 0, 0)[0]
+        self.call(0xCC, "2I2Q2I", sync_object, copy, point, 1, 0, 0)
+        return copy
+
     def submit_nothing(self, handle):
         packet = self.buffer(4096, CMD).handle
         handles = bytearray(struct.pack("I", packet))
@@ -134,8 +146,9 @@ class Context:
         self.device = device
         self.generation = "npu1" if device.query(1, "4xH58x") == (5,) else "npu2"
         self.handle = device.create(columns)
-        pdi = device.upload(kernel.pdi(generation or self.generation))
-        config = bytearray(struct.pack("H6xI4x", 1, pdi.handle))
+        self.sync_object = device.sync_objects[self.handle]
+        self.pdi = device.upload(kernel.pdi(generation or self.generation))
+        config = bytearray(struct.pack("H6xI4x", 1, self.pdi.handle))
         device.call(0x42, "IIQII", self.handle, 0, address_of(config), 16, 0)
 
     def packet(

@@ -23,15 +23,22 @@ struct DomainPlan {
 };
 std::unique_ptr<Actor> NewDomain(World& world, const DomainPlan& plan);
 
+// A wait for firm slots ends only at its deadline, so whoever may hold some
+// while it waits has one. Nobody else need.
+inline constexpr absl::Duration kFirmTimeout = absl::Minutes(1);
+
 struct ProgramPlan {
+  // Its `swappable` is false for a program that opts out, or has an old gate.
   core::Request base;
-  // It keeps each while it asks for the next.
+  // It keeps each while it asks for the next, and then runs them in turn.
   int contexts = 1;
+  int runs = 0;
   // Holding them all, it waits for a job of the client library.
   bool runs_job = false;
   // It has its contexts from before npud started, and never lets go.
   bool squats = false;
-  // Its command reserved enough for all its programs.
+  // Whether its command has a reservation, and one that is enough for it.
+  bool reserved = false;
   bool covered = false;
 };
 std::unique_ptr<Actor> NewProgram(World& world, const ProgramPlan& plan);
@@ -39,8 +46,9 @@ std::unique_ptr<Actor> NewProgram(World& world, const ProgramPlan& plan);
 // `npuctl exec`, with random flags and children.
 struct CommandPlan {
   core::Request base;
-  bool may_reserve = true;
-  bool may_pin = true;
+  // A firm holder never leaves, so a reservation may wait to its deadline.
+  bool beside_squatter = false;
+  bool reserved = false;  // By an outer command.
   bool nested = false;
 };
 std::unique_ptr<Actor> NewCommand(World& world, const CommandPlan& plan);

@@ -19,28 +19,32 @@ class Command : public Actor {
     int needed = 0;
     for (ProgramPlan& program : programs_) {
       program.contexts =
-          random_.OneIn(10) ? random_.Between(4, 8) : random_.Between(1, 3);
+          random_.OneIn(4) ? random_.Between(4, 10) : random_.Between(1, 3);
+      program.runs = random_.Between(0, random_.OneIn(4) ? 24 : 4);
       program.runs_job = program.contexts < 3 && random_.OneIn(6);
       needed += program.contexts + (program.runs_job ? 1 : 0);
     }
-    nests_ = plan_.may_reserve && !plan_.nested && random_.OneIn(10);
-    pins_ = plan_.may_pin && random_.OneIn(12);
+    nests_ = !plan_.nested && random_.OneIn(10);
+    pins_ = random_.OneIn(12);
 
     core::Request request = plan_.base;
     request.kind = core::Kind::kReservation;
-    if (plan_.may_reserve && random_.OneIn(plan_.nested ? 3 : 10)) {
+    if (random_.OneIn(plan_.nested ? 3 : 10)) {
       wanted_.emplace_back(request).exclusive = true;
     }
-    if (plan_.may_reserve && random_.OneIn(plan_.nested ? 2 : 5)) {
+    if (random_.OneIn(plan_.nested ? 2 : 5)) {
       request.contexts = random_.OneIn(4) ? random_.Between(1, needed) : needed;
       wanted_.push_back(request);
     }
     // Nested commands share the larger of their reservations.
     const bool shares = nests_ || plan_.nested;
     const bool covered = request.contexts == needed && !shares && !pins_;
-    for (ProgramPlan& program : programs_) program.covered = covered;
-    if (request.contexts > 0 && !covered) {
-      world_.overbooked.insert(request.tenant);
+    plan_.reserved |= !wanted_.empty();
+    for (ProgramPlan& program : programs_) {
+      program.covered = covered;
+      program.reserved = plan_.reserved || nests_;
+      program.base.swappable = !plan_.reserved && !random_.OneIn(8);
+      if (random_.OneIn(4)) program.base.idle_after = absl::ZeroDuration();
     }
     Proceed();
   }
@@ -72,7 +76,12 @@ class Command : public Actor {
  private:
   void Proceed() {
     if (granted_ < wanted_.size()) {
-      world_.Submit(*this, wanted_[granted_]);
+      core::Request request = wanted_[granted_];
+      if (plan_.beside_squatter)
+        request.deadline = world_.now() + 2 * kLongestWait;
+      if (plan_.nested || granted_ > 0)
+        request.deadline = world_.now() + kFirmTimeout;
+      world_.Submit(*this, request);
       return;
     }
     for (const ProgramPlan& program : programs_) {
@@ -102,16 +111,13 @@ class Command : public Actor {
 
   void Exit() {
     if (done) return;
-    // Programs may go on without the reservation that let them in.
-    const bool reserved = granted_ > 0 && wanted_[granted_ - 1].contexts > 0;
-    world_.room_was_lost |= reserved && (children_ > 0 || plan_.nested);
     if (!wanted_.empty()) world_.RemoveHolder(*this);
     world_.Done(*this);
   }
 
   World& world_;
   Random& random_;
-  const CommandPlan plan_;
+  CommandPlan plan_;
   std::vector<ProgramPlan> programs_;
   bool nests_ = false;
   bool pins_ = false;

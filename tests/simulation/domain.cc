@@ -202,7 +202,7 @@ class Domain : public Actor {
       slots_.erase(slot);
       world_.device.Remove(context);
       world_.Freed(*this, slot);
-      if (context == nullptr || !world_.policy.evict_together) return;
+      if (context == nullptr || !world_.policy.partitions) return;
       for (auto& [other, loaded] : slots_) {
         if (loaded.context) loaded.context->broken = !loaded.context->creating;
       }

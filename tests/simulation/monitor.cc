@@ -42,7 +42,7 @@ void Monitor::CountAfter(absl::Duration delay) {
     const int withheld = std::max(0, world_.budget - room);
     if (withheld != world_.withheld())
       world_.Note(nullptr, "withheld: ", withheld);
-    world_.scheduler().SetWithheld(withheld, world_.now());
+    world_.scheduler().SetWithheld(withheld);
     health_->Opened();
   });
 }
@@ -54,7 +54,7 @@ core::Health::Facts Monitor::Facts() const {
   });
   return {.creating = world_.scheduler().creating(),
           .workers = cached || ledger.Ending() > 0 || world_.device.probing,
-          .gated = !ledger.CommittedTenants().empty(),
+          .gated = ledger.HasCommands(),
           .cached = cached,
           .unsettled = ledger.Ending() > 0};
 }

@@ -12,6 +12,12 @@ from typing import NamedTuple
 
 TOP = Path(__file__).resolve().parents[2]
 CORE = TOP / "daemon/core"
+SOURCES = [
+    *CORE.glob("*.cc"),
+    *(TOP / "tests/simulation").glob("*.cc"),
+    TOP / "common/base/use_history.cc",
+    TOP / "common/gate/swap_order.cc",
+]
 SEEDS = 1000
 
 
@@ -38,10 +44,28 @@ BUGS = [
         "if (false) state_.turn =",
     ),
     Bug(
-        "admission leaves one slot too few for the largest holder",
-        "holds.cc",
-        "CanFinish(others, available - 1,",
-        "CanFinish(others, available,",
+        "a gate swaps out a context that is busy",
+        "../../common/gate/swap_order.cc",
+        "if (busy) return",
+        "if (false) return",
+    ),
+    Bug(
+        "a program on npu1 loses the device before it is idle",
+        "swapping.cc",
+        "if (idle_after > absl::ZeroDuration() || !slices_over) {",
+        "if (!slices_over) {",
+    ),
+    Bug(
+        "nobody may pass a request that waits for ever",
+        "passing.cc",
+        "waiter.passable_while = holders;",
+        "",
+    ),
+    Bug(
+        "a stopped program is granted a slot",
+        "admission.cc",
+        "Kind::kTurn || it->stopped) continue;",
+        "Kind::kTurn) continue;",
     ),
     Bug(
         "later commands may pass an exclusive one",
@@ -52,8 +76,8 @@ BUGS = [
     Bug(
         "a dead process's slots are free before its run has ended",
         "scheduler.cc",
-        "if (slot.state < Slot::State::kCreating) return state_.Erase(id, now);",
-        "return state_.Erase(id, now);",
+        "if (slot.state < Slot::State::kCreating) return state_.Erase(id);",
+        "return state_.Erase(id);",
     ),
     Bug(
         "a tenancy is never revoked",
@@ -91,7 +115,7 @@ def plant(bug: Bug, folder: Path) -> Path:
         sys.exit(
             f"{bug.file} no longer has `{bug.right}` once; update {Path(__file__).name}"
         )
-    copy = folder / bug.file
+    copy = folder / Path(bug.file).name
     copy.write_text(text.replace(bug.right, bug.wrong))
     return copy
 
@@ -101,7 +125,7 @@ def main() -> int:
         folder = Path(name)
         objects = {
             source: compile_source(source, folder)
-            for source in [*CORE.glob("*.cc"), *(TOP / "tests/simulation").glob("*.cc")]
+            for source in SOURCES
             if not source.stem.endswith(("_test", "_benchmark"))
         }
         status, lines = simulate(objects, folder)
@@ -109,7 +133,8 @@ def main() -> int:
         passed = status == 0
         for bug in BUGS:
             planted = compile_source(plant(bug, folder), folder)
-            status, lines = simulate(objects | {CORE / bug.file: planted}, folder)
+            source = (CORE / bug.file).resolve()
+            status, lines = simulate(objects | {source: planted}, folder)
             print(f"{bug.name}:", *lines[:-1][:1], *lines[-1:], sep="\n  ", flush=True)
             # A crash is no verdict.
             passed &= status == 1

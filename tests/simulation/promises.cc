@@ -36,6 +36,17 @@ void Promises::OnRefused(core::SlotId slot) {
   }
 }
 
+void Promises::OnTakenBack(core::TicketId ticket) {
+  Claim& claim = *Find(ticket);
+  claim.holds = false;
+  claim.slot = {};
+  claim.refused = true;
+}
+
+void Promises::OnStopped(core::HolderId holder, bool stopped) {
+  stopped ? void(stopped_.insert(holder)) : void(stopped_.erase(holder));
+}
+
 void Promises::OnFreed(core::SlotId slot) {
   std::erase_if(claims_, [=](Claim& c) { return c.slot == slot; });
 }
@@ -46,6 +57,7 @@ void Promises::OnRemove(core::HolderId holder) {
 
 void Promises::OnRestart() {
   claims_.clear();
+  stopped_.clear();
   first_tickets_.clear();
 }
 
@@ -66,6 +78,13 @@ int Promises::Reserved(core::TenantId tenant) const {
 }
 
 void Promises::OnCommand(const core::Command& command) {
+  for (const Claim& claim : claims_) {
+    if (claim.request.kind == Kind::kReservation && !claim.holds &&
+        world_.now() >= claim.submitted + world_.policy.patience) {
+      last_long_wait_ = world_.now();
+    }
+  }
+  if (command.type == Type::kReport) return;
   if (command.type == Type::kEvict || command.type == Type::kTurnExpired) {
     for (Claim& claim : claims_) {
       if (claim.slot != command.slot) continue;
@@ -73,6 +92,8 @@ void Promises::OnCommand(const core::Command& command) {
         world_.Require(
             world_.now() >= claim.turn_began + world_.policy.turn_timeout,
             "a turn expires early");
+      } else if (claim.request.kind == Kind::kGated) {
+        world_.Require(claim.request.swappable, "a firm context is evicted");
       } else {
         world_.Require(!claim.holds, "a context that is in use is evicted");
         claim.slot = {};
@@ -89,6 +110,10 @@ void Promises::OnCommand(const core::Command& command) {
     return;
   }
   world_.Require(!claim->holds, "a request is answered twice");
+  if (command.type == Type::kSwapOwn) return;
+  world_.Require(claim->request.kind == Kind::kReservation ||
+                     world_.now() < claim->submitted + kLongestWait,
+                 "a request is kept waiting by one that is blocked");
   if (command.type == Type::kDeny) {
     CheckDenial(*claim, command.denial);
     return OnRelease(command.ticket);
@@ -102,11 +127,18 @@ void Promises::OnCommand(const core::Command& command) {
         std::ssize(world_.device.contexts) < world_.budget - world_.withheld(),
         "a slot is granted that outsiders have, or nobody");
   }
+  world_.Require(!stopped_.contains(command.holder),
+                 "a grant goes to a program that does not answer");
   CheckGrant(*claim);
   claim->slot = command.slot;
   claim->holds = command.type == Type::kLease ||
                  command.type == Type::kReserved ||
                  claim->request.kind == Kind::kGated;
+}
+
+// Behind another reservation that has waited long, it has no patience itself.
+bool Promises::MayBePassed(const Claim& exclusive) const {
+  return exclusive.submitted <= last_long_wait_;
 }
 
 void Promises::CheckGrant(const Claim& claim) {
@@ -119,9 +151,10 @@ void Promises::CheckGrant(const Claim& claim) {
       tenants.push_back(request.tenant);
     }
     // Tickets are numbered in the order of their submission.
-    world_.Require(
-        !request.exclusive || first_tickets_.at(tenant) < request.ticket,
-        "a later command overtakes an exclusive one");
+    world_.Require(!request.exclusive ||
+                       first_tickets_.at(tenant) < request.ticket ||
+                       (!other.holds && MayBePassed(other)),
+                   "a later command overtakes an exclusive one");
   }
   world_.Require(
       world_.most_tenants == 0 || std::ssize(tenants) <= world_.most_tenants,
@@ -157,7 +190,7 @@ void Promises::CheckDenial(const Claim& claim, Denial denial) {
         claims_, Kind::kPinned, [](auto& c) { return c.request.kind; });
     just = request.kind == Kind::kPinned &&
            pins + std::ssize(world_.device.contexts) >
-               world_.budget - world_.policy.guaranteed_holds;
+               world_.budget - world_.policy.unpinned_slots;
   } else if (denial == Denial::kNotLoaded) {
     just = !request.may_create;
   } else if (denial == Denial::kSick) {

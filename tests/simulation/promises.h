@@ -5,6 +5,7 @@
 #define NPUD_TESTS_SIMULATION_PROMISES_H_
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -14,6 +15,9 @@ namespace npud::simulation {
 
 class World;
 
+// Only a reservation that a holder keeps out may wait for longer.
+inline constexpr absl::Duration kLongestWait = absl::Minutes(20);
+
 class Promises {
  public:
   explicit Promises(World& world) : world_(world) {}
@@ -22,6 +26,8 @@ class Promises {
   void OnRestore(const core::Request& request, core::SlotId slot);
   void OnRelease(core::TicketId ticket);
   void OnRefused(core::SlotId slot);
+  void OnTakenBack(core::TicketId ticket);
+  void OnStopped(core::HolderId holder, bool stopped);
   void OnFreed(core::SlotId slot);
   void OnRemove(core::HolderId holder);
   void OnRestart();
@@ -44,6 +50,7 @@ class Promises {
 
   Claim* Find(core::TicketId ticket);
   int Reserved(core::TenantId tenant) const;
+  bool MayBePassed(const Claim& exclusive) const;
   void CheckGrant(const Claim& claim);
   void CheckCreate();
   void CheckDenial(const Claim& claim, core::Denial denial);
@@ -52,6 +59,9 @@ class Promises {
 
   World& world_;
   std::vector<Claim> claims_;
+  // When a reservation was last waiting beyond its patience.
+  absl::Time last_long_wait_ = absl::InfinitePast();
+  std::set<core::HolderId> stopped_;
   std::map<core::TenantId, core::TicketId> first_tickets_;
 };
 

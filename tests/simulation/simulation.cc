@@ -38,20 +38,15 @@ class Scenario {
     // A small budget is contested by few actors, which keeps a seed cheap.
     world_.budget = random_.Between(3, npu1 ? 6 : 8);
     if (random_.OneIn(4)) world_.budget = world_.device.limit;
-    world_.policy.evict_together = npu1;
+    world_.policy.partitions = npu1;
     world_.policy.max_tenants = npu1 ? 1 : 0;
     if (random_.OneIn(4)) world_.policy.max_tenants = random_.Between(0, 3);
     world_.most_tenants = world_.policy.max_tenants;
     mixed_widths_ = npu1 && random_.OneIn(4);
-    squatter_ = world_.most_tenants == 0 && !mixed_widths_ &&
-                world_.budget > 3 && random_.OneIn(5);
-    // Beside a squatter, a reservation could rightly wait for ever. Nor does a
-    // reservation set columns aside, so where widths differ it is only sure of
-    // the device under a cap of 1, without pins.
-    may_reserve_ =
-        !squatter_ &&
-        (!mixed_widths_ || (world_.most_tenants == 1 && random_.OneIn(2)));
-    may_pin_ = !mixed_widths_ || !may_reserve_;
+    squatter_ = random_.OneIn(4);
+    // A firm one would rightly keep out all who need its columns or its place.
+    firm_squatter_ = squatter_ && world_.most_tenants == 0 && !mixed_widths_ &&
+                     world_.budget > 3 && random_.OneIn(2);
   }
 
   core::Request NewTenant() {
@@ -70,8 +65,8 @@ class Scenario {
       core::Request base = NewTenant();
       const int kind = random_.Between(1, 10);
       if (kind <= 6) {
-        Add(NewCommand(world_, {base, may_reserve_, may_pin_}));
-      } else if (kind <= 9 || !may_pin_) {
+        Add(NewCommand(world_, {base, firm_squatter_}));
+      } else if (kind <= 9) {
         DomainPlan plan = {.base = base};
         plan.clients = random_.Between(1, 3);
         plan.jobs = random_.Between(1, 3);
@@ -90,18 +85,14 @@ class Scenario {
 
   void AddSquatter() {
     ProgramPlan plan = {.base = NewTenant(), .squats = true};
-    plan.contexts = random_.Between(1, std::min(3, world_.budget - 3));
-    Actor& squatter =
-        world_.Add(NewProgram(world_, plan), absl::ZeroDuration());
-    // Admission gives away an idle holder's headroom, so one that wakes may
-    // have to wait for the squatter. Nobody may fail meanwhile.
-    world_.on_sleeper_wakes = [this, &squatter] {
-      world_.After(&squatter, absl::Minutes(1), [&] { squatter.Kill(); });
-    };
+    plan.base.swappable = !firm_squatter_;
+    plan.contexts = random_.Between(
+        1, firm_squatter_ ? std::min(3, world_.budget - 3) : world_.budget);
+    world_.Add(NewProgram(world_, plan), absl::ZeroDuration());
   }
 
   void Misfortune() {
-    switch (random_.Between(1, 8)) {
+    switch (random_.Between(1, 9)) {
       case 1:
         return world_.StartDaemon();
       case 2:
@@ -115,8 +106,10 @@ class Scenario {
       case 6:
         world_.Note(nullptr, "a false alarm");
         return world_.on_failure(Device::Outcome::kFault);
+      case 7:
+        return Strike([this](Actor& a) { a.Stop(random_.UpToMs(15000)); });
       default:
-        return Kill();
+        return Strike([](Actor& a) { a.Kill(); });
     }
   }
 
@@ -125,11 +118,11 @@ class Scenario {
     world_.After(nullptr, random_.UpToMs(most_ms), std::move(action));
   }
 
-  void Kill() {
+  void Strike(const std::function<void(Actor&)>& blow) {
     const auto& actors = world_.actors();
     Actor& victim =
         *actors[random_.Between(0, static_cast<int>(actors.size()) - 1)];
-    if (victim.started && !victim.done) victim.Kill();
+    if (victim.started && !victim.done) blow(victim);
   }
 
   void Outsiders() {
@@ -138,7 +131,6 @@ class Scenario {
     int taken = 0;
     for (; taken < wanted && !device.full(); ++taken) ++device.outsiders;
     world_.Note(nullptr, "outsiders take ", taken);
-    world_.room_was_lost |= device.limit - device.outsiders < world_.budget;
     monitor_->CountAfter(random_.UpToMs(1000));
     Later([this, taken] {
       world_.Note(nullptr, "outsiders free ", taken);
@@ -166,8 +158,6 @@ class Scenario {
     core::Policy& policy = world_.policy;
     policy.quantum = absl::Milliseconds(random_.Between(50, 300));
     policy.idle_timeout = random_.UpToMs(2000);
-    policy.stall_time = absl::Milliseconds(random_.Between(100, 5000));
-    world_.shortest_stall = std::min(world_.shortest_stall, policy.stall_time);
     if (policy.max_tenants > 0 && !mixed_widths_) {
       policy.max_tenants = random_.Between(1, 3);
       world_.most_tenants = std::max(world_.most_tenants, policy.max_tenants);
@@ -181,8 +171,7 @@ class Scenario {
   Monitor* monitor_ = nullptr;
   bool mixed_widths_ = false;
   bool squatter_ = false;
-  bool may_reserve_ = true;
-  bool may_pin_ = true;
+  bool firm_squatter_ = false;
 };
 
 }  // namespace

@@ -31,29 +31,15 @@ TEST(Simulation, ReplaysExactly) {
 TEST(Simulation, ReachesEverySituation) {
   std::string all;
   for (uint64_t seed = 0; seed < kSeeds; ++seed) Simulate(seed, &all);
-  for (const char* text : {"on npu1",
-                           "on npu2",
-                           "<- revoke",
-                           "<- evict",
-                           "<- turn expired",
-                           "<- reserved",
-                           " exclusive",
-                           "(deadline)",
-                           "(stalled)",
-                           "(over budget)",
-                           "(too many pins)",
-                           "(not loaded)",
-                           "(sick)",
-                           ": full",
-                           ": columns",
-                           "withheld",
-                           "is killed",
-                           "loses its worker",
-                           "in mid-creation",
-                           "recovery",
-                           "drained",
-                           "reload",
-                           "wakes"}) {
+  for (const char* text :
+       {"on npu1",         "on npu2",         "<- revoke",
+        "<- evict",        "<- turn expired", "<- reserved",
+        " exclusive",      "(deadline)",      "(stalled)",
+        "(over budget)",   "(too many pins)", "(not loaded)",
+        "(sick)",          ": full",          ": columns",
+        "withheld",        "is killed",       "loses its worker",
+        "in mid-creation", "recovery",        "drained",
+        "reload",          "is stopped",      "keeps s"}) {
     EXPECT_NE(all.find(text), std::string::npos) << text;
   }
 }

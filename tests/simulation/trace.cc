@@ -5,13 +5,15 @@
 namespace npud::simulation {
 namespace {
 
-constexpr const char* kKinds[] = {"cached", "pinned", "gated", "reservation"};
+constexpr const char* kKinds[] = {"cached", "pinned", "gated", "reservation",
+                                  "turn"};
 constexpr const char* kTypes[] = {"prepare", "create", "turn expired", "lease",
-                                  "revoke",  "evict",  "reserved",     "deny"};
+                                  "revoke",  "evict",  "reserved",     "deny",
+                                  "turn",    "report", "swap own"};
 constexpr const char* kDenials[] = {
     "deadline",   "stalled", "over budget", "too many pins",
     "not loaded", "sick",    "cancelled"};
-constexpr const char* kWaits[] = {"device",  "slot",      "headroom",
+constexpr const char* kWaits[] = {"device",  "slot",      "release",
                                   "tenancy", "exclusive", "turn"};
 constexpr const char* kStates[] = {"preparing", "prepared", "creating",
                                    "live",      "evicting", "ending"};
@@ -25,6 +27,7 @@ std::string Describe(const core::Request& request) {
   if (!request.key.empty()) absl::StrAppend(&text, " key ", request.key);
   if (request.contexts > 0) absl::StrAppend(&text, " of ", request.contexts);
   if (request.exclusive) text += " exclusive";
+  if (request.swappable) text += " swappable";
   if (request.columns != 1) absl::StrAppend(&text, " width ", request.columns);
   if (request.priority != 0) {
     absl::StrAppend(&text, " priority ", request.priority);
@@ -56,7 +59,8 @@ std::string Describe(const core::Scheduler& scheduler) {
     absl::StrAppend(&text, "  slot s", Number(id), " h", Number(slot.holder),
                     " T", Number(slot.tenant), " ", kKinds[Number(slot.kind)],
                     " ", kStates[Number(slot.state)], ", ", slot.leases,
-                    " leases", slot.doomed ? ", doomed\n" : "\n");
+                    " leases", slot.firm() ? ", firm" : "",
+                    slot.stays() ? "\n" : ", to go\n");
   }
   for (const auto& [ticket, request] : scheduler.ledger().reservations) {
     absl::StrAppend(&text, "  held h", Number(request.holder), " ",

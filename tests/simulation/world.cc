@@ -8,7 +8,7 @@ namespace npud::simulation {
 namespace {
 
 // All the work of any seed would fit into this several times over.
-constexpr absl::Time kEndOfTime = absl::FromUnixSeconds(1800);
+constexpr absl::Time kEndOfTime = absl::FromUnixSeconds(4 * 3600);
 constexpr int kMostCommandsInARow = 1000;
 
 }  // namespace
@@ -47,7 +47,7 @@ void World::After(Actor* actor, absl::Duration delay,
 void World::StartDaemon() {
   Note(nullptr, scheduler_ ? "npud restarts" : "npud starts", " with budget ",
        budget, ", max_tenants ", policy.max_tenants,
-       policy.evict_together ? ", on npu1" : ", on npu2");
+       policy.partitions ? ", on npu1" : ", on npu2");
   scheduler_ = std::make_unique<core::Scheduler>(policy);
   scheduler_->SetBudget(budget);
   promises_.OnRestart();
@@ -161,7 +161,7 @@ void World::Prepared(Actor& actor, core::SlotId slot) {
 void World::Freed(Actor& actor, core::SlotId slot) {
   Note(&actor, "frees s", Number(slot));
   promises_.OnFreed(slot);
-  scheduler_->Freed(slot, now_);
+  scheduler_->Freed(slot);
 }
 
 void World::Discard(Actor& actor, core::SlotId slot) {
@@ -169,11 +169,29 @@ void World::Discard(Actor& actor, core::SlotId slot) {
   scheduler_->Discard(slot);
 }
 
+void World::MakeFirm(Actor& actor, core::SlotId slot) {
+  Note(&actor, "makes s", Number(slot), " firm");
+  scheduler_->MakeFirm(slot);
+}
+
+void World::SetStopped(Actor& actor, bool stopped) {
+  Note(&actor, stopped ? "does not answer" : "answers again");
+  promises_.OnStopped(actor.id, stopped);
+  scheduler_->SetStopped(actor.id, stopped);
+}
+
+void World::TakeBack(Actor& actor, core::Request request) {
+  Note(&actor, "does not take up #", Number(request.ticket));
+  request.holder = actor.id;
+  promises_.OnTakenBack(request.ticket);
+  scheduler_->TakeBack(request, now_);
+}
+
 void World::Ending(Actor& actor, core::SlotId slot, Context* context) {
   Note(&actor, "leaves s", Number(slot), " ending");
   context->ending = slot;
   promises_.OnFreed(slot);
-  scheduler_->Ending(slot, now_);
+  scheduler_->Ending(slot);
 }
 
 void World::LetGo(Actor& actor) {
@@ -189,7 +207,7 @@ void World::RemoveHolder(Actor& actor) {
   LetGo(actor);
   Note(&actor, "leaves");
   promises_.OnRemove(actor.id);
-  scheduler_->RemoveHolder(actor.id, now_);
+  scheduler_->RemoveHolder(actor.id);
 }
 
 Device::Outcome World::FinishCreation(Actor& actor, core::SlotId slot,

@@ -8,7 +8,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,6 +33,8 @@ class Actor {
   virtual void OnRestart() = 0;
   // SIGKILL, for a program or a domain's worker.
   virtual void Kill() {}
+  // SIGSTOP, for a program.
+  virtual void Stop(absl::Duration time) {}
 
   core::HolderId id{};
   bool started = false;
@@ -82,6 +83,9 @@ class World {
   void Prepared(Actor& actor, core::SlotId slot);
   void Freed(Actor& actor, core::SlotId slot);
   void Discard(Actor& actor, core::SlotId slot);
+  void MakeFirm(Actor& actor, core::SlotId slot);
+  void SetStopped(Actor& actor, bool stopped);
+  void TakeBack(Actor& actor, core::Request request);
   // The context stays until LetGo.
   void Ending(Actor& actor, core::SlotId slot, Context* context);
   void LetGo(Actor& actor);
@@ -100,14 +104,6 @@ class World {
   int budget = 0;
   // The highest max_tenants so far.
   int most_tenants = 0;
-  // Room that the core counted on was taken away, so any program may stall.
-  bool room_was_lost = false;
-  // The commands that reserved less than they need.
-  std::set<core::TenantId> overbooked;
-  // The lowest stall_time so far.
-  absl::Duration shortest_stall = policy.stall_time;
-  // Called when a program that admission may have counted as idle wants more.
-  std::function<void()> on_sleeper_wakes = [] {};
   // Tells the monitor of each creation that fails.
   std::function<void(Device::Outcome)> on_failure;
 

@@ -22,6 +22,7 @@ from tools.bench.results import BenchError, Results, Row
 from tools.bench.rows import (
     eviction,
     gate,
+    many_contexts,
     one_shot,
     pipeline,
     python_call,
@@ -39,6 +40,7 @@ ROWS = {
     "6": ("6. The gate", gate.measure),
     "7": ("7. Scale", scale.measure),
     "8": ("8. Python call", python_call.measure),
+    "9": ("9. Many contexts", many_contexts.measure),
 }
 ANY_DESIGN = ["2", "3", "5"]
 PAGE = Path(__file__).absolute().parents[2] / "docs/performance.md"
@@ -47,7 +49,7 @@ PAGE = Path(__file__).absolute().parents[2] / "docs/performance.md"
 def row_list(text: str) -> list[str]:
     keys = {"8" if key == "python" else key for key in text.replace(" ", "").split(",")}
     if not keys <= set(ROWS):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of 1 to 8, like 2,5")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of 1 to 9, like 2,5")
     return sorted(keys)
 
 

@@ -55,6 +55,10 @@ class Contender:
         self._ready = False
         self._runs = self._fast_runs = 0
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     def await_ready(self) -> None:
         if not self._ready:
             self._read()

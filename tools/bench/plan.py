@@ -13,6 +13,7 @@ class Suite:
     contexts: int
     programs: int
     turns: int
+    passes: int = 1  # How often a program runs each of its contexts.
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Effort:
     client_turns: int
     runs: int
     idle_seconds: float
+    large_suites: Sequence[Suite]  # Row 9.
 
 
 FULL = Effort(
@@ -57,6 +59,11 @@ FULL = Effort(
     client_turns=3,
     runs=100_000,
     idle_seconds=5,
+    large_suites=(
+        *(Suite(35, n, 12, 2, passes) for n in (4, 6, 15) for passes in (1, 100)),
+        Suite(35, 22, 6, 2),
+        Suite(35, 22, 6, 2, 10),
+    ),
 )
 
 QUICK = Effort(
@@ -75,6 +82,7 @@ QUICK = Effort(
     client_turns=2,
     runs=1000,
     idle_seconds=0.5,
+    large_suites=(Suite(35, 6, 6, 1, 20), Suite(35, 22, 2, 1)),
 )
 
 

@@ -64,6 +64,7 @@ std::string WaitInWords(const std::string& waiting_for,
   if (waiting_for == "turn") return "its turn to create";
   if (waiting_for == "device") return "the device";
   if (waiting_for == "driver") return "room in the driver";
+  if (waiting_for == "stopped") return "its stopped process";
   if (waiting_for != "exclusive") return waiting_for;
   return kind == "exclusive" ? "an empty NPU" : "an exclusive user";
 }

@@ -106,6 +106,7 @@ class GrpcLink final : public DaemonLink {
       case grpc::UNAVAILABLE:
       case grpc::INTERNAL:
       case grpc::UNKNOWN:
+        if (status.error_message().starts_with("the NPU is sick")) break;
         return client::LostDaemonError(path_, status.error_message());
       default:
         break;

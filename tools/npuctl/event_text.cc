@@ -1,5 +1,7 @@
 #include "tools/npuctl/event_text.h"
 
+#include <cstring>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "common/base/text.h"
@@ -23,6 +25,14 @@ std::string Ending(const v1::Event& event) {
              : StrCat("failed (", outcome, ")");
 }
 
+std::string KindOf(const v1::Event& job) {
+  std::string kind = job.kind();
+  if (job.count() > 1) absl::StrAppend(&kind, " x", job.count());
+  if (job.swaps() > 0)
+    absl::StrAppend(&kind, ", ", Counted(job.swaps(), "swap"));
+  return kind;
+}
+
 std::string AdminHeadline(const v1::Event& event) {
   if (event.kind() == "evict") {
     return StrCat("asked to evict context ", event.context());
@@ -43,8 +53,9 @@ std::string Headline(const v1::Event& event) {
   const std::string wait = WaitInWords(event.reason(), event.kind());
   if (type == "job") return StrCat(job, " ", Ending(event), " after ", time);
   if (type == "command") {
-    return StrCat(job, " (", event.kind(), ") ", Ending(event), " after ",
-                  time);
+    return StrCat(
+        job, " (", event.kind(), ") ", Ending(event), " after ", time,
+        event.swaps() > 0 ? " and " + Counted(event.swaps(), "swap") : "");
   }
   if (type == "runs") {
     return StrCat(Counted(event.count(), "run"), " on the fast path in ", time);
@@ -52,13 +63,21 @@ std::string Headline(const v1::Event& event) {
   if (type == "queued") return StrCat(job, " waits for ", wait);
   if (type == "waited") return StrCat(job, " waited ", time, " for ", wait);
   if (type == "created") {
-    return StrCat(context, " created in ", time, " for ", job);
+    return StrCat(context,
+                  event.swaps() > 0 ? " brought back in " : " created in ",
+                  time, " for ", job);
   }
   if (type == "refused") {
     return StrCat("the driver refused ", context, " for ", job);
   }
   if (type == "freed") {
-    return StrCat(context, " freed after ", time, " (", event.reason(), ")");
+    return StrCat(context,
+                  event.swaps() > 0 ? " swapped out after " : " freed after ",
+                  time, " (", event.reason(), ")");
+  }
+  if (type == "retried") {
+    return StrCat("the gate repeats a failed ", event.kind(), " (",
+                  std::strerror(static_cast<int>(event.count())), ")");
   }
   if (type == "device") return StrCat("the device is ", event.kind());
   if (type == "outsiders") {
@@ -91,10 +110,9 @@ std::string JobsTable(const v1::ReadEventsResponse& jobs) {
   for (const v1::Event& job : jobs.events()) {
     rows.push_back(
         {OrDash(job.job()), TimeOfDay(EndOf(job)), OrDash(job.outcome()),
-         job.count() > 1 ? StrCat(job.kind(), " x", job.count()) : job.kind(),
-         Time(job.queue_ns()), Time(job.load_ns()), Time(job.sync_ns()),
-         Time(job.npu_ns()), Time(job.duration_ns()), UserName(job.uid()),
-         OrDash(job.pid()), OrDash(job.label())});
+         KindOf(job), Time(job.queue_ns()), Time(job.load_ns()),
+         Time(job.sync_ns()), Time(job.npu_ns()), Time(job.duration_ns()),
+         UserName(job.uid()), OrDash(job.pid()), OrDash(job.label())});
     if (!job.detail().empty()) rows.push_back({"", job.detail()});
   }
   return FormatTable(rows);

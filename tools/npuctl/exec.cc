@@ -43,16 +43,16 @@ int Fail(const absl::Status& status) {
               std::string(status.message()));
 }
 
-absl::StatusOr<int64_t> ParseTimeoutMs(const std::string& text) {
-  absl::Duration timeout;
-  if ((!absl::ParseDuration(text, &timeout) &&
-       !absl::ParseDuration(text + "s", &timeout)) ||
-      timeout < absl::ZeroDuration()) {
+absl::StatusOr<int64_t> ParseMs(const char* flag, const std::string& text) {
+  absl::Duration time;
+  if ((!absl::ParseDuration(text, &time) &&
+       !absl::ParseDuration(text + "s", &time)) ||
+      time < absl::ZeroDuration()) {
     return absl::InvalidArgumentError(
-        absl::StrCat("--timeout ", Quoted(text),
+        absl::StrCat(flag, " ", Quoted(text),
                      " is not a duration; write 90, 500ms, 10m or inf"));
   }
-  return std::min(absl::ToInt64Milliseconds(timeout), gate::kLongestTimeoutMs);
+  return std::min(absl::ToInt64Milliseconds(time), gate::kLongestTimeoutMs);
 }
 
 absl::Status CheckUsage(const ExecOptions& options) {
@@ -63,8 +63,11 @@ absl::Status CheckUsage(const ExecOptions& options) {
   if (options.contexts.value_or(1) < 1) {
     return absl::InvalidArgumentError("--contexts must be 1 or more");
   }
-  return options.timeout.empty() ? absl::OkStatus()
-                                 : ParseTimeoutMs(options.timeout).status();
+  if (!options.timeout.empty())
+    NPUD_RETURN_IF_ERROR(ParseMs("--timeout", options.timeout).status());
+  if (!options.idle_after.empty())
+    NPUD_RETURN_IF_ERROR(ParseMs("--idle-after", options.idle_after).status());
+  return absl::OkStatus();
 }
 
 absl::Status Set(const char* name, const std::string& value) {
@@ -75,6 +78,13 @@ absl::Status Set(const char* name, const std::string& value) {
 absl::Status SetIfEmpty(const char* name, const std::string& value) {
   const char* old = std::getenv(name);
   return old != nullptr && *old != '\0' ? absl::OkStatus() : Set(name, value);
+}
+
+absl::Status SetMs(const char* name, const char* flag,
+                   const std::string& text) {
+  if (text.empty()) return absl::OkStatus();
+  NPUD_ASSIGN_OR_RETURN(const int64_t ms, ParseMs(flag, text));
+  return Set(name, absl::StrCat(ms));
 }
 
 // What the flags leave open comes from an outer `npuctl exec`, if there is one.
@@ -91,10 +101,12 @@ absl::Status DescribeCommand(const ExecOptions& options) {
   NPUD_RETURN_IF_ERROR(SetIfEmpty(
       kLabelVariable,
       Printable(absl::StrJoin(options.command, " "), gate::kLabelBytes - 3)));
-  if (!options.timeout.empty()) {
-    NPUD_ASSIGN_OR_RETURN(const int64_t ms, ParseTimeoutMs(options.timeout));
-    NPUD_RETURN_IF_ERROR(Set(gate::kTimeoutVariable, absl::StrCat(ms)));
-  }
+  NPUD_RETURN_IF_ERROR(
+      SetMs(gate::kTimeoutVariable, "--timeout", options.timeout));
+  NPUD_RETURN_IF_ERROR(
+      SetMs(gate::kIdleAfterVariable, "--idle-after", options.idle_after));
+  if (options.contexts || options.exclusive)
+    NPUD_RETURN_IF_ERROR(Set(gate::kFirmVariable, "1"));
   // The command may change its directory.
   std::error_code error;
   const auto socket = std::filesystem::absolute(DaemonSocketPath(), error);

@@ -16,6 +16,7 @@ struct ExecOptions {
   std::optional<int> contexts;  // --contexts
   bool exclusive = false;       // --exclusive
   std::string timeout;          // --timeout, as typed
+  std::string idle_after;       // --idle-after, as typed
   std::string label;            // --label
   std::string require;          // --require: a generation's name
 };

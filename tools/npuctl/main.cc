@@ -277,11 +277,15 @@ void ExecFlags(CLI::App& app, ExecOptions& options) {
                   "127 if COMMAND\ncannot be run or is not found.\n\n") +
       kExitCodes);
   app.add_option("--contexts", options.contexts,
-                 "Reserve this many contexts before the command starts");
+                 "Reserve this many contexts before the command starts, and "
+                 "swap none out");
   app.add_flag("--exclusive", options.exclusive,
                "Wait until no other context exists, and keep it so");
   app.add_option("--timeout", options.timeout,
                  "The longest wait, such as 90, 500ms or inf (default: 10m)");
+  app.add_option("--idle-after", options.idle_after,
+                 "Let others have the whole NPU once the command has been idle "
+                 "this long; 0 if it keeps no tile state (default: 5s)");
   app.add_option("--label", options.label,
                  "The name in `npuctl status` (default: the command)");
   app.add_option("--require", options.require, "Fail on any other NPU")

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "common/os/stop_mark.h"
 #include "common/os/unix_socket.h"
 #include "tools/npuctl/cells.h"
@@ -27,8 +28,8 @@ std::string ExplainSilence() {
              : "waiting for npud to answer";
 }
 
-// Empty if the job is not queued. It has its own connection, since the client's
-// would wait for an npud that is gone, even past the job's deadline.
+// Empty if the job is running as usual. It has its own connection, since the
+// client's would wait for an npud that is gone, even past the job's deadline.
 absl::StatusOr<std::string> ExplainWait() {
   NPUD_ASSIGN_OR_RETURN(const auto link, DaemonLink::Open(absl::Seconds(2)));
   NPUD_ASSIGN_OR_RETURN(const auto status, link->Status(/*cached=*/true));
@@ -37,8 +38,13 @@ absl::StatusOr<std::string> ExplainWait() {
     return waiter.owner().uid() == geteuid() &&
            std::cmp_equal(waiter.owner().pid(), getpid());
   });
-  if (own == queue.end()) return "";
   const std::string& state = status.device().state();
+  if (own == queue.end()) {
+    return state == "sick" ? "the job cannot end while its run may still "
+                             "write, and the NPU is sick: " +
+                                 Printable(status.device().diagnosis())
+                           : "";
+  }
   return absl::StrCat("job ", own->id(), " waits for ",
                       WaitInWords(own->waiting_for(), own->kind()),
                       ", at position ", own - queue.begin() + 1, " of ",

@@ -120,6 +120,7 @@ std::vector<Span> Arrange(const v1::DaemonStatus& status, absl::Time now,
       spans.push_back(std::move(span));
       continue;
     }
+    if (event.swaps() > 0) spans.emplace_back(Mark(event)).track = "swaps";
     Span& context = contexts.try_emplace(event.context(), span).first->second;
     if (event.type() == "created") {
       context.name = span.name;

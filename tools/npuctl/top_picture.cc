@@ -77,6 +77,9 @@ Lines Heading(const Snapshot& now, const Snapshot* earlier, bool live) {
                          Counted(counters.contexts_created(), "context"),
                          " created, ", counters.contexts_evicted(),
                          " evicted"));
+  if (counters.contexts_swapped() > 0)
+    absl::StrAppend(&lines.back(), ", ", counters.contexts_swapped(),
+                    " swapped");
   return lines;
 }
 
@@ -110,6 +113,8 @@ Table Holders(const v1::DaemonStatus& status) {
         state = context->state();
       age_ms = std::max(age_ms, context->age_ms());
     }
+    if (state == "held" && holding[0]->swaps() > 0)
+      state = Counted(holding[0]->swaps(), "swap");
     add({StrCat(holding.size()), holding[0]->kind(), state, Time(age_ms)},
         holding[0]->owner());
   }

@@ -28,6 +28,13 @@ Request Pin(int who) {
 
 Request Gated(int who) { return Of(who, Kind::kGated); }
 
+Request Swappable(int who, int working_set) {
+  Request request = Gated(who);
+  request.swappable = true;
+  request.working_set = working_set;
+  return request;
+}
+
 Request Reserve(int who, int contexts) {
   Request request = Of(who, Kind::kReservation);
   request.contexts = contexts;
@@ -76,7 +83,7 @@ void Machine::Run(const Request& request) {
 }
 
 void Machine::Exit(int who) {
-  core.RemoveHolder(static_cast<HolderId>(who), now);
+  core.RemoveHolder(static_cast<HolderId>(who));
   Settle();
 }
 
@@ -110,17 +117,40 @@ void Machine::Obey(const Command& command) {
       return;
     case Command::Type::kLease:
     case Command::Type::kReserved:
+    case Command::Type::kTurn:
       held[command.ticket] = command.slot;
       return grants.push_back(command.ticket);
     case Command::Type::kRevoke:
       revoked.insert(command.ticket);
       return;
     case Command::Type::kEvict:
-      return core.Freed(command.slot, now);
+      return Evict(command);
+    case Command::Type::kReport:
+      for (const auto& [id, slot] : core.ledger().slots) {
+        if (slot.holder != command.holder) continue;
+        core.Used(id, busy.contains(slot.holder) ? now : slot.last_used,
+                  /*has_run=*/true);
+      }
+      return core.Reported(command.holder, now);
+    case Command::Type::kSwapOwn:
+      ++own_swaps;
+      for (const auto& [id, slot] : core.ledger().slots) {
+        if (slot.holder == command.holder && slot.can_swap())
+          return core.Freed(id);
+      }
+      return;
     case Command::Type::kDeny:
       denials_[command.ticket] = command.denial;
       return;
   }
+}
+
+void Machine::Evict(const Command& command) {
+  if (busy.contains(command.holder) &&
+      command.if_idle_for > absl::ZeroDuration())
+    return core.Kept(command.slot, now);
+  evictions.push_back(core.ledger().slots.at(command.slot).eviction);
+  core.Freed(command.slot);
 }
 
 void Machine::FinishCreation() {

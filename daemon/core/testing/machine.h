@@ -18,7 +18,8 @@ namespace npud::core {
 // Requests of the holder `who`, which is also their tenant.
 Request Job(int who, const std::string& key = "a");
 Request Pin(int who);
-Request Gated(int who);
+Request Gated(int who);  // A firm one.
+Request Swappable(int who, int working_set = 1);
 Request Reserve(int who, int contexts);
 Request Exclusive(int who);
 
@@ -45,6 +46,9 @@ class Machine {
   std::optional<Denial> Denied(TicketId ticket) const;
   std::optional<Wait> WaitsFor(TicketId ticket) const;
   std::multiset<std::string> Keys() const;
+  int SlotsOf(int who) const {
+    return core.ledger().SlotsOf(static_cast<HolderId>(who));
+  }
   int creations() const { return core.totals().contexts_created; }
 
   Scheduler core;
@@ -52,6 +56,10 @@ class Machine {
   absl::Duration create_time = absl::ZeroDuration();
   // The driver's answer to creations of this width.
   std::map<int, Refusal> refusals;
+  // Programs that use all their contexts all the time.
+  std::set<HolderId> busy;
+  std::vector<Eviction> evictions;
+  int own_swaps = 0;
   std::map<TicketId, SlotId> held;
   std::set<TicketId> revoked;
   // In order. The test may clear it.
@@ -59,6 +67,7 @@ class Machine {
 
  private:
   void Obey(const Command& command);
+  void Evict(const Command& command);
   void FinishCreation();
 
   uint64_t last_ticket_ = 0;

@@ -16,7 +16,7 @@ Options ParseOptions(int argc, char** argv) {
                           {"read", required_argument, nullptr, 'r'},
                           {"written", required_argument, nullptr, 'w'},
                           {"bind", required_argument, nullptr, 'b'},
-                          {"once", no_argument, nullptr, 'o'},
+                          {"passes", required_argument, nullptr, 'p'},
                           {}};
   Options options;
   const auto design = [&]() -> Options::Design& {
@@ -52,8 +52,8 @@ Options ParseOptions(int argc, char** argv) {
       case 'b':
         options.bindings.push_back({text.substr(0, equals), number()});
         break;
-      case 'o':
-        options.once = true;
+      case 'p':
+        options.passes = std::stoul(text);
         break;
       default:
         throw std::invalid_argument(kUsage);

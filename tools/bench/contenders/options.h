@@ -6,7 +6,8 @@
 //   --read N=BYTES, --written N=BYTES   buffer N, by what the NPU does to it
 //   --bind HOW     for each of the kernel's arguments in turn: `instructions`,
 //                  `scalar=VALUE`, `buffer=N` or `address=N`
-//   --once         runs each design once and exits, instead of reading stdin
+//   --passes N     runs the designs in turn N times and exits, instead of
+//                  reading stdin
 
 #ifndef NPUD_TOOLS_BENCH_CONTENDERS_OPTIONS_H_
 #define NPUD_TOOLS_BENCH_CONTENDERS_OPTIONS_H_
@@ -41,7 +42,7 @@ struct Options {
   std::string share_group;
   std::vector<Buffer> buffers;
   std::vector<Binding> bindings;
-  bool once = false;
+  std::optional<size_t> passes;
 };
 
 // Throws std::logic_error for a command line that it cannot read.

@@ -1,7 +1,6 @@
 #include "tools/bench/contenders/workload.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace npud::bench {
 namespace {
@@ -130,11 +129,12 @@ class Workload {
 
 void RunWorkload(const Options& options, Contender& contender) {
   Workload workload(options, contender);
-  if (!options.once) {
+  if (!options.passes) {
     return Serve(std::bind_front(&Workload::Handle, &workload));
   }
-  std::vector<size_t> designs(options.designs.size());
-  std::iota(designs.begin(), designs.end(), 0);
+  std::vector<size_t> designs(*options.passes * options.designs.size());
+  for (size_t i = 0; i < designs.size(); ++i)
+    designs[i] = i % options.designs.size();
   workload.Handle("trace", designs).Print();
 }
 

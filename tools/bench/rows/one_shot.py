@@ -29,7 +29,7 @@ class Launcher:
             path.write_bytes(pattern(buffer.index, buffer.size))
 
     def program(self, name: str, *flags: str) -> list[float]:
-        command = design.command(name, [self._design], "--once", *flags)
+        command = design.command(name, [self._design], "--passes=1", *flags)
         milliseconds, text = self._time(command)
         self._referee.judge("one job", json.loads(text)["digest"])
         return [milliseconds]

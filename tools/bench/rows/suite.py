@@ -58,14 +58,13 @@ def run_suite(plan: Plan, suite: Suite, failed: Counter[str], way: str) -> list[
     """Runs the suite once on a new device, and returns the seconds that it took."""
     lock = {ONE_LOCK: one_lock, EIGHT_LOCKS: eight_locks}.get(way)
     prefix = [str(installed("bin/npuctl")), "exec", "--"] if way == NPUD else []
-    # A program's work is one run in each context.
-    run_us = WORK_MS * 1e3 / suite.contexts
+    run_us = WORK_MS * 1e3 / (suite.contexts * suite.passes)
     machine = plan.machine(way == NPUD, create_ms=suite.create_ms, dispatch_us=run_us)
 
     def passes(number: int) -> bool:
         addends = range(number, number + suite.contexts)
         designs = [plan.adders[addend % design.ADDERS] for addend in addends]
-        command = design.command("bench_xrt", designs, "--once")
+        command = design.command("bench_xrt", designs, f"--passes={suite.passes}")
         with lock(machine.folder) if lock else contextlib.nullcontext():
             result = attempt([*prefix, *command], machine.env)
         # Only a full device is a failure that a contender may have.

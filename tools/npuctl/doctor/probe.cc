@@ -37,7 +37,9 @@ absl::StatusOr<pid_t> Spawn(std::vector<std::string>& words, Gating gating,
   // The first of two settings counts.
   std::string disable =
       gating == Gating::kDirect ? "NPUD_DISABLE=1" : "NPUD_DISABLE=0";
+  std::string swap = "NPUD_FIRM=0";
   std::vector<char*> environment = {disable.data()};
+  if (gating == Gating::kSwapping) environment.push_back(swap.data());
   for (char** entry = environ; *entry != nullptr; ++entry) {
     environment.push_back(*entry);
   }

@@ -28,9 +28,13 @@ struct ProbeResult {
   int exit_code = -1;
 };
 
-// Whether the probe asks npud before it creates a context. With kGated, the
+// Whether the probe asks npud before it creates a context. If so, the
 // environment must be as PrepareGate() leaves it.
-enum class Gating { kDirect, kGated };
+enum class Gating {
+  kDirect,
+  kGated,
+  kSwapping,  // Even within a command whose contexts are firm.
+};
 
 // `words` are the probe's name, the NPU's PCI address and any workload.
 ProbeResult RunProbe(std::vector<std::string> words, absl::Duration timeout,

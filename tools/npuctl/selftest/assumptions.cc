@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "tools/npuctl/daemon_link.h"
 #include "tools/npuctl/selftest/through_npud.h"
 
 namespace npud::selftest {
@@ -24,6 +25,13 @@ std::string ErrnoName(double error) {
   return error > 0 && name != nullptr ? name : "no error";
 }
 
+uint64_t SwapsSoFar() {
+  const auto link = npuctl::DaemonLink::Open();
+  if (!link.ok()) return 0;
+  const auto status = (*link)->Status(/*cached=*/true);
+  return status.ok() ? status->counters().contexts_swapped() : 0;
+}
+
 }  // namespace
 
 void Assumptions::Check(bool rerun) {
@@ -35,6 +43,7 @@ void Assumptions::Check(bool rerun) {
   CheckMemfd();
   CheckCountUnit();
   CheckWaitExpiry();
+  CheckSwaps();
   CheckTwoKernels();
   if (rerun) {
     CheckRerun();
@@ -49,14 +58,15 @@ void Assumptions::Check(bool rerun) {
   ReportTimings();
 }
 
-std::optional<doctor::ProbeResult> Assumptions::Probe(const std::string& name) {
+std::optional<doctor::ProbeResult> Assumptions::Probe(const std::string& name,
+                                                      doctor::Gating gating) {
   if (stopped_) {
     findings_.Skip(name, kStopped);
     return std::nullopt;
   }
   std::vector<std::string> words = spec_.ToWords();
   words.insert(words.begin(), {name, machine_.device.pci_address});
-  doctor::ProbeResult result = doctor::RunProbe(words, kProbeTimeout);
+  doctor::ProbeResult result = doctor::RunProbe(words, kProbeTimeout, gating);
   for (const auto& [key, value] : result.values) {
     absl::StrAppend(&transcript_, name, ".", key, " = ", value, "\n");
   }
@@ -181,6 +191,17 @@ void Assumptions::CheckWaitExpiry() {
                       ", and the run still completes"));
 }
 
+void Assumptions::CheckSwaps() {
+  const uint64_t before = SwapsSoFar();
+  const auto seen = Probe("swaps", doctor::Gating::kSwapping);
+  if (!seen) return;
+  const uint64_t swaps = SwapsSoFar() - before;
+  if (swaps == 0)
+    return findings_.Skip("swaps", "the gate swapped nothing out");
+  CompareOutput("swaps", seen->Text("digest"),
+                StrCat("a gated program with ", swaps, " swaps"));
+}
+
 void Assumptions::CheckTwoKernels() {
   if (!work_.SecondKernel()) {
     return findings_.Skip(
@@ -194,9 +215,8 @@ void Assumptions::CheckTwoKernels() {
   };
   Expect(right("beside"), "two-kernels",
          StrCat("a second kernel gives ", right("beside") ? "its own" : "other",
-                " output while the first one's run is kept, and ",
-                right("in_place") ? "its own" : "other",
-                " output once that is freed"),
+                " output while the first one's run is kept, which npud does",
+                right("in_place") ? "" : " and must"),
          "that keeping each kernel's run is enough");
 }
 

@@ -30,7 +30,8 @@ class Assumptions {
 
  private:
   // Returns nothing, with a finding, if it or an earlier one did not finish.
-  std::optional<doctor::ProbeResult> Probe(const std::string& name);
+  std::optional<doctor::ProbeResult> Probe(
+      const std::string& name, doctor::Gating gating = doctor::Gating::kDirect);
   void Expect(bool holds, const std::string& check, const std::string& seen,
               const std::string& assumed);
   void CompareOutput(const std::string& check, const std::string& digest,
@@ -42,6 +43,7 @@ class Assumptions {
   void CheckMemfd();
   void CheckCountUnit();
   void CheckWaitExpiry();
+  void CheckSwaps();
   void CheckTwoKernels();
   void CheckRerun();
   void CheckNeighbour();

@@ -34,6 +34,7 @@ void Probe(std::span<const std::string> words) {
        {"memfd", ProbeMemfd},
        {"count-unit", ProbeCountUnit},
        {"wait-expiry", ProbeWaitExpiry},
+       {"swaps", ProbeSwaps},
        {"two-kernels", ProbeTwoKernels},
        {"rerun", ProbeRerun},
        {"neighbour", ProbeNeighbour},

@@ -28,6 +28,8 @@ void ProbeRun(xrt::device& device, const Workload& work);
 void ProbeMemfd(xrt::device& device, const Workload& work);
 void ProbeCountUnit(xrt::device& device, const Workload& work);
 void ProbeWaitExpiry(xrt::device& device, const Workload& work);
+// Under the gate, with more contexts than the NPU has.
+void ProbeSwaps(xrt::device& device, const Workload& work);
 // The workload must have a second kernel.
 void ProbeTwoKernels(xrt::device& device, const Workload& work);
 

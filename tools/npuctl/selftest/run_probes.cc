@@ -1,10 +1,14 @@
+#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <list>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <system_error>
+#include <vector>
 
+#include "absl/strings/str_join.h"
 #include "tools/npuctl/selftest/direct_job.h"
 #include "tools/npuctl/selftest/measure.h"
 #include "tools/npuctl/selftest/probes.h"
@@ -73,6 +77,24 @@ void ProbeWaitExpiry(xrt::device& device, const Workload& work) {
     }
     if (OutlastWait(jobs)) return;
   }
+}
+
+// The gate swaps out those that do not fit, and then others to bring them back.
+void ProbeSwaps(xrt::device& device, const Workload& work) {
+  constexpr int kRounds = 3;
+  constexpr size_t kContexts = 36;
+  const auto create = ContextMaker(device, work);
+  std::set<std::string> digests;
+  for (int round = 0; round < kRounds; ++round) {
+    std::vector<xrt::hw_context> contexts(kContexts);
+    std::ranges::generate(contexts, create);
+    for (const xrt::hw_context& context : contexts) {
+      DirectBuffers buffers(device, work.buffers);
+      DirectJob(device, context, work, buffers).Run();
+      digests.insert(Digest(buffers.Read()));
+    }
+  }
+  Put("digest", absl::StrJoin(digests, " "));
 }
 
 void ProbeTwoKernels(xrt::device& device, const Workload& work) {

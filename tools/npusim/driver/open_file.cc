@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -132,11 +133,8 @@ int OpenFile::Handle(Caller caller, amdxdna::CreateHwctx& request) {
   auto queue = std::make_shared<Queue>(shared_, buffers_, token_, reply.handle);
   for (auto& buffer : command_buffers) queue->Hold(std::move(buffer));
   request.handle = last_handle_ = reply.handle;
-  request.syncobj_handle = 1;
-  while (sync_objects_.contains(request.syncobj_handle))
-    ++request.syncobj_handle;
-  queues_[request.handle] = sync_objects_[request.syncobj_handle] =
-      std::move(queue);
+  request.syncobj_handle = AddSyncObject(SyncObject(queue));
+  queues_[request.handle] = std::move(queue);
   request.umq_doorbell = UINT32_MAX;
   return 0;
 }
@@ -160,12 +158,21 @@ int OpenFile::Handle(Caller caller, amdxdna::DestroyHwctx& request) {
   return reply.error;
 }
 
+// Nothing is ever written to it.
+int OpenFile::AssignDebugBuffer(const amdxdna::ConfigHwctx& request) const {
+  if (!shared_.identity().family().modern) return EOPNOTSUPP;
+  const auto buffer = buffers_->Find(request.param_val);
+  return request.param_type <= amdxdna::kRemoveDebugBuffer &&
+                 buffer != nullptr && buffer->type == amdxdna::kBoDev
+             ? 0
+             : EINVAL;
+}
+
 int OpenFile::Handle(Caller caller, amdxdna::ConfigHwctx& request) {
   const std::shared_ptr<Queue> queue = FindQueue(request.handle);
   if (queue == nullptr) return EINVAL;
-  if (request.param_type != amdxdna::kConfigCu) {
-    return shared_.identity().family().modern ? EINVAL : EOPNOTSUPP;
-  }
+  if (request.param_type != amdxdna::kConfigCu)
+    return AssignDebugBuffer(request);
   if (!PageAllows(request.param_val, /*write=*/false)) return EFAULT;
   const auto* header =
       reinterpret_cast<const amdxdna::CuConfigHeader*>(request.param_val);
@@ -225,20 +232,54 @@ int OpenFile::Handle(Caller caller, amdxdna::ExecCmd& request) {
   return reply.error;
 }
 
-int OpenFile::Handle(Caller caller, drm::TimelineWait& request) {
+uint32_t OpenFile::AddSyncObject(SyncObject object) {
+  uint32_t handle = 1;
+  while (sync_objects_.contains(handle)) ++handle;
+  sync_objects_[handle] = std::make_shared<SyncObject>(std::move(object));
+  return handle;
+}
+
+template <typename Visit>
+int OpenFile::ForEachPoint(const amdxdna::TimelineArray& request, Visit visit) {
+  if (request.count_handles == 0) return EINVAL;
+  if (request.handles == 0 || request.points == 0) return EFAULT;
+  auto* point = reinterpret_cast<uint64_t*>(request.points);
+  for (const uint32_t handle :
+       std::span(reinterpret_cast<const uint32_t*>(request.handles),
+                 request.count_handles)) {
+    const auto found = sync_objects_.find(handle);
+    if (found == sync_objects_.end()) return ENOENT;
+    visit(*found->second, *point++);
+  }
+  return 0;
+}
+
+int OpenFile::Handle(Caller caller, amdxdna::TimelineWait& request) {
   if (request.count_handles != 1) return EINVAL;
   if (request.handles == 0 || request.points == 0) return EFAULT;
   const auto found =
       sync_objects_.find(*reinterpret_cast<const uint32_t*>(request.handles));
   if (found == sync_objects_.end()) return ENOENT;
-  const std::shared_ptr<Queue> queue = found->second;
-  uint64_t point = *reinterpret_cast<const uint64_t*>(request.points);
-  // To DRM, the first run's number means the latest point.
-  if (point == 0 && queue->submitted() > 0) point = queue->submitted() - 1;
-  if (point >= queue->submitted() && !(request.flags & drm::kWaitForSubmit)) {
-    return EINVAL;
+  const std::shared_ptr<SyncObject> object = found->second;
+  const uint64_t point = *reinterpret_cast<const uint64_t*>(request.points);
+  std::optional<Fence> fence;
+  while (!(fence = object->Find(point))) {
+    if (!(request.flags & amdxdna::kWaitForSubmit)) return EINVAL;
+    if (Now() >= request.timeout_nsec) return ETIME;
+    SleepUntil(caller.lock, Now() + kMillisecond, 0);
   }
-  return Await(caller, queue, point + 1, request.timeout_nsec);
+  if (fence->queue == nullptr) return 0;
+  return Await(caller, fence->queue, fence->count, request.timeout_nsec);
+}
+
+int OpenFile::Handle(Caller, amdxdna::SyncTransfer& request) {
+  const auto from = sync_objects_.find(request.src_handle);
+  const auto to = sync_objects_.find(request.dst_handle);
+  if (from == sync_objects_.end() || to == sync_objects_.end()) return ENOENT;
+  const std::optional<Fence> fence = from->second->Find(request.src_point);
+  if (!fence) return EINVAL;
+  to->second->Add(request.dst_point, *fence);
+  return 0;
 }
 
 int OpenFile::Handle(Caller, amdxdna::DrmVersion& request) {
@@ -281,8 +322,28 @@ int OpenFile::Dispatch(Caller caller, unsigned long request, void* argument) {
   switch (_IOC_NR(request)) {
     case _IOC_NR(amdxdna::kIoctlExecCmd):
       return with(amdxdna::ExecCmd{}, handle);
-    case _IOC_NR(drm::kIoctlTimelineWait):
-      return with(drm::TimelineWait{}, handle);
+    case _IOC_NR(amdxdna::kIoctlTimelineWait):
+      return with(amdxdna::TimelineWait{}, handle);
+    case _IOC_NR(amdxdna::kIoctlSyncobjTransfer):
+      return with(amdxdna::SyncTransfer{}, handle);
+    case _IOC_NR(amdxdna::kIoctlTimelineSignal):
+      return with(amdxdna::TimelineArray{}, [&](auto& value) {
+        return ForEachPoint(value, [](SyncObject& object, uint64_t point) {
+          object.Add(point, {});
+        });
+      });
+    case _IOC_NR(amdxdna::kIoctlTimelineQuery):
+      return with(amdxdna::TimelineArray{}, [&](auto& value) {
+        return ForEachPoint(value,
+                            [](const SyncObject& object, uint64_t& point) {
+                              point = object.Reached();
+                            });
+      });
+    case _IOC_NR(amdxdna::kIoctlSyncobjCreate):
+      return with(amdxdna::DrmHandle{}, [&](auto& value) {
+        value.handle = AddSyncObject({});
+        return 0;
+      });
     case _IOC_NR(amdxdna::kIoctlCreateHwctx):
       return with(amdxdna::CreateHwctx{}, handle);
     case _IOC_NR(amdxdna::kIoctlDestroyHwctx):

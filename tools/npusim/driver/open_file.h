@@ -11,10 +11,11 @@
 #include <memory>
 
 #include "common/amdxdna/abi.h"
+#include "common/amdxdna/sync.h"
 #include "tools/npusim/driver/buffers.h"
-#include "tools/npusim/driver/drm.h"
 #include "tools/npusim/driver/queue.h"
 #include "tools/npusim/driver/sleep.h"
+#include "tools/npusim/driver/sync_object.h"
 #include "tools/npusim/model/contexts.h"
 #include "tools/npusim/model/shared_device.h"
 
@@ -46,7 +47,8 @@ class OpenFile {
   int Handle(Caller caller, amdxdna::DestroyHwctx& request);
   int Handle(Caller caller, amdxdna::ConfigHwctx& request);
   int Handle(Caller caller, amdxdna::ExecCmd& request);
-  int Handle(Caller caller, drm::TimelineWait& request);
+  int Handle(Caller caller, amdxdna::TimelineWait& request);
+  int Handle(Caller caller, amdxdna::SyncTransfer& request);
   int Handle(Caller caller, amdxdna::DrmVersion& request);
   int Dispatch(Caller caller, unsigned long request, void* argument);
 
@@ -59,6 +61,11 @@ class OpenFile {
   int Await(Caller caller, const std::shared_ptr<Queue>& queue, uint64_t count,
             Nanos deadline);
   std::shared_ptr<Queue> FindQueue(uint32_t context);
+  int AssignDebugBuffer(const amdxdna::ConfigHwctx& request) const;
+  uint32_t AddSyncObject(SyncObject object);
+  // Calls `visit` with each sync object and its point.
+  template <typename Visit>
+  int ForEachPoint(const amdxdna::TimelineArray& request, Visit visit);
 
   SharedDevice& shared_;
   const Token token_;
@@ -66,7 +73,8 @@ class OpenFile {
   const pid_t opener_ = getpid();
   uint32_t last_handle_ = 0;
   // By handle. A sync object lasts until it is destroyed itself.
-  std::map<uint32_t, std::shared_ptr<Queue>> queues_, sync_objects_;
+  std::map<uint32_t, std::shared_ptr<Queue>> queues_;
+  std::map<uint32_t, std::shared_ptr<SyncObject>> sync_objects_;
 };
 
 }  // namespace npud::sim

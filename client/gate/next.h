@@ -1,0 +1,85 @@
+// The way past the gate's own hooks.
+
+#ifndef NPUD_CLIENT_GATE_NEXT_H_
+#define NPUD_CLIENT_GATE_NEXT_H_
+
+#include <dlfcn.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
+#include <cstring>
+
+namespace npud::gate {
+
+// The definition that a hook hides, from another preload or from libc.
+template <typename Function>
+class Next {
+ public:
+  explicit constexpr Next(const char* name) : name_(name) {}
+
+  Function* operator*() {
+    void* address = address_.load(std::memory_order_relaxed);
+    if (address == nullptr) [[unlikely]] {
+      address = dlsym(RTLD_NEXT, name_);
+      address_.store(address, std::memory_order_relaxed);
+    }
+    return reinterpret_cast<Function*>(address);
+  }
+
+ private:
+  const char* const name_;
+  std::atomic<void*> address_ = nullptr;
+};
+
+inline constinit Next<int(int, unsigned long, ...)> next_ioctl("ioctl");
+
+// Returns 0 or the errno.
+inline int CallDriver(int fd, unsigned long request, void* argument) {
+  return (*next_ioctl)(fd, request, argument) == 0 ? 0 : errno;
+}
+
+// One of the program's ioctls. Its argument is not null.
+struct Call {
+  int fd;
+  unsigned long request;
+  void* argument;
+};
+
+// A copy of a call's argument, for the gate to change. As in the DRM core, the
+// caller's structure may be shorter or longer than T.
+template <typename T>
+class Argument {
+ public:
+  Argument() = default;
+  explicit Argument(const Call& call)
+      : size_(std::min<size_t>(_IOC_SIZE(call.request), sizeof(data_))),
+        request_(_IOC(_IOC_DIR(call.request), _IOC_TYPE(call.request),
+                      _IOC_NR(call.request), size_)) {
+    std::memcpy(&data_, call.argument, size_);
+  }
+
+  T* operator->() { return &data_.known; }
+  T& operator*() { return data_.known; }
+
+  // Returns 0 or the errno.
+  int Send(int fd) { return CallDriver(fd, request_, &data_); }
+  void CopyBack(const Call& call) const {
+    if ((_IOC_DIR(request_) & _IOC_READ) != 0)
+      std::memcpy(call.argument, &data_, size_);
+  }
+
+ private:
+  size_t size_ = 0;
+  unsigned long request_ = 0;
+  struct {
+    T known;
+    char growth[64];
+  } data_ = {};
+};
+
+}  // namespace npud::gate
+
+#endif  // NPUD_CLIENT_GATE_NEXT_H_

@@ -1,0 +1,21 @@
+// The words for why a gated program waits.
+
+#ifndef NPUD_DAEMON_GATE_OBSTACLE_H_
+#define NPUD_DAEMON_GATE_OBSTACLE_H_
+
+#include <string>
+
+#include "daemon/arbiter/arbiter.h"
+#include "daemon/core/state.h"
+
+namespace npud::gate {
+
+// What it waits for.
+const char* DescribeWait(const core::Waiter& waiter);
+
+// Who or what keeps waiters from the NPU. Any user may see it.
+std::string DescribeObstacle(const Arbiter& arbiter);
+
+}  // namespace npud::gate
+
+#endif  // NPUD_DAEMON_GATE_OBSTACLE_H_
