@@ -42,7 +42,8 @@ int SubmitInTurn(int fd, const Context& context,
   const uint64_t id = NewId();
   if (waiter.Ask(Request::Type::kTurn, id,
                  static_cast<int64_t>(context.real.claim)) ==
-      Waiter::Outcome::kInterrupted) {
+          Waiter::Outcome::kInterrupted ||
+      waiter.Interrupted()) {
     return EINTR;
   }
   const int error = submit.Send(fd);
@@ -59,6 +60,8 @@ std::optional<int> OnSubmit(const Call& call) {
     if (firm) [[unlikely]] {
       if (const int error = ShareDependencies(call.fd, *submit)) return error;
     }
+    if (context.inherited) [[unlikely]]
+      *context.borrowed = context.key;
     submit->hwctx = context.real.handle;
     const bool connects =
         context.connects_late &&
@@ -66,6 +69,7 @@ std::optional<int> OnSubmit(const Call& call) {
          MonotonicNs() - context.submitted_ns > kMayBeDisconnectedNs);
     const int error = connects ? SubmitInTurn(call.fd, context, submit)
                                : submit.Send(call.fd);
+    if (error == EINVAL && context.inherited) ExplainLostInheritance();
     if (error != 0) return error;
     RaiseTo(context.submitted, submit->seq + 1);
     NoteUse(context);

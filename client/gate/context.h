@@ -97,6 +97,9 @@ struct Context {
   bool connects_late = false;
   // It is the parent's, as it was at the fork.
   bool inherited = false;
+  // In memory that children share. One that runs on it puts `key` there, and
+  // the parent then treats it as firm.
+  std::atomic<uint64_t>* borrowed = nullptr;
   // The program does more with its sync object than wait for commands, and how
   // many points that has if it is no longer the real one.
   std::atomic<bool> sync_shared = false;

@@ -106,6 +106,13 @@ int Create(const Call& call, Argument<amdxdna::CreateHwctx>& arguments,
 
 }  // namespace
 
+void ExplainLostInheritance() {
+  static constinit Once line;
+  line.Say(
+      {"a forked child cannot use a context that its parent has swapped "
+       "out or destroyed; create it in the child, or set NPUD_FIRM=1"});
+}
+
 int CreateContext(const Call& call) {
   Argument<amdxdna::CreateHwctx> arguments(call);
   // Even a hopeless call must not reach the driver during another's turn.
@@ -133,11 +140,16 @@ int BringBack(Use& use, bool firm) {
       if (lock.interrupted()) return EINTR;
       use.Renew();
       if (!lock.held() || !use || !use->out()) continue;
-      if (use->inherited) return EINVAL;
-      Mention(
-          {"this program's contexts take turns on the NPU, and lose their "
-           "tile state when they do; `npuctl exec --contexts N` keeps N in "
-           "place"});
+      if (use->inherited) {
+        ExplainLostInheritance();
+        return EINVAL;
+      }
+      static constinit Once line;
+      line.Say(
+          {"this program's contexts take turns on the NPU, which matters only "
+           "if "
+           "a design keeps tile state between runs; `npuctl exec --exclusive` "
+           "prevents that, if they all fit"});
       return MakeRealContext(use.fd(), *use, firm);
     }
     if (firm) MakeFirm(*use);

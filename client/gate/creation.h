@@ -13,6 +13,10 @@ namespace npud::gate {
 // Serves the program's CREATE_HWCTX. Returns 0 or the errno.
 int CreateContext(const Call& call);
 
+// Says why a child's call on its parent's context has failed.
+void ExplainLostInheritance();
+
+// The slow half of MakeReady().
 int BringBack(Use& use, bool firm);
 
 // Returns 0 once the context is real and takes runs, or is gone. With `firm` it

@@ -45,7 +45,7 @@ Attempt Driver::Create(Argument<amdxdna::CreateHwctx>& arguments,
     if (error == 0) return {};
     const Attempt attempt = Explain(error, limit, own);
     const bool doubtful = attempt.result == Attempt::Result::kUnexplained ||
-                          attempt.result == Attempt::Result::kOwnColumns ||
+
                           attempt.lost_slots > 0 ||
                           (attempt.result == Attempt::Result::kOwnFault &&
                            attempt.error == ENOSPC);

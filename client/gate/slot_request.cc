@@ -1,6 +1,5 @@
 #include "client/gate/slot_request.h"
 
-#include <atomic>
 #include <cerrno>
 #include <cstdint>
 #include <optional>
@@ -105,14 +104,17 @@ class SlotRequest {
           asking.Clear();
           SendReports(link);
           link.Tell(Request::Type::kCreated, id);
-          return 0;
+          // XRT aborts if Python raises KeyboardInterrupt with a run in flight.
+          return returning_ && waiter_.Interrupted() ? EINTR : 0;
         case Attempt::Result::kFull:
           link.Tell(Request::Type::kRefusedFull, id, attempt.lost_slots);
           continue;
         case Attempt::Result::kColumns:
         case Attempt::Result::kOwnColumns:
           if (OrderOtherWidthsOut(columns) ||
-              attempt.result == Attempt::Result::kColumns) {
+              attempt.result == Attempt::Result::kColumns ||
+              // An outsider may have left just after the refusal.
+              !std::exchange(blamed_own_columns_, true)) {
             link.Tell(Request::Type::kRefusedColumns, id);
             continue;
           }
@@ -214,6 +216,7 @@ class SlotRequest {
   Terms terms_;
   Waiter waiter_{StartupSettings(), Waiter::Need::kRequired, &kOwnSwaps};
   bool suspected_ = false;
+  bool blamed_own_columns_ = false;
 };
 
 }  // namespace
@@ -223,9 +226,9 @@ int MakeRealContext(int fd, Context& context, bool firm) {
 }
 
 void ExplainFullHeap(int error) {
-  static constinit std::atomic<bool> said;
-  if (error != ENOSPC || said.exchange(true)) return;
-  Say(
+  static constinit Once line;
+  if (error != ENOSPC) return;
+  line.Say(
       {"the NPU's heap is full: it holds the design and instructions of each "
        "of this program's contexts, swapped out or not; keep fewer at once"});
 }

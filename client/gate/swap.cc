@@ -112,6 +112,10 @@ bool FollowOrders(Link& link) {
     Table table;
     table.RemoveVanished();
     for (Context& context : table) {
+      if (context.can_swap() && *context.borrowed == context.key)
+        SetFirm(table, context);
+    }
+    for (Context& context : table) {
       if (context.can_swap() && context.order)
         FollowOrder(table, context, *context.order);
     }

@@ -51,11 +51,6 @@ void Say(std::initializer_list<std::string_view> parts) {
   }
 }
 
-void Mention(std::initializer_list<std::string_view> parts) {
-  static constinit std::atomic<bool> said;
-  if (!said.exchange(true)) Say(parts);
-}
-
 void Quit(int exit_code) {
   if (ftrylockfile(stdout) == 0) fflush_unlocked(stdout);
   _exit(exit_code);

@@ -36,8 +36,16 @@ void CloseOwn(int fd);
 
 // Writes "npud: " and the parts to stderr as one line, and raises no SIGPIPE.
 void Say(std::initializer_list<std::string_view> parts);
-// The same for news that ends nothing. A process gets only the first such line.
-void Mention(std::initializer_list<std::string_view> parts);
+// A kind of line that a process gets only once. Make it static.
+class Once {
+ public:
+  void Say(std::initializer_list<std::string_view> parts) {
+    if (!said_.exchange(true)) gate::Say(parts);
+  }
+
+ private:
+  std::atomic<bool> said_ = false;
+};
 
 // Not exit(), whose handlers would destroy what the caller is in the middle of.
 [[noreturn]] void Quit(int exit_code);

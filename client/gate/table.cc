@@ -27,7 +27,7 @@ struct Table::Entry : Context {
 namespace {
 
 struct Unsent {
-  Request::Type type;
+  uint32_t type;  // A Request::Type, which has no zero.
   int count;
   uint64_t claim;
 };
@@ -51,6 +51,12 @@ constinit std::atomic<uint64_t> inode_bits;
 constinit std::atomic<Context*> shortcuts[2][kShortcuts];
 
 uint64_t BitOf(uint64_t number) { return uint64_t{1} << (number % 64); }
+
+void* NewMemory(size_t size, int sharing) {
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                      sharing | MAP_ANONYMOUS, -1, 0);
+  return memory == MAP_FAILED ? nullptr : memory;
+}
 
 uint32_t NumberOf(const Context& context, By by) {
   return by == By::kHandle ? context.handle : context.sync;
@@ -134,14 +140,17 @@ Context* Table::Add(int fd) {
   while (entry != nullptr && (entry->taken || entry->state != 0))
     entry = entry->next;
   if (entry == nullptr) {
-    void* memory = mmap(nullptr, sizeof(Entry), PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) return nullptr;
+    void* memory = NewMemory(sizeof(Entry), MAP_PRIVATE);
+    if (memory == nullptr) return nullptr;
     entries = entry = new (memory) Entry{{}, entries};
-  } else {
-    Entry* const next = entry->next;
-    new (entry) Entry{{}, next};
   }
+  void* shared = entry->borrowed != nullptr
+                     ? entry->borrowed
+                     : NewMemory(sizeof(*entry->borrowed), MAP_SHARED);
+  if (shared == nullptr) return nullptr;
+  Entry* const next = entry->next;
+  new (entry) Entry{{}, next};
+  entry->borrowed = static_cast<std::atomic<uint64_t>*>(shared);
   entry->taken = true;
   entry->state = Context::kOut;
   entry->fd = fd;
@@ -196,7 +205,8 @@ void Table::EndClaim(Context& context, bool swapped) {
 
 void Table::Report(Request::Type type, uint64_t claim, int count) {
   if (claim != 0 && own->unsent_count < std::size(own->unsent))
-    own->unsent[own->unsent_count++] = {type, count, claim};
+    own->unsent[own->unsent_count++] = {static_cast<uint32_t>(type), count,
+                                        claim};
 }
 
 bool IsIn(const Context& context, int fd) {
@@ -205,8 +215,9 @@ bool IsIn(const Context& context, int fd) {
 
 void SendReports(Link& link) {
   while (const std::optional<Unsent> report = TakeUnsent()) {
-    if (!link.Tell(report->type, report->claim, report->count))
-      return Table().Report(report->type, report->claim, report->count);
+    const auto type = static_cast<Request::Type>(report->type);
+    if (!link.Tell(type, report->claim, report->count))
+      return Table().Report(type, report->claim, report->count);
   }
 }
 
@@ -222,7 +233,9 @@ void Use::Drop() {
 void Use::Renew() {
   std::atomic<Context*>& shortcut =
       shortcuts[static_cast<int>(by_)][(number_ + 331U * fd_) % kShortcuts];
-  if (Context* guess = shortcut.load(std::memory_order_acquire)) {
+  Context* guess = shortcut.load(std::memory_order_acquire);
+  // A child must first note what it has inherited.
+  if (guess != nullptr && own->pid != 0) {
     // One that seems out may be in the middle of a swap, which has the lock.
     uint32_t state = guess->state.load(std::memory_order_relaxed);
     while ((state & (Context::kListed | Context::kOut)) == Context::kListed) {

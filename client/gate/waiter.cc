@@ -6,7 +6,6 @@
 #include <bit>
 #include <cerrno>
 
-#include "client/gate/sleeper.h"
 #include "client/gate/system.h"
 #include "common/base/exit_code.h"
 
@@ -22,8 +21,10 @@ constexpr int64_t kWithoutFolderMs = 30'000;
 // A little more than another's turn can last.
 constexpr int64_t kLongestOptionalMs = 7'000;
 // npud sends the notice and ends the wait. These serve when it is silent.
-constexpr int64_t kOwnNoticeMs = 4'000;
+constexpr int64_t kOwnNoticeSlackMs = 2'000;
 constexpr int64_t kOwnDeadlineSlackMs = 5'000;
+
+constinit Once notice;
 
 bool HasFolder(const Settings& settings) {
   const std::string_view path = GetText(settings.socket);
@@ -54,7 +55,6 @@ Waiter::Waiter(const Settings& settings, Need need, const OwnSwaps* own_swaps)
 
 Waiter::Outcome Waiter::Ask(Request::Type type, uint64_t id, int64_t count,
                             const Terms& terms) {
-  const Sleeper sleeper;
   asked_ = false;
   swapping_ = own_swaps_ != nullptr;
   while (true) {
@@ -62,10 +62,10 @@ Waiter::Outcome Waiter::Ask(Request::Type type, uint64_t id, int64_t count,
     if (!asked_)
       outcome = Send({.type = type, .id = id, .count = count}, terms);
     if (asked_) outcome = Receive(id);
-    if (!outcome) outcome = CheckClock();
+    if (!outcome) outcome = CheckClock(terms);
     if (outcome) return *outcome;
     if (swapping_) swapping_ = own_swaps_->advance();
-    if (!sleeper.Sleep(swapping_ ? kSwapSliceMs : kSliceMs, link_.fd()))
+    if (!sleeper_.Sleep(swapping_ ? kSwapSliceMs : kSliceMs, link_.fd()))
       return Outcome::kInterrupted;
   }
 }
@@ -124,7 +124,7 @@ std::optional<Waiter::Outcome> Waiter::Receive(uint64_t id) {
         if (MonotonicMs() - start_ms_ >= timeout_ms_) {
           return Fail(kExitQueueDeadline, {"gave up: ", GetText(reply.text)});
         }
-        Mention({"waiting: ", GetText(reply.text)});
+        notice.Say({"waiting: ", GetText(reply.text)});
       }
       link_.Close();
       asked_ = false;
@@ -139,7 +139,7 @@ std::optional<Waiter::Outcome> Waiter::Receive(uint64_t id) {
         Say({GetText(reply.text)});
         return Outcome::kStalled;
       case Reply::Type::kNotice:
-        Mention({GetText(reply.text)});
+        notice.Say({GetText(reply.text)});
         break;
       case Reply::Type::kCall:
         link_.Send({.type = Request::Type::kHere, .id = id});
@@ -161,7 +161,7 @@ std::optional<Waiter::Outcome> Waiter::Receive(uint64_t id) {
   }
 }
 
-std::optional<Waiter::Outcome> Waiter::CheckClock() {
+std::optional<Waiter::Outcome> Waiter::CheckClock(const Terms& terms) {
   const std::string_view path = GetText(settings_.socket);
   const int64_t waited = MonotonicMs() - start_ms_;
   if (waited > timeout_ms_ + kOwnDeadlineSlackMs) {
@@ -169,7 +169,8 @@ std::optional<Waiter::Outcome> Waiter::CheckClock() {
                 {"gave up waiting for npud at '", path,
                  "', which does not answer; see `systemctl status npud`"});
   }
-  if (waited > kOwnNoticeMs) Mention({"waiting for npud at '", path, "'"});
+  if (waited > NoticeAfterMs(terms) + kOwnNoticeSlackMs)
+    notice.Say({"waiting for npud at '", path, "'"});
   return std::nullopt;
 }
 

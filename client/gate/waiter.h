@@ -8,6 +8,7 @@
 
 #include "client/gate/link.h"
 #include "client/gate/settings.h"
+#include "client/gate/sleeper.h"
 #include "common/gate/protocol.h"
 
 namespace npud::gate {
@@ -45,6 +46,9 @@ class Waiter {
   Outcome Ask(Request::Type type, uint64_t id, int64_t count,
               const Terms& terms = {});
 
+  // Whether a signal that would have ended a wait has come since the last one.
+  bool Interrupted() const { return !sleeper_.Sleep(0); }
+
   const Reply& reply() const { return reply_; }
   Link& link() { return link_; }
 
@@ -52,7 +56,7 @@ class Waiter {
   // Each returns nothing if the wait goes on.
   std::optional<Outcome> Send(Request request, const Terms& terms);
   std::optional<Outcome> Receive(uint64_t id);
-  std::optional<Outcome> CheckClock();
+  std::optional<Outcome> CheckClock(const Terms& terms);
 
   Outcome Fail(int exit_code, std::initializer_list<std::string_view> why);
 
@@ -61,6 +65,7 @@ class Waiter {
   const OwnSwaps* const own_swaps_;
   const int64_t start_ms_;
   const int64_t timeout_ms_;
+  const Sleeper sleeper_;
   Link link_;
   Reply reply_;
   // Whether the request is on the current connection.

@@ -21,8 +21,9 @@
 //   for each kSwapOut, at once or when its runs have ended: kFreed, kKept,
 //   kFirm
 //
-// npud 0.1 ignores all from kTerms on, and its gate sends none of that. So npud
-// sends the replies from kCall on only to a peer that has.
+// An npud from before swapping ignores all from kTerms on, and its gate sends
+// none of that. So npud sends the replies from kCall on only to a peer that
+// has.
 
 #ifndef NPUD_COMMON_GATE_PROTOCOL_H_
 #define NPUD_COMMON_GATE_PROTOCOL_H_
@@ -104,6 +105,11 @@ struct Terms {
   int32_t returning = 0;
   char unused[220] = {};
 };
+
+// When a wait is worth a kNotice. Programs that take turns wait all the time.
+constexpr int64_t NoticeAfterMs(const Terms& terms) {
+  return terms.returning != 0 ? 30'000 : 2'000;
+}
 
 struct Reply {
   enum class Type : uint32_t {

@@ -75,10 +75,12 @@ class Arbiter {
     virtual void OnOutsider() {}
     // Calls back later, once the driver has let go of the process's contexts,
     // unless the result has been dropped. Null means that it has already.
+    // NOLINTBEGIN(performance-unnecessary-value-param): an override keeps them.
     virtual std::shared_ptr<void> AwaitEnd(Death death,
                                            std::function<void()> done) {
       return nullptr;
     }
+    // NOLINTEND(performance-unnecessary-value-param)
     // Why the device is sick, while it is.
     virtual std::string Diagnosis() const { return ""; }
 

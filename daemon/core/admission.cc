@@ -101,8 +101,9 @@ std::optional<SlotId> Admission::FindResident(const Request& request) const {
 
 Step Admission::Consider(Position waiter) {
   const Request& request = waiter->request;
-  if (state_.mode == Mode::kPaused || (state_.mode == Mode::kDraining &&
-                                       !committed_.contains(request.tenant))) {
+  if (state_.mode == Mode::kPaused ||
+      (state_.mode == Mode::kDraining && !committed_.contains(request.tenant) &&
+       !IsUnderWay(state_, request))) {
     return Waits(*waiter, Wait::kDevice);
   }
   if (const auto denial = Hopeless(request)) {

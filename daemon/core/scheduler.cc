@@ -379,6 +379,13 @@ void Scheduler::RemoveHolder(HolderId holder) {
   state_.histories.erase(holder);
 }
 
+bool Scheduler::HasCommands() const {
+  return state_.ledger.HasCommands() ||
+         std::ranges::any_of(state_.queue, [this](const Waiter& waiter) {
+           return IsUnderWay(state_, waiter.request);
+         });
+}
+
 std::optional<Command> Scheduler::Next(absl::Time now) {
   Clock clock(now);
   const std::optional<Command> command = Decide(state_, clock);

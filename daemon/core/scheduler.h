@@ -89,6 +89,8 @@ class Scheduler {
   int budget() const { return state_.budget; }
   int withheld() const { return state_.withheld; }
   bool creating() const { return state_.turn.has_value(); }
+  // Whether any live command holds something, or is waiting to have it back.
+  bool HasCommands() const;
   const Ledger& ledger() const { return state_.ledger; }
   // In the order of service.
   const std::list<Waiter>& queue() const { return state_.queue; }

@@ -24,6 +24,11 @@ bool HasHadItsSlice(const State& state, const Program& program, int contexts,
                                          TimeToPayFor(state, contexts));
 }
 
+bool IsUnderWay(const State& state, const Request& request) {
+  return request.returning ||
+         Seniority(state, request.holder) != absl::InfiniteFuture();
+}
+
 bool OnProgramAsks(State& state, const Request& request, absl::Time now) {
   Program& program = state.programs[request.holder];
   program.idle_after = request.idle_after;

@@ -45,8 +45,8 @@ struct Policy {
 enum class Mode {
   kPaused,  // Nothing is granted, nobody gets the turn, and leases end.
   kServing,
-  // Cached and pinned contexts are evicted. Only tenants with a gated context
-  // or a reservation are served, so that they can finish.
+  // Cached and pinned contexts are evicted. Only tenants with a gated context,
+  // swapped out or not, or a reservation are served, so that they can finish.
   kDraining,
   kSick,  // Those contexts are evicted, and every request is denied.
 };

@@ -13,7 +13,6 @@
 namespace npud::gate {
 namespace {
 
-constexpr absl::Duration kNoticeAfter = absl::Seconds(2);
 // A waiter that spoke this lately needs no call before its grant.
 constexpr absl::Duration kStillThere = absl::Milliseconds(20);
 constexpr absl::Duration kTimeToAnswer = absl::Milliseconds(250);
@@ -52,7 +51,9 @@ Claim::Claim(const Environment& environment, Connection* connection,
   if (connection == nullptr) return;
   Redirect(*connection);
   answers_calls_ = connection->terms().has_value();
-  notice_ = environment.loop.After(kNoticeAfter, [this] { SendNotice(); });
+  notice_ = environment.loop.After(
+      absl::Milliseconds(NoticeAfterMs(connection->terms().value_or(Terms()))),
+      [this] { SendNotice(); });
 }
 
 core::SlotId Claim::Restore(Holder& holder, core::Request request,
@@ -125,7 +126,7 @@ bool Claim::Send(Reply::Type type, std::string_view text, int exit_code) {
                  .traits = Reply::kSwaps |
                            (core.policy().partitions ? Reply::kTogether : 0),
                  .device_limit = limit > 0 ? limit : core.budget()};
-  // To a gate of npud 0.1, it would be the end of a long text.
+  // To an older gate, it would be the end of a long text.
   if (type != Reply::Type::kGranted) reply.traits = 0;
   SetText(reply.text, text);
   const auto connection = connection_.lock();
@@ -148,7 +149,8 @@ void Claim::SendDenial(core::Denial denial) {
   }
   Send(Reply::Type::kFailed,
        absl::StrCat("gave up waiting for the NPU; ", DescribeObstacle(arbiter),
-                    "; `npuctl exec --timeout` allows a longer wait"),
+                    "; continue or end a holder, or pass a longer `npuctl exec "
+                    "--timeout`"),
        kExitQueueDeadline);
 }
 

@@ -29,7 +29,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Returns false if the peer will never see it. Calls no handler.
   bool Send(const Reply& reply);
 
-  // The last that the peer sent, unchecked. Nothing from a gate of npud 0.1.
+  // The last that the peer sent, unchecked. Nothing from an older gate.
   const std::optional<Terms>& terms() const { return terms_; }
 
   // Handles what the peer has sent so far and closes, all before it returns.

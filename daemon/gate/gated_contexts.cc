@@ -323,9 +323,9 @@ std::string GatedContexts::ExplainFull() const {
         start, "the NPU has room for ", core.budget(),
         "; keep fewer at once, or see \"firm\" in npud's docs/exec.md");
   }
-  return absl::StrCat(start, "its command reserved ", reserved,
-                      "; pass a larger `npuctl exec --contexts`, up to ",
-                      core.budget(), ", or leave that flag out");
+  return absl::StrCat(start, "its command reserved ", reserved, " of ",
+                      core.budget(), "; leave out `npuctl exec --contexts`",
+                      reserved < core.budget() ? ", or pass a larger one" : "");
 }
 
 }  // namespace npud::gate

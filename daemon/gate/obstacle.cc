@@ -21,6 +21,7 @@ struct Holding {
   int contexts = 0;
   int reserved = 0;
   bool exclusive = false;
+  bool firm = false;
   bool stopped = false;
   bool ending = false;
 };
@@ -33,7 +34,8 @@ std::string Describe(const Holding& holding) {
           ? absl::StrCat("'", Printable(owner.label, kLabelBytesShown), "' (")
           : absl::StrCat("share groups (uid ", owner.uid, ", ");
   if (owner.pid != 0) absl::StrAppend(&text, "pid ", owner.pid, ", ");
-  absl::StrAppend(&text, Counted(holding.contexts, "context"));
+  absl::StrAppend(&text, Counted(holding.contexts,
+                                 holding.firm ? "firm context" : "context"));
   if (holding.reserved > 0) {
     absl::StrAppend(&text, ", ", holding.reserved, " reserved");
   }
@@ -62,6 +64,7 @@ std::vector<Holding> ListHoldings(const Arbiter& arbiter) {
     Holding& holding = of(slot.holder);
     ++holding.contexts;
     holding.ending |= slot.ending();
+    holding.firm |= slot.kind == core::Kind::kGated && !slot.swappable;
     holding.stopped |= slot.stopped;
   }
   for (const auto& [ticket, reservation] : ledger.reservations) {

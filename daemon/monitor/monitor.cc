@@ -217,7 +217,7 @@ core::Health::Facts Monitor::Facts() const {
   });
   return {.creating = arbiter_.scheduler().creating(),
           .workers = pool_.processes() > 0,
-          .gated = ledger.HasCommands(),
+          .gated = arbiter_.scheduler().HasCommands(),
           .cached = cached,
           .unsettled = ledger.Ending() > 0 || !drain_report_,
           .paused_for_watchdog =
@@ -289,7 +289,8 @@ void Monitor::Advance() {
 }
 
 // Whatever it is asked for, an inspection tells of these.
-void Monitor::Inspect(wire::Question question, Inspector::Answer answer) {
+void Monitor::Inspect(wire::Question question,
+                      const Inspector::Answer& answer) {
   const absl::Time asked = EventLoop::Now();
   question.set_list(question.list() || ending_.Due(/*even_overdue=*/true) !=
                                            absl::InfiniteFuture());

@@ -78,7 +78,7 @@ class Monitor final : public Arbiter::Watcher {
   // Whether nobody has used the NPU for the idle timeout.
   bool Dormant() const;
   absl::Time CountDue() const;
-  void Inspect(wire::Question question, Inspector::Answer answer);
+  void Inspect(wire::Question question, const Inspector::Answer& answer);
   void Probe();
   void Count();
   void OnCounted(const wire::Inspection& result);

@@ -122,9 +122,8 @@ class Guest:
         passed = False
         with self._start(tables=["-acpitable", f"file={dmar}"]) as (_, qemu):
             for line in qemu.stdout:
-                sys.stdout.write(
-                    f"[{self.kernel.name} {self.device} {time.monotonic() - began:3.0f} s] {line}"
-                )
+                when = f"{time.monotonic() - began:3.0f} s"
+                sys.stdout.write(f"[{self.kernel.name} {self.device} {when}] {line}")
                 sys.stdout.flush()
                 passed |= line.startswith("all steps passed")
         seconds = time.monotonic() - began
@@ -157,9 +156,7 @@ def main():
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(Guest.run, guests))
     print(*(line for _, line in results), sep="\n")
-    print(
-        "The driver was Linux's. The firmware was npud's stand-in, and there was no NPU."
-    )
+    print("The driver was Linux's. The firmware was npud's stand-in. There was no NPU.")
     return 0 if all(passed for passed, _ in results) else 1
 
 

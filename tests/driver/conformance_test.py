@@ -279,7 +279,7 @@ def test_the_older_driver_ends_a_process_s_runs_as_it_dies(rig):
 
 
 def test_the_older_driver_destroys_contexts_when_a_copy_of_the_file_is_closed(rig):
-    p = rig.puppet().do("d.create(); os.close(os.dup(d.fd))")
+    rig.puppet().do("d.create(); os.close(os.dup(d.fd))")
     assert len(rig.puppet()("d.listed()")) == by_driver(rig, 1, 0)
 
 

@@ -109,7 +109,7 @@ def test_a_long_wait_prints_one_line_and_ends_in_75():
         actors.append(bench.actor("--timeout", "2.5", "--contexts", "1"))
         brief = bench.actor("--timeout", "100ms").send("create()")
 
-        holders = re.escape(f"held by 'hog' (pid {pid}, 2 contexts)")
+        holders = re.escape(f"held by 'hog' (pid {pid}, 2 firm contexts)")
         for actor in actors:
             actor.end(75)
             notice, end = actor.stderr.splitlines()

@@ -50,7 +50,7 @@ def test_programs_that_do_not_all_fit_take_turns_as_wholes(device, contexts):
 def test_a_loop_keeps_most_of_its_contexts():
     with Bench() as bench:
         (line,) = finish(many(bench, 22, 20)).stderr.splitlines()
-        assert "lose their tile state" in line and "--contexts" in line
+        assert "tile state" in line and "--exclusive" in line
         # Belady's choice makes 141, and the least recently used 462.
         assert bench.report()["contexts_created"] <= 1.25 * 141
 
@@ -129,7 +129,8 @@ def test_a_command_that_opts_out_is_told_when_the_npu_is_full(flags):
         "d.call(0x46, '2Q2I2Q2IQ', 0, 0, c.handle, 1, 0, 0, 1, 1, 0)",
         "Run(c, None, 5).wait(0)",
         "d.call(0xC1, 'IIiI', c.sync_object, 0, 0, 0)",
-        "r = bytearray(struct.pack('qI4x', os.getpid(), c.handle)); d.call(0x4A, '4IQ', 5, 16, 1, 0, address_of(r))",
+        "r = bytearray(struct.pack('qI4x', os.getpid(), c.handle)); "
+        "d.call(0x4A, '4IQ', 5, 16, 1, 0, address_of(r))",
     ],
 )
 def test_a_context_that_cannot_be_made_again_comes_back_and_stays(sign):
@@ -180,10 +181,44 @@ def test_a_stopped_holder_stays_charged_and_gives_way_when_it_continues():
 def test_a_forked_child_leaves_its_parents_contexts_alone():
     with Bench(flags=["--budget", "2"]) as bench:
         p = puppet(bench).do("cs = [d.load('add', n) for n in range(3)]")
-        ends = "[(d.call(0xC0, 'II', c.sync_object, 0), d.destroy(c.handle), d.free(c.pdi)) for c in cs]"
-        child = f"{ends} + [Device().create(), os._exit(0)]"
+        end = "d.call(0xC0, 'II', c.sync_object, 0), d.destroy(c.handle), d.free(c.pdi)"
+        child = f"[({end}) for c in cs] + [Device().create(), os._exit(0)]"
         assert p(f"os.waitpid(os.fork() or {child}, 0)[1]") == 0
         assert p("[(c.run(a, b), *b.values())[1] for c in cs]") == [1, 2, 3]
+
+
+def test_a_context_that_a_forked_child_runs_on_is_not_taken_from_it():
+    with Bench(flags=["--budget", "2"]) as bench:
+        p = puppet(bench).do("out, c, spare = (d.load('add', 4) for _ in range(3))")
+        p.do("c.run(a, b); spare.run(a, b)")
+        for name, code in [("c", 0), ("out", 1)]:
+            child = f"os._exit(timed(lambda: {name}.run(a, b))[1] != 'COMPLETED')"
+            assert p(f"os.waitpid(os.fork() or {child}, 0)[1] >> 8") == code
+        bench.actor().hold()
+        assert [c["swappable"] for c in bench.status()["contexts"]] == [False, True]
+        assert "a forked child cannot use" in finish(p.process).stderr
+
+
+def test_ctrl_c_while_a_context_comes_back_submits_nothing():
+    with Bench(flags=["--budget", "1"]) as bench:
+        p = puppet(bench).do("c = d.load('add', 4); import signal").do(DISPLACE)
+        p.do("signal.signal(signal.SIGINT, lambda *_: None)")
+        pid = p("os.getpid()")
+        bench.set(create_ms=2000)
+        p.tell("c.run(a, b)")
+        wait_for(lambda: bench.report()["contexts_created"] == 3, "its return")
+        os.kill(pid, signal.SIGINT)
+        assert p.hear() == "EINTR" and bench.report()["runs"] == 0
+        assert p("c.run(a, b)") == "COMPLETED"
+
+
+def test_a_drain_lets_a_program_finish_that_swaps_all_its_contexts():
+    with Bench("npu1") as bench:
+        program = many(bench, 8, 40)
+        wait_for(lambda: bench.report()["runs"], "its first run")
+        bench.run("npuctl", "drain")
+        assert bench.report()["runs"] == 320
+        assert finish(program).stdout == "PASS!\n"
 
 
 def test_contexts_follow_a_copy_of_the_descriptor():

@@ -54,7 +54,7 @@ core::Health::Facts Monitor::Facts() const {
   });
   return {.creating = world_.scheduler().creating(),
           .workers = cached || ledger.Ending() > 0 || world_.device.probing,
-          .gated = ledger.HasCommands(),
+          .gated = world_.scheduler().HasCommands(),
           .cached = cached,
           .unsettled = ledger.Ending() > 0};
 }

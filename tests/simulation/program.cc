@@ -121,13 +121,13 @@ class Program : public Actor {
   Virtual& current() { return virtuals_[step_ % virtuals_.size()]; }
 
   // For what concerns the present npud only.
-  void Later(absl::Duration delay, std::function<void()> action) {
+  void Later(absl::Duration delay, const std::function<void()>& action) {
     world_.After(this, delay, [this, action, npud = npud_] {
       if (npud == npud_) action();
     });
   }
   // The program's own next step, which a stop holds up.
-  void Then(absl::Duration delay, std::function<void()> action) {
+  void Then(absl::Duration delay, const std::function<void()>& action) {
     world_.After(this, delay, [this, action] {
       stopped_ ? void(held_up_ = action) : action();
     });

@@ -283,9 +283,10 @@ void ExecFlags(CLI::App& app, ExecOptions& options) {
                "Wait until no other context exists, and keep it so");
   app.add_option("--timeout", options.timeout,
                  "The longest wait, such as 90, 500ms or inf (default: 10m)");
-  app.add_option("--idle-after", options.idle_after,
-                 "Let others have the whole NPU once the command has been idle "
-                 "this long; 0 if it keeps no tile state (default: 5s)");
+  app.add_option(
+      "--idle-after", options.idle_after,
+      "Let others have all its contexts once the command has been idle "
+      "this long; 0 if it keeps no tile state (default: 5s)");
   app.add_option("--label", options.label,
                  "The name in `npuctl status` (default: the command)");
   app.add_option("--require", options.require, "Fail on any other NPU")

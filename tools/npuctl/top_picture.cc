@@ -113,6 +113,9 @@ Table Holders(const v1::DaemonStatus& status) {
         state = context->state();
       age_ms = std::max(age_ms, context->age_ms());
     }
+    if (state == "held" &&
+        !std::ranges::all_of(holding, &v1::Context::swappable))
+      state = "firm";
     if (state == "held" && holding[0]->swaps() > 0)
       state = Counted(holding[0]->swaps(), "swap");
     add({StrCat(holding.size()), holding[0]->kind(), state, Time(age_ms)},
