@@ -22,8 +22,8 @@ COUNTS += ["creations_refused", "suspends"]
 # These only make npusim quick.
 TIMINGS = {"open_ms", "create_ms", "spin_us", "swap_out_ms"}
 KERNEL_WARNING = 4
-# From a module that amdxdna needs, and from a call that a kill interrupted.
-HARMLESS = re.compile(r"tee not present|pin pages ret -4\b")
+# From a module that amdxdna needs, a call that a kill interrupted, and a slow emulator.
+HARMLESS = re.compile(r"tee not present|pin pages ret -4\b|hrtimer: interrupt took")
 
 
 def load():
