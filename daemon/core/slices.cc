@@ -33,6 +33,7 @@ bool OnProgramAsks(State& state, const Request& request, absl::Time now) {
   Program& program = state.programs[request.holder];
   program.idle_after = request.idle_after;
   if (request.returning) program.needs = request.working_set;
+  program.gap = now - program.last_created;
   program.growing_until = absl::InfinitePast();
   Clock clock(now);
   if (HasHadItsSlice(state, program, state.budget, clock))
@@ -55,11 +56,13 @@ void OnProgramGranted(State& state, const Waiter& waiter, absl::Time now) {
 }
 
 void OnProgramCreated(State& state, HolderId holder, absl::Time now) {
+  constexpr absl::Duration kJitter = absl::Milliseconds(1);
   Program& program = state.programs[holder];
   program.last_created = now;
   if (!std::exchange(program.replacing, false) &&
       state.ledger.SlotsOf(holder) > 1) {
-    program.growing_until = now + state.creation_time / 2;
+    program.growing_until =
+        now + std::min(state.creation_time / 2, 2 * program.gap + kJitter);
   }
 }
 

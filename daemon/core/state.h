@@ -57,7 +57,9 @@ struct Program {
   // When a job may next take a context that it is using.
   absl::Time spared_until = absl::InfinitePast();
   absl::Time last_created = absl::InfinitePast();
-  // Until when it may be about to ask for another.
+  // How long after a creation it last asked for another, and so until when it
+  // may be about to.
+  absl::Duration gap;
   absl::Time growing_until = absl::InfinitePast();
   absl::Time reported = absl::InfinitePast();
   bool report_due = false;
