@@ -16,7 +16,7 @@
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/os/stop_mark.h"
+#include "common/os/stopping_file.h"
 #include "common/os/unix_socket.h"
 #include "proto/npud.grpc.pb.h"
 

@@ -82,7 +82,7 @@ void Dispatcher::Await(const PendingJob& job, Clock::time_point deadline) {
   WaitUntil(job.done, deadline);
 }
 
-void Dispatcher::Drain() {
+void Dispatcher::AwaitAll() {
   const Locked lock(mutex_);
   const auto barrier = barriers_.emplace(barriers_.end(), router_.last_tag(),
                                          unfinished_, unfinished_ == 0);

@@ -47,7 +47,7 @@ class Dispatcher {
   void Cancel(PendingJob& job);
   void Await(const PendingJob& job, Clock::time_point deadline);
   // Waits for the jobs submitted so far.
-  void Drain();
+  void AwaitAll();
 
  private:
   struct Barrier {

@@ -4,7 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "common/base/status_macros.h"
-#include "common/os/stop_mark.h"
+#include "common/os/stopping_file.h"
 
 namespace npud::client {
 namespace {
@@ -84,7 +84,7 @@ absl::Status Reconnector::Dial() {
   while (true) {
     absl::Status status = Greet(patience);
     if (closed_ || !IsSilence(status) || timeout_ == absl::ZeroDuration() ||
-        StopMarkAge(options_.socket) > patience + kStaleStopMark) {
+        StoppingFileAge(options_.socket) > patience + kStaleStoppingFile) {
       return status;
     }
   }

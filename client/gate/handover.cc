@@ -92,7 +92,7 @@ void Adopt(const Hold& hold) {
 }
 
 void TellOfEnding(Link& link, Request::Type type, std::span<const Hold> holds) {
-  const Unnoticed unnoticed;
+  const PreserveThreadState preserved;
   for (const Hold& hold : holds) {
     if (hold.fd < 0) link.Tell(type, hold.id);
   }
@@ -102,7 +102,7 @@ void TellOfEnding(Link& link, Request::Type type, std::span<const Hold> holds) {
 
 int ExecWithHolds(ExecFunction exec, const void* call,
                   char* const* environment) {
-  Unnoticed unnoticed;
+  PreserveThreadState preserved;
   Hold storage[kMaxHolds];
   const std::span<Hold> holds = TakeHolds(storage);
 
@@ -122,7 +122,7 @@ int ExecWithHolds(ExecFunction exec, const void* call,
   SendReports(link);
   TellOfEnding(link, Request::Type::kEndsAtHangUp, holds);
   const int result =
-      unnoticed.Result(exec(call, any_survive ? extended : environment));
+      preserved.Result(exec(call, any_survive ? extended : environment));
   TellOfEnding(link, Request::Type::kCreated, holds);
   for (const Hold& hold : holds) --hold.context->state;
   return result;
@@ -131,7 +131,7 @@ int ExecWithHolds(ExecFunction exec, const void* call,
 void AdoptHolds() {
   const char* value = std::getenv(kHoldsVariable);
   if (value == nullptr) return;
-  const Unnoticed unnoticed;
+  const PreserveThreadState preserved;
   std::string_view text = value;
   pid_t pid = 0;
   if (Take(text, pid) && pid == getpid()) {

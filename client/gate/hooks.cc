@@ -70,13 +70,13 @@ bool IsCreation(const Call& call) {
 
 // Returns nothing if the call is not the gate's business.
 std::optional<int> Serve(const Call& call) {
-  Unnoticed unnoticed;
+  PreserveThreadState preserved;
   const std::optional<int> error = IsCreation(call) ? CreateContext(call)
                                    : MayHaveContexts(call.fd) ? Translate(call)
                                                               : std::nullopt;
   if (!error) return std::nullopt;
   errno = *error;
-  return unnoticed.Result(*error == 0 ? 0 : -1);
+  return preserved.Result(*error == 0 ? 0 : -1);
 }
 
 int OnDrmCall(const Call& call) {
@@ -84,7 +84,7 @@ int OnDrmCall(const Call& call) {
   const int result = IoctlWithRetries(call.fd, call.request, call.argument);
   if (result < 0 && amdxdna::SameIoctl(call.request, amdxdna::kIoctlCreateBo)) {
     const int error = errno;
-    const Unnoticed unnoticed;
+    const PreserveThreadState preserved;
     if (MayHaveContexts(call.fd)) ExplainFullHeap(error);
   }
   return result;
@@ -94,7 +94,7 @@ template <typename Open>
 int OnOpen(const char* path, Open call) {
   const int fd = OpenWithRetries(path, call);
   if (fd >= 0 && IsNpuPath(path)) [[unlikely]] {
-    const Unnoticed unnoticed;
+    const PreserveThreadState preserved;
     if (MayHaveContexts(fd)) OnDeviceOpened(fd);
   }
   return fd;
@@ -107,9 +107,9 @@ int Close(unsigned first, unsigned last, bool always, Function call) {
   if (!MayHold(first, last)) [[likely]] {
     return call();
   }
-  Unnoticed unnoticed;
+  PreserveThreadState preserved;
   FileEnding closing(first, last);
-  const int result = unnoticed.Result(call());
+  const int result = preserved.Result(call());
   closing.After(always || result >= 0);
   return result;
 }

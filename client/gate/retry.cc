@@ -32,7 +32,7 @@ bool IsShapeQuery(const Call& call) {
       call.argument == nullptr || errno == EFAULT) {
     return false;
   }
-  const Unnoticed unnoticed;
+  const PreserveThreadState preserved;
   Argument<amdxdna::GetInfo> query(call);
   return query->param == amdxdna::kQueryAieMetadata &&
          query->buffer_size >= sizeof(amdxdna::AieMetadata) &&
@@ -53,7 +53,7 @@ void TellNpud(Retries::Of call, int error) {
 
 bool Retries::Again() {
   const int error = errno;
-  const Unnoticed unnoticed;
+  const PreserveThreadState preserved;
   if (StartupSettings().disabled || !MayPass(call_, error) ||
       ++failures_ == kTries)
     return false;

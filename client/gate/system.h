@@ -96,12 +96,12 @@ class BlockedSignals {
 
 // Hides the gate's work from the calling thread: it is no cancellation point,
 // and it leaves errno as it was or as it is told to.
-class Unnoticed {
+class PreserveThreadState {
  public:
-  Unnoticed() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state_); }
-  Unnoticed(const Unnoticed&) = delete;
-  Unnoticed& operator=(const Unnoticed&) = delete;
-  ~Unnoticed() {
+  PreserveThreadState() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state_); }
+  PreserveThreadState(const PreserveThreadState&) = delete;
+  PreserveThreadState& operator=(const PreserveThreadState&) = delete;
+  ~PreserveThreadState() {
     pthread_setcancelstate(state_, nullptr);
     errno = errno_;
   }

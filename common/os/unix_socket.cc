@@ -12,7 +12,7 @@
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/os/stop_mark.h"
+#include "common/os/stopping_file.h"
 
 namespace npud {
 namespace {

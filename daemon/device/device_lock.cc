@@ -12,7 +12,7 @@
 #include "common/base/text.h"
 #include "common/os/file.h"
 
-namespace npud {
+namespace npud::daemon {
 namespace {
 
 std::string DescribeOwner(int fd) {
@@ -47,4 +47,4 @@ absl::StatusOr<UniqueFd> LockDevice(const Device& device) {
                    DescribeOwner(fd.get()), "; use that one or stop it first"));
 }
 
-}  // namespace npud
+}  // namespace npud::daemon

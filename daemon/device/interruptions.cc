@@ -7,7 +7,7 @@
 
 #include "absl/strings/numbers.h"
 
-namespace npud {
+namespace npud::daemon {
 namespace {
 
 // Spares back-to-back runs a look at sysfs.
@@ -65,4 +65,4 @@ bool Interruptions::SomeoneClosedIt(uint64_t own_closes) {
   return closes > own_closes - std::exchange(own_closes_, own_closes);
 }
 
-}  // namespace npud
+}  // namespace npud::daemon

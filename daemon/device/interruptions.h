@@ -6,9 +6,9 @@
 #include "absl/time/time.h"
 #include "common/os/sleep_watch.h"
 #include "common/os/unique_fd.h"
-#include "daemon/device/device.h"
+#include "common/device/device.h"
 
-namespace npud {
+namespace npud::daemon {
 
 // Notices what costs the NPU its tile state, other than npud's own grants. Each
 // question is about the time since the last, and returns a cause or null.
@@ -38,6 +38,6 @@ class Interruptions {
   uint64_t own_closes_ = 0;
 };
 
-}  // namespace npud
+}  // namespace npud::daemon
 
 #endif  // NPUD_DAEMON_DEVICE_INTERRUPTIONS_H_

@@ -10,7 +10,7 @@
 #include "common/base/text.h"
 #include "daemon/gate/obstacle.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 namespace {
 
 // A waiter that spoke this lately needs no call before its grant.
@@ -21,38 +21,38 @@ constexpr absl::Duration kCallPeriod = absl::Seconds(1);
 
 }  // namespace
 
-Owner OwnerOf(const Request& untrusted, const Peer& peer) {
+Owner OwnerOf(const gate::Request& untrusted, const Peer& peer) {
   return {.uid = peer.uid,
           .pid = peer.pid,
-          .label = Printable(GetText(untrusted.label))};
+          .label = Printable(gate::GetText(untrusted.label))};
 }
 
-int CountOf(const Request& untrusted) {
+int CountOf(const gate::Request& untrusted) {
   return static_cast<int>(
       std::clamp<int64_t>(untrusted.count, 1, std::numeric_limits<int>::max()));
 }
 
 std::shared_ptr<const core::TenantId> TenantOf(Arbiter& arbiter,
-                                               const Request& untrusted,
+                                               const gate::Request& untrusted,
                                                const Peer& peer) {
-  const std::string_view token = GetText(untrusted.command);
+  const std::string_view token = gate::GetText(untrusted.command);
   return token.empty()
              ? std::make_shared<const core::TenantId>(arbiter.NewTenant())
              : arbiter.JoinCommand(peer.uid, token);
 }
 
-Claim::Claim(const Environment& environment, Connection* connection,
-             const Request& untrusted)
+Claim::Claim(const GateEnvironment& environment, GateConnection* connection,
+             const gate::Request& untrusted)
     : environment_(environment),
       asked_(untrusted),
       deadline_(EventLoop::Now() +
                 absl::Milliseconds(std::clamp<int64_t>(untrusted.timeout_ms, 0,
-                                                       kLongestTimeoutMs))) {
+                                                       gate::kLongestTimeoutMs))) {
   if (connection == nullptr) return;
   Redirect(*connection);
   answers_calls_ = connection->terms().has_value();
   notice_ = environment.loop.After(
-      absl::Milliseconds(NoticeAfterMs(connection->terms().value_or(Terms()))),
+      absl::Milliseconds(gate::NoticeAfterMs(connection->terms().value_or(gate::Terms()))),
       [this] { SendNotice(); });
 }
 
@@ -100,7 +100,7 @@ void Claim::OnHere() {
 }
 
 void Claim::Call() {
-  if (!std::exchange(called_, true)) Send(Reply::Type::kCall);
+  if (!std::exchange(called_, true)) Send(gate::Reply::Type::kCall);
   roll_call_ = environment_.loop.After(kTimeToAnswer, [this] { OnSilence(); });
 }
 
@@ -109,26 +109,26 @@ void Claim::OnSilence() {
   holder_->SetStopped(true);
 }
 
-void Claim::Redirect(Connection& connection) {
+void Claim::Redirect(GateConnection& connection) {
   connection_ = connection.weak_from_this();
 }
 
-bool Claim::RepliesTo(const Connection& connection) const {
+bool Claim::RepliesTo(const GateConnection& connection) const {
   return connection_.lock().get() == &connection;
 }
 
-bool Claim::Send(Reply::Type type, std::string_view text, int exit_code) {
+bool Claim::Send(gate::Reply::Type type, std::string_view text, int exit_code) {
   const core::Scheduler& core = environment_.arbiter.scheduler();
   const int limit = environment_.device_limit;
-  Reply reply = {.type = type,
+  gate::Reply reply = {.type = type,
                  .id = id(),
                  .exit_code = exit_code,
-                 .traits = Reply::kSwaps |
-                           (core.policy().partitions ? Reply::kTogether : 0),
+                 .traits = gate::Reply::kSwaps |
+                           (core.policy().partitions ? gate::Reply::kTogether : 0),
                  .device_limit = limit > 0 ? limit : core.budget()};
   // To an older gate, it would be the end of a long text.
-  if (type != Reply::Type::kGranted) reply.traits = 0;
-  SetText(reply.text, text);
+  if (type != gate::Reply::Type::kGranted) reply.traits = 0;
+  gate::SetText(reply.text, text);
   const auto connection = connection_.lock();
   return connection != nullptr && connection->Send(reply);
 }
@@ -136,18 +136,18 @@ bool Claim::Send(Reply::Type type, std::string_view text, int exit_code) {
 void Claim::SendDenial(core::Denial denial) {
   const Arbiter& arbiter = environment_.arbiter;
   if (denial == core::Denial::kCancelled) {
-    Send(Reply::Type::kFailed,
+    Send(gate::Reply::Type::kFailed,
          "cancelled by `npuctl cancel` while it waited for the NPU",
          kExitJobFailed);
     return;
   }
   if (denial == core::Denial::kSick) {
-    Send(Reply::Type::kFailed,
+    Send(gate::Reply::Type::kFailed,
          absl::StrCat("the NPU is sick: ", arbiter.watcher().Diagnosis()),
          kExitSickDevice);
     return;
   }
-  Send(Reply::Type::kFailed,
+  Send(gate::Reply::Type::kFailed,
        absl::StrCat("gave up waiting for the NPU; ", DescribeObstacle(arbiter),
                     "; continue or end a holder, or pass a longer `npuctl exec "
                     "--timeout`"),
@@ -161,10 +161,10 @@ void Claim::SendNotice() {
       queue, ticket_, [](const core::Waiter& w) { return w.request.ticket; });
   if (waiter == queue.end()) return;
   Send(
-      Reply::Type::kNotice,
+      gate::Reply::Type::kNotice,
       absl::StrCat("waiting for ", DescribeWait(*waiter), ", at position ",
                    std::distance(queue.begin(), waiter) + 1, " of ",
                    queue.size(), " in the queue; ", DescribeObstacle(arbiter)));
 }
 
-}  // namespace npud::gate
+}  // namespace npud::daemon

@@ -12,27 +12,27 @@
 #include "absl/time/time.h"
 #include "common/gate/protocol.h"
 #include "common/os/unix_socket.h"
-#include "daemon/arbiter/arbiter.h"
+#include "daemon/scheduler/arbiter.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
-#include "daemon/loop/event_loop.h"
+#include "common/loop/event_loop.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 
 // The request's fields, made safe to use.
-Owner OwnerOf(const Request& untrusted, const Peer& peer);
-int CountOf(const Request& untrusted);
+Owner OwnerOf(const gate::Request& untrusted, const Peer& peer);
+int CountOf(const gate::Request& untrusted);
 // A process that names no command is a tenant of its own.
 std::shared_ptr<const core::TenantId> TenantOf(Arbiter& arbiter,
-                                               const Request& untrusted,
+                                               const gate::Request& untrusted,
                                                const Peer& peer);
 
 class Claim {
  public:
   // Replies go to `connection`, which is told why if the wait is long. A
   // claim from the last npud has none.
-  Claim(const Environment& environment, Connection* connection,
-        const Request& untrusted);
+  Claim(const GateEnvironment& environment, GateConnection* connection,
+        const gate::Request& untrusted);
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
 
@@ -57,29 +57,29 @@ class Claim {
   // The driver has refused what was granted.
   void WaitsAgain();
 
-  void Redirect(Connection& connection);
-  bool RepliesTo(const Connection& connection) const;
+  void Redirect(GateConnection& connection);
+  bool RepliesTo(const GateConnection& connection) const;
 
   // Returns false if the peer will never see it.
-  bool Send(Reply::Type type, std::string_view text = {}, int exit_code = 0);
+  bool Send(gate::Reply::Type type, std::string_view text = {}, int exit_code = 0);
   // Tells of a denial that contexts and reservations have in common.
   void SendDenial(core::Denial denial);
 
   uint64_t id() const { return asked_.id; }
-  const Request& asked() const { return asked_; }
+  const gate::Request& asked() const { return asked_; }
   core::TicketId ticket() const { return ticket_; }
 
  private:
   void Call();
   void SendNotice();
 
-  const Environment& environment_;
-  const Request asked_;
+  const GateEnvironment& environment_;
+  const gate::Request asked_;
   absl::Time deadline_;
   Holder* holder_ = nullptr;
   core::Request request_;
   core::TicketId ticket_{};
-  std::weak_ptr<Connection> connection_;
+  std::weak_ptr<GateConnection> connection_;
   EventLoop::Handle notice_;
 
   bool answers_calls_ = false;
@@ -90,6 +90,6 @@ class Claim {
   EventLoop::Handle roll_call_;
 };
 
-}  // namespace npud::gate
+}  // namespace npud::daemon
 
 #endif  // NPUD_DAEMON_GATE_CLAIM_H_

@@ -18,7 +18,7 @@
 #include "daemon/gate/gate_service.h"
 #include "tests/fuzz/fuzz_target.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 namespace {
 
 constexpr int kBudget = 4;
@@ -122,24 +122,24 @@ class Session {
   }
 
   static std::string Packet(Input& input) {
-    Request request = {
-        .type = static_cast<Request::Type>((input.Byte() + 2) % 22),
+    gate::Request request = {
+        .type = static_cast<gate::Request::Type>((input.Byte() + 2) % 22),
         .id = input.Byte() % 8U,
         .timeout_ms = input.Number(),
         .count = input.Number()};
     if (const uint8_t created = input.Byte(); created % 4 == 0) {
-      request.type = Request::Type::kCreated;
+      request.type = gate::Request::Type::kCreated;
     }
-    SetText(request.command, input.Text(input.Byte() % 2));
-    SetText(request.label, input.Text(input.Byte() % 3 == 2 ? 170 : 1));
+    gate::SetText(request.command, input.Text(input.Byte() % 2));
+    gate::SetText(request.label, input.Text(input.Byte() % 3 == 2 ? 170 : 1));
     return {reinterpret_cast<const char*>(&request), sizeof(request)};
   }
 
   static void CheckReplies(const UniqueFd& peer) {
-    Reply reply;
+    gate::Reply reply;
     ssize_t size = 0;
     while ((size = recv(peer.get(), &reply, sizeof(reply), MSG_TRUNC)) > 0) {
-      Require(size == sizeof(reply) && reply.version == kVersion,
+      Require(size == sizeof(reply) && reply.version == gate::kVersion,
               "replies are whole");
     }
   }
@@ -183,12 +183,12 @@ class Session {
 };
 
 }  // namespace
-}  // namespace npud::gate
+}  // namespace npud::daemon
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   spdlog::set_level(spdlog::level::off);
-  npud::gate::Input input({data, size});
-  npud::gate::Session session;
+  npud::daemon::Input input({data, size});
+  npud::daemon::Session session;
   while (!input.empty()) session.Step(input);
   return 0;
 }

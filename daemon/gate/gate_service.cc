@@ -11,16 +11,15 @@
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 
-namespace npud {
+namespace npud::daemon {
 namespace {
 
-using gate::Connection;
 using gate::Reply;
 using gate::Request;
 
 // Leaves a process room to report, however much it waits for.
 constexpr size_t kMaxConnections =
-    gate::GatedContexts::kMaxWaiting + gate::Reservations::kMaxPerProcess + 32;
+    GatedContexts::kMaxWaiting + Reservations::kMaxPerProcess + 32;
 // For a process whose user is at the limit.
 constexpr size_t kFewConnections = 2;
 
@@ -40,9 +39,9 @@ GateService::GateService(EventLoop& loop, Arbiter& arbiter,
 
 void GateService::Restore() {
   int restored = 0;
-  for (gate::Grant& grant : environment_.journal.Load()) {
+  for (Grant& grant : environment_.journal.Load()) {
     const Peer peer = {.uid = grant.uid, .pid = grant.process.pid};
-    auto identity = gate::ReopenProcess(grant.process, grant.start_time);
+    auto identity = ReopenProcess(grant.process, grant.start_time);
     const absl::StatusOr<Process*> process =
         identity.ok() ? Follow(*std::move(identity), peer) : identity.status();
     restored += process.ok() ? 1 : 0;
@@ -52,7 +51,7 @@ void GateService::Restore() {
     } else if (process.ok()) {
       auto& contexts = (*process)->contexts;
       if (!contexts)
-        contexts = std::make_unique<gate::GatedContexts>(environment_,
+        contexts = std::make_unique<GatedContexts>(environment_,
                                                          grant.request, peer);
       contexts->Restore(grant);
     }
@@ -64,15 +63,15 @@ void GateService::Restore() {
   }
 }
 
-std::vector<gate::Grant> GateService::ListGrants() const {
-  std::vector<gate::Grant> grants;
+std::vector<Grant> GateService::ListGrants() const {
+  std::vector<Grant> grants;
   for (const auto& [key, process] : processes_) {
     const size_t first = grants.size();
     if (process.contexts) process.contexts->ListGrants(grants);
     for (size_t i = first; i < grants.size(); ++i) grants[i].process = key;
   }
   reservations_.ListGrants(grants);
-  for (gate::Grant& grant : grants) {
+  for (Grant& grant : grants) {
     if (const auto it = processes_.find(grant.process);
         it != processes_.end()) {
       grant.start_time = it->second.identity.start_time;
@@ -87,7 +86,7 @@ void GateService::Serve(UniqueFd connection, const Peer& peer) {
   if (absl::IsUnimplemented(found.status())) {
     Reply reply = {.type = Reply::Type::kFailed, .exit_code = kExitNoDaemon};
     gate::SetText(reply.text, std::string(found.status().message()));
-    gate::SendReply(connection.get(), reply);
+    SendReply(connection.get(), reply);
   }
   if (!found.ok()) return;
   Process& process = **found;
@@ -101,15 +100,15 @@ void GateService::Serve(UniqueFd connection, const Peer& peer) {
         absl::StrCat("this user has npud's limit of ", user_connections_,
                      " gate connections; run fewer programs at once, "
                      "or raise npud's --user-connections and `ulimit -n`"));
-    gate::SendReply(connection.get(), reply);
+    SendReply(connection.get(), reply);
     return ForgetIfUnused(process);
   }
-  auto created = Connection::Create(
+  auto created = GateConnection::Create(
       environment_.loop, std::move(connection),
-      [this, &process](Connection& from, const Request& untrusted) {
+      [this, &process](GateConnection& from, const Request& untrusted) {
         OnRequest(process, from, untrusted);
       },
-      [this, &process](Connection& closed) { OnHangUp(process, closed); });
+      [this, &process](GateConnection& closed) { OnHangUp(process, closed); });
   if (!created.ok()) return ForgetIfUnused(process);
   process.connections.push_back(*std::move(created));
   if (process.connections.size() >
@@ -129,14 +128,14 @@ absl::StatusOr<GateService::Process*> GateService::FindProcess(
       return &it->second;
     }
   }
-  NPUD_ASSIGN_OR_RETURN(gate::PeerProcess identity,
-                        gate::OpenPeerProcess(socket, peer));
+  NPUD_ASSIGN_OR_RETURN(PeerProcess identity,
+                        OpenPeerProcess(socket, peer));
   return Follow(std::move(identity), peer);
 }
 
 absl::StatusOr<GateService::Process*> GateService::Follow(
-    gate::PeerProcess identity, const Peer& peer) {
-  const gate::ProcessKey key = identity.key;
+    PeerProcess identity, const Peer& peer) {
+  const ProcessKey key = identity.key;
   if (const auto it = processes_.find(key); it != processes_.end()) {
     return &it->second;
   }
@@ -154,7 +153,7 @@ absl::StatusOr<GateService::Process*> GateService::Follow(
 // have had contexts and want none now.
 bool GateService::MakeRoomFor(const Process& process) {
   uint64_t count = process.connections.size();
-  std::vector<gate::ProcessKey> idle;
+  std::vector<ProcessKey> idle;
   for (const auto& [key, other] : processes_) {
     if (other.peer.uid != process.peer.uid || &other == &process) continue;
     // One without a connection still takes a descriptor.
@@ -164,7 +163,7 @@ bool GateService::MakeRoomFor(const Process& process) {
       idle.push_back(key);
     }
   }
-  for (const gate::ProcessKey key : idle) {
+  for (const ProcessKey key : idle) {
     if (count < user_connections_) break;
     if (reservations_.CountOf(key) == 0) count -= processes_.erase(key);
   }
@@ -174,7 +173,7 @@ bool GateService::MakeRoomFor(const Process& process) {
 // Turning the newest away instead could lose the report of a freed slot.
 void GateService::CloseSpareConnection(Process& process) {
   const auto spare = std::ranges::find_if(
-      process.connections, [&](const std::shared_ptr<Connection>& connection) {
+      process.connections, [&](const std::shared_ptr<GateConnection>& connection) {
         return !reservations_.DependsOn(*connection) &&
                !(process.contexts && process.contexts->DependsOn(*connection));
       });
@@ -182,7 +181,7 @@ void GateService::CloseSpareConnection(Process& process) {
   (*spare)->Finish();
 }
 
-void GateService::OnRequest(Process& process, Connection& connection,
+void GateService::OnRequest(Process& process, GateConnection& connection,
                             const Request& untrusted) {
   switch (untrusted.type) {
     case Request::Type::kHello:
@@ -193,7 +192,7 @@ void GateService::OnRequest(Process& process, Connection& connection,
       return;
     case Request::Type::kAcquire:
       if (!process.contexts) {
-        process.contexts = std::make_unique<gate::GatedContexts>(
+        process.contexts = std::make_unique<GatedContexts>(
             environment_, untrusted, process.peer);
       }
       return process.contexts->Acquire(connection, untrusted);
@@ -211,8 +210,8 @@ void GateService::OnRequest(Process& process, Connection& connection,
       connection.Send({.type = Reply::Type::kGranted});
       return;
     case Request::Type::kRetried:
-      return environment_.complaints.NoteRetry(
-          gate::OwnerOf(untrusted, process.peer), untrusted);
+      return environment_.reports.NoteRetry(
+          OwnerOf(untrusted, process.peer), untrusted);
     case Request::Type::kHere:
       reservations_.OnHere(process.identity.key, untrusted.id);
       [[fallthrough]];
@@ -221,7 +220,7 @@ void GateService::OnRequest(Process& process, Connection& connection,
   }
 }
 
-void GateService::OnHangUp(Process& process, const Connection& connection) {
+void GateService::OnHangUp(Process& process, const GateConnection& connection) {
   if (process.contexts) process.contexts->OnHangUp(connection);
   reservations_.OnHangUp(connection);
   std::erase_if(process.connections,
@@ -230,14 +229,14 @@ void GateService::OnHangUp(Process& process, const Connection& connection) {
 }
 
 void GateService::ForgetIfUnused(const Process& process) {
-  const gate::ProcessKey key = process.identity.key;
+  const ProcessKey key = process.identity.key;
   if (process.connections.empty() && !process.contexts &&
       reservations_.CountOf(key) == 0) {
     processes_.erase(key);
   }
 }
 
-void GateService::OnExit(gate::ProcessKey key) {
+void GateService::OnExit(ProcessKey key) {
   if (auto contexts = std::move(processes_.extract(key).mapped().contexts)) {
     const auto it = ending_.insert(ending_.end(), std::move(contexts));
     if (!(*it)->OnExit([this, it] { ending_.erase(it); })) ending_.erase(it);
@@ -245,4 +244,4 @@ void GateService::OnExit(gate::ProcessKey key) {
   reservations_.OnExit(key);
 }
 
-}  // namespace npud
+}  // namespace npud::daemon

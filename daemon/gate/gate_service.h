@@ -16,15 +16,15 @@
 #include "common/gate/protocol.h"
 #include "common/os/unique_fd.h"
 #include "common/os/unix_socket.h"
-#include "daemon/arbiter/arbiter.h"
+#include "daemon/scheduler/arbiter.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
 #include "daemon/gate/gated_contexts.h"
 #include "daemon/gate/peer_process.h"
 #include "daemon/gate/reservations.h"
-#include "daemon/loop/event_loop.h"
+#include "common/loop/event_loop.h"
 
-namespace npud {
+namespace npud::daemon {
 
 struct GateOptions {
   // npud's socket, beside which grants are recorded. Empty records nothing.
@@ -53,36 +53,36 @@ class GateService {
   // Known while it has a connection or a reservation, and as a rule from its
   // first context until it exits.
   struct Process {
-    gate::PeerProcess identity;
+    PeerProcess identity;
     Peer peer;
     EventLoop::Handle exit_watch;
     // The oldest first.
-    std::vector<std::shared_ptr<gate::Connection>> connections;
-    std::unique_ptr<gate::GatedContexts> contexts;
+    std::vector<std::shared_ptr<GateConnection>> connections;
+    std::unique_ptr<GatedContexts> contexts;
   };
 
   void Restore();
-  std::vector<gate::Grant> ListGrants() const;
+  std::vector<Grant> ListGrants() const;
 
   absl::StatusOr<Process*> FindProcess(int socket, const Peer& peer);
-  absl::StatusOr<Process*> Follow(gate::PeerProcess identity, const Peer& peer);
+  absl::StatusOr<Process*> Follow(PeerProcess identity, const Peer& peer);
   bool MakeRoomFor(const Process& process);
   void CloseSpareConnection(Process& process);
-  void OnRequest(Process& process, gate::Connection& connection,
+  void OnRequest(Process& process, GateConnection& connection,
                  const gate::Request& untrusted);
-  void OnHangUp(Process& process, const gate::Connection& connection);
+  void OnHangUp(Process& process, const GateConnection& connection);
   void ForgetIfUnused(const Process& process);
-  void OnExit(gate::ProcessKey key);
+  void OnExit(ProcessKey key);
 
   const Generation generation_;
   const uint64_t user_connections_;
-  gate::Environment environment_;
-  gate::Reservations reservations_;
-  std::map<gate::ProcessKey, Process> processes_;
+  GateEnvironment environment_;
+  Reservations reservations_;
+  std::map<ProcessKey, Process> processes_;
   // Those of processes that have exited, until the driver lets go.
-  std::list<std::unique_ptr<gate::GatedContexts>> ending_;
+  std::list<std::unique_ptr<GatedContexts>> ending_;
 };
 
-}  // namespace npud
+}  // namespace npud::daemon
 
 #endif  // NPUD_DAEMON_GATE_GATE_SERVICE_H_

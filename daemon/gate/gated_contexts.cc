@@ -4,58 +4,58 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 namespace {
 
 absl::Duration Milliseconds(int64_t untrusted) {
   return absl::Milliseconds(
-      std::clamp<int64_t>(untrusted, 0, kLongestTimeoutMs));
+      std::clamp<int64_t>(untrusted, 0, gate::kLongestTimeoutMs));
 }
 
 }  // namespace
 
-bool GatedContexts::Context::EndsWith(const Connection& connection) const {
+bool GatedContexts::Context::EndsWith(const GateConnection& connection) const {
   return (state == State::kQueued || state == State::kLeaving) &&
          RepliesTo(connection);
 }
 
-GatedContexts::GatedContexts(Environment& environment, const Request& untrusted,
+GatedContexts::GatedContexts(GateEnvironment& environment, const gate::Request& untrusted,
                              const Peer& peer)
     : environment_(environment),
       first_(untrusted),
       tenant_(TenantOf(environment.arbiter, untrusted, peer)),
       holder_(environment.arbiter, OwnerOf(untrusted, peer),
-              [this](const core::Command& command) { OnCommand(command); }) {}
+              [this](const core::Decision& decision) { OnDecision(decision); }) {}
 
-void GatedContexts::Acquire(Connection& connection, const Request& untrusted) {
+void GatedContexts::Acquire(GateConnection& connection, const gate::Request& untrusted) {
   if (const auto it = contexts_.find(untrusted.id); it != contexts_.end()) {
     Context& context = it->second;
     if (context.RepliesTo(connection)) return;
     // The program closed the connection that has the last reply.
     context.Redirect(connection);
-    if (context.state == State::kCreating) context.Send(Reply::Type::kGranted);
-    if (context.state == State::kLate) context.Send(Reply::Type::kTurnExpired);
-    if (context.swap_own) context.Send(Reply::Type::kSwapOwn);
+    if (context.state == State::kCreating) context.Send(gate::Reply::Type::kGranted);
+    if (context.state == State::kLate) context.Send(gate::Reply::Type::kTurnExpired);
+    if (context.swap_own) context.Send(gate::Reply::Type::kSwapOwn);
     return context.OnHere();
   }
   if (Count(State::kQueued) >= kMaxWaiting) {
-    connection.Send({.type = Reply::Type::kBusy, .id = untrusted.id});
+    connection.Send({.type = gate::Reply::Type::kBusy, .id = untrusted.id});
     return;
   }
   Context& context =
       contexts_.try_emplace(untrusted.id, environment_, &connection, untrusted)
           .first->second;
   context.Submit(holder_,
-                 RequestFor(context, connection.terms().value_or(Terms())));
+                 RequestFor(context, connection.terms().value_or(gate::Terms())));
 }
 
 core::Request GatedContexts::RequestFor(Context& context,
-                                        const Terms& untrusted) {
-  const bool swappable = untrusted.bell >= 0 && untrusted.bell < kBells &&
+                                        const gate::Terms& untrusted) {
+  const bool swappable = untrusted.bell >= 0 && untrusted.bell < gate::kBells &&
                          environment_.journal.has_bells();
   context.terms = untrusted;
   if (!swappable) context.terms.bell = -1;
-  if (swappable) summons_.set_bell(untrusted.bell);
+  if (swappable) bell_.set_bell(untrusted.bell);
   return {.tenant = *tenant_,
           .kind = core::Kind::kGated,
           .columns = CountOf(context.asked()),
@@ -65,11 +65,11 @@ core::Request GatedContexts::RequestFor(Context& context,
           .idle_after = Milliseconds(untrusted.idle_after_ms)};
 }
 
-void GatedContexts::AskForTurn(Connection& connection,
-                               const Request& untrusted) {
+void GatedContexts::AskForTurn(GateConnection& connection,
+                               const gate::Request& untrusted) {
   const auto it = contexts_.find(static_cast<uint64_t>(untrusted.count));
   if (it == contexts_.end() || it->second.state != State::kLive) {
-    connection.Send({.type = Reply::Type::kFailed, .id = untrusted.id});
+    connection.Send({.type = gate::Reply::Type::kFailed, .id = untrusted.id});
     return;
   }
   turns_.Ask(connection, untrusted,
@@ -78,7 +78,7 @@ void GatedContexts::AskForTurn(Connection& connection,
               .slot = *it->second.slot});
 }
 
-void GatedContexts::Poll(Connection& connection) {
+void GatedContexts::Poll(GateConnection& connection) {
   holder_.SetStopped(false);
   holder_.Reported();
   const auto& slots = environment_.arbiter.scheduler().ledger().slots;
@@ -90,12 +90,12 @@ void GatedContexts::Poll(Connection& connection) {
       continue;
     any = true;
     connection.Send(
-        {.type = Reply::Type::kSwapOut,
+        {.type = gate::Reply::Type::kSwapOut,
          .id = id,
          .if_idle_ms = static_cast<int32_t>(std::min<int64_t>(
              absl::ToInt64Milliseconds(slot->second.if_idle_for), INT32_MAX))});
   }
-  summons_.End(/*again=*/any);
+  bell_.End(/*again=*/any);
 }
 
 void GatedContexts::Restore(const Grant& grant) {
@@ -128,7 +128,7 @@ void GatedContexts::ListGrants(std::vector<Grant>& grants) const {
   }
 }
 
-void GatedContexts::Report(Connection& connection, const Request& untrusted) {
+void GatedContexts::Report(GateConnection& connection, const gate::Request& untrusted) {
   const auto it = contexts_.find(untrusted.id);
   if (turns_.Report(untrusted) || it == contexts_.end()) return;
   Context& context = it->second;
@@ -136,39 +136,39 @@ void GatedContexts::Report(Connection& connection, const Request& untrusted) {
   const bool creating =
       context.state == State::kCreating || context.state == State::kLate;
   switch (untrusted.type) {
-    case Request::Type::kHere:
+    case gate::Request::Type::kHere:
       return context.OnHere();
-    case Request::Type::kCreated:
+    case gate::Request::Type::kCreated:
       if (creating)
         holder_.Created(*context.slot, context.terms.returning != 0);
       if (granted) context.state = State::kLive;
       // After the core's event, so that the next grant's save serves for both.
       return environment_.journal.SaveSoon();
-    case Request::Type::kRefusedFull:
-    case Request::Type::kRefusedColumns:
+    case gate::Request::Type::kRefusedFull:
+    case gate::Request::Type::kRefusedColumns:
       if (creating) OnRefused(it, connection, untrusted);
       return;
-    case Request::Type::kEndsAtHangUp:
+    case gate::Request::Type::kEndsAtHangUp:
       if (context.state != State::kLive) return;
       context.state = State::kLeaving;
       return context.Redirect(connection);
-    case Request::Type::kUnexplained:
+    case gate::Request::Type::kUnexplained:
       End(it);
       if (creating)
-        environment_.complaints.Suspect(holder_.owner(), untrusted.count);
+        environment_.reports.Suspect(holder_.owner(), untrusted.count);
       return;
-    case Request::Type::kFreed:
+    case gate::Request::Type::kFreed:
       End(it, /*swapped=*/granted && !creating && untrusted.count == 1);
       return;
-    case Request::Type::kUsed:
-    case Request::Type::kUnused:
+    case gate::Request::Type::kUsed:
+    case gate::Request::Type::kUnused:
       if (!granted) return;
       return holder_.Used(*context.slot, Milliseconds(untrusted.count),
-                          untrusted.type == Request::Type::kUsed);
-    case Request::Type::kKept:
+                          untrusted.type == gate::Request::Type::kUsed);
+    case gate::Request::Type::kKept:
       if (granted) holder_.Kept(*context.slot);
       return;
-    case Request::Type::kFirm:
+    case gate::Request::Type::kFirm:
       if (!granted || std::exchange(context.terms.bell, -1) < 0) return;
       holder_.MakeFirm(*context.slot);
       environment_.journal.SaveSoon();
@@ -178,12 +178,12 @@ void GatedContexts::Report(Connection& connection, const Request& untrusted) {
   }
 }
 
-void GatedContexts::OnRefused(Contexts::iterator it, Connection& connection,
-                              const Request& untrusted) {
+void GatedContexts::OnRefused(Contexts::iterator it, GateConnection& connection,
+                              const gate::Request& untrusted) {
   Context& context = it->second;
-  if (untrusted.type == Request::Type::kRefusedFull) {
+  if (untrusted.type == gate::Request::Type::kRefusedFull) {
     holder_.Refused(*context.slot, core::Refusal::kFull,
-                    environment_.complaints.BelievableLoss(untrusted.count));
+                    environment_.reports.BelievableLoss(untrusted.count));
   } else {
     holder_.Refused(*context.slot, core::Refusal::kColumns);
   }
@@ -197,7 +197,7 @@ void GatedContexts::OnRefused(Contexts::iterator it, Connection& connection,
   context.WaitsAgain();
 }
 
-void GatedContexts::OnHangUp(const Connection& connection) {
+void GatedContexts::OnHangUp(const GateConnection& connection) {
   turns_.OnHangUp(connection);
   for (auto it = contexts_.begin(); it != contexts_.end();) {
     it = it->second.EndsWith(connection) ? End(it) : std::next(it);
@@ -208,7 +208,7 @@ bool GatedContexts::OnExit(std::function<void()> done) {
   std::vector<uint64_t> marked;
   const bool held = HoldsSlot();
   turns_.Clear();
-  summons_.End();
+  bell_.End();
   for (const auto& [id, context] : std::exchange(contexts_, {})) {
     holder_.Release(context.ticket());
     if (context.slot) {
@@ -221,7 +221,7 @@ bool GatedContexts::OnExit(std::function<void()> done) {
   // A mapping keeps each mark, so the marks last as long as the memory does.
   const auto has_memory = [&journal = environment_.journal, marked] {
     return std::ranges::any_of(marked, [&](uint64_t id) {
-      return journal.HasMark(id, Marked::kClaim);
+      return journal.HasMark(id, gate::Marked::kClaim);
     });
   };
   ending_ = environment_.arbiter.watcher().AwaitEnd(
@@ -229,43 +229,43 @@ bool GatedContexts::OnExit(std::function<void()> done) {
   return ending_ != nullptr;
 }
 
-bool GatedContexts::DependsOn(const Connection& connection) const {
+bool GatedContexts::DependsOn(const GateConnection& connection) const {
   return turns_.DependsOn(connection) ||
          std::ranges::any_of(contexts_, [&](const auto& entry) {
            return entry.second.EndsWith(connection);
          });
 }
 
-void GatedContexts::OnCommand(const core::Command& command) {
-  using Type = core::Command::Type;
-  if (command.type == Type::kReport || command.type == Type::kEvict)
-    return summons_.Start();
-  if (turns_.OnCommand(command)) return;
+void GatedContexts::OnDecision(const core::Decision& decision) {
+  using Type = core::Decision::Type;
+  if (decision.type == Type::kReport || decision.type == Type::kEvict)
+    return bell_.Start();
+  if (turns_.OnDecision(decision)) return;
   const auto it = std::ranges::find_if(contexts_, [&](const auto& entry) {
-    return command.type == Type::kTurnExpired
-               ? entry.second.slot == command.slot
-               : entry.second.ticket() == command.ticket;
+    return decision.type == Type::kTurnExpired
+               ? entry.second.slot == decision.slot
+               : entry.second.ticket() == decision.ticket;
   });
   if (it == contexts_.end()) return;
   Context& context = it->second;
-  if (command.type == Type::kCreate) {
-    context.slot = command.slot;
+  if (decision.type == Type::kCreate) {
+    context.slot = decision.slot;
     context.swap_own = false;
     context.Offer([=, this] { GrantTurn(it); });
-  } else if (command.type == Type::kSwapOwn) {
+  } else if (decision.type == Type::kSwapOwn) {
     context.swap_own = true;
-    context.Send(Reply::Type::kSwapOwn);
-  } else if (command.type == Type::kTurnExpired) {
+    context.Send(gate::Reply::Type::kSwapOwn);
+  } else if (decision.type == Type::kTurnExpired) {
     if (context.state == State::kQueued) context.OnSilence();
     if (context.state != State::kCreating) return;
     context.state = State::kLate;
     environment_.journal.SaveSoon();
-    context.Send(Reply::Type::kTurnExpired);
-  } else if (command.type == Type::kDeny) {
-    if (command.denial == core::Denial::kStalled) {
-      context.Send(Reply::Type::kStalled, ExplainFull());
+    context.Send(gate::Reply::Type::kTurnExpired);
+  } else if (decision.type == Type::kDeny) {
+    if (decision.denial == core::Denial::kStalled) {
+      context.Send(gate::Reply::Type::kStalled, ExplainFull());
     } else {
-      context.SendDenial(command.denial);
+      context.SendDenial(decision.denial);
     }
     End(it);
   }
@@ -275,11 +275,11 @@ void GatedContexts::GrantTurn(Contexts::iterator it) {
   Context& context = it->second;
   context.state = State::kCreating;
   Journal& journal = environment_.journal;
-  context.marked = journal.HasMark(context.id(), Marked::kClaim) &&
-                   journal.HasMark(context.id(), Marked::kAsking);
+  context.marked = journal.HasMark(context.id(), gate::Marked::kClaim) &&
+                   journal.HasMark(context.id(), gate::Marked::kAsking);
   // Failing that, the next npud finds the context in the driver's count.
   journal.Save().IgnoreError();
-  if (!context.Send(Reply::Type::kGranted)) End(it);
+  if (!context.Send(gate::Reply::Type::kGranted)) End(it);
 }
 
 GatedContexts::Contexts::iterator GatedContexts::End(Contexts::iterator context,
@@ -302,8 +302,8 @@ void GatedContexts::OnFewerSwappable() {
   }
   if (any) return;
   // Its helper thread may have gone.
-  if (summons_.active()) holder_.Reported();
-  summons_.End();
+  if (bell_.active()) holder_.Reported();
+  bell_.End();
 }
 
 int GatedContexts::Count(State state) const {
@@ -328,4 +328,4 @@ std::string GatedContexts::ExplainFull() const {
                       reserved < core.budget() ? ", or pass a larger one" : "");
 }
 
-}  // namespace npud::gate
+}  // namespace npud::daemon

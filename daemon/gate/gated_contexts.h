@@ -10,15 +10,15 @@
 #include <vector>
 
 #include "common/gate/protocol.h"
-#include "daemon/arbiter/arbiter.h"
+#include "daemon/scheduler/arbiter.h"
 #include "daemon/gate/claim.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
 #include "daemon/gate/record.h"
-#include "daemon/gate/summons.h"
+#include "daemon/gate/bell_ringer.h"
 #include "daemon/gate/turns.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 
 // The contexts that one process holds or waits for. Destroying it frees them.
 class GatedContexts {
@@ -27,16 +27,16 @@ class GatedContexts {
   static constexpr int kMaxWaiting = 64;
 
   // The process's first request names its label and its command for good.
-  GatedContexts(Environment& environment, const Request& untrusted,
+  GatedContexts(GateEnvironment& environment, const gate::Request& untrusted,
                 const Peer& peer);
 
-  void Acquire(Connection& connection, const Request& untrusted);
-  void AskForTurn(Connection& connection, const Request& untrusted);
+  void Acquire(GateConnection& connection, const gate::Request& untrusted);
+  void AskForTurn(GateConnection& connection, const gate::Request& untrusted);
   // Answers with the orders to swap out that are open, if there are any.
-  void Poll(Connection& connection);
+  void Poll(GateConnection& connection);
   // Takes any of the requests that have no reply.
-  void Report(Connection& connection, const Request& untrusted);
-  void OnHangUp(const Connection& connection);
+  void Report(GateConnection& connection, const gate::Request& untrusted);
+  void OnHangUp(const GateConnection& connection);
 
   // The process has exited. Its contexts stay charged, and `done` is called
   // later, unless this returns false: then the driver has let go already.
@@ -52,7 +52,7 @@ class GatedContexts {
     return Count(State::kQueued) < std::ssize(contexts_);
   }
   // Whether closing the connection would end a claim.
-  bool DependsOn(const Connection& connection) const;
+  bool DependsOn(const GateConnection& connection) const;
 
  private:
   // kQueued -> kCreating [-> kLate] -> kLive [<-> kLeaving], and back to
@@ -63,12 +63,12 @@ class GatedContexts {
   struct Context : Claim {
     using Claim::Claim;
 
-    bool EndsWith(const Connection& connection) const;
+    bool EndsWith(const GateConnection& connection) const;
 
     State state = State::kQueued;
     std::optional<core::SlotId> slot;
     // Checked. Its bell is negative once it is firm.
-    Terms terms;
+    gate::Terms terms;
     // The process has yet to make its room.
     bool swap_own = false;
     // Whether its gate was seen to keep marks.
@@ -79,26 +79,26 @@ class GatedContexts {
   using Contexts = std::map<uint64_t, Context>;
 
   // Also sets the context's terms.
-  core::Request RequestFor(Context& context, const Terms& untrusted);
-  void OnRefused(Contexts::iterator context, Connection& connection,
-                 const Request& untrusted);
-  void OnCommand(const core::Command& command);
+  core::Request RequestFor(Context& context, const gate::Terms& untrusted);
+  void OnRefused(Contexts::iterator context, GateConnection& connection,
+                 const gate::Request& untrusted);
+  void OnDecision(const core::Decision& decision);
   void GrantTurn(Contexts::iterator context);
   Contexts::iterator End(Contexts::iterator context, bool swapped = false);
   void OnFewerSwappable();
   int Count(State state) const;
   std::string ExplainFull() const;
 
-  Environment& environment_;
-  const Request first_;
+  GateEnvironment& environment_;
+  const gate::Request first_;
   const std::shared_ptr<const core::TenantId> tenant_;
   Holder holder_;
   Contexts contexts_;
   Turns turns_{environment_, holder_};
-  Summons summons_{environment_, [this] { holder_.SetStopped(true); }};
+  BellRinger bell_{environment_, [this] { holder_.SetStopped(true); }};
   std::shared_ptr<void> ending_;
 };
 
-}  // namespace npud::gate
+}  // namespace npud::daemon
 
 #endif  // NPUD_DAEMON_GATE_GATED_CONTEXTS_H_

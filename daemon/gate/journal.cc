@@ -14,7 +14,7 @@
 #include "common/base/text.h"
 #include "common/os/file.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 namespace {
 
 constexpr char kHoldsSuffix[] = ".holds";
@@ -50,7 +50,7 @@ Journal::Journal(EventLoop& loop, const std::string& socket, Collector collect)
       collect_(std::move(collect)),
       boot_id_(BootId()) {
   if (socket.empty()) return;
-  const std::string path = socket + kMarksSuffix;
+  const std::string path = socket + gate::kMarksSuffix;
   UniqueFd fd(open(path.c_str(),
                    O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
                    0644));
@@ -64,11 +64,11 @@ Journal::Journal(EventLoop& loop, const std::string& socket, Collector collect)
     return;
   }
   // A hole would need room in the folder whenever a gate went to sleep on it.
-  if (posix_fallocate(fd.get(), 0, kBellBytes) != 0) {
+  if (posix_fallocate(fd.get(), 0, gate::kBellBytes) != 0) {
     spdlog::warn("no room for {}, so no context can be swapped out",
                  Quoted(path));
   } else if (auto bells =
-                 Mapping::Create(fd.get(), kBellBytes, Mapping::Access::kRead);
+                 Mapping::Create(fd.get(), gate::kBellBytes, Mapping::Access::kRead);
              bells.ok()) {
     bells_ = *std::move(bells);
   }
@@ -111,10 +111,10 @@ std::vector<Grant> Journal::Load() const {
       grant.terms.bell = -1;
     }
     if (grant.marked) {
-      if (!HasMark(grant.request.id, Marked::kAsking)) {
+      if (!HasMark(grant.request.id, gate::Marked::kAsking)) {
         grant.kind = Grant::Kind::kContext;
       }
-      if (!HasMark(grant.request.id, Marked::kClaim)) continue;
+      if (!HasMark(grant.request.id, gate::Marked::kClaim)) continue;
     }
     grants.push_back(grant);
   }
@@ -165,12 +165,12 @@ void Journal::SaveSoon() {
 
 void Journal::Ring(int bell) const {
   if (has_bells())
-    RingBell(reinterpret_cast<const uint32_t*>(bells_.bytes().data()) + bell);
+    gate::RingBell(reinterpret_cast<const uint32_t*>(bells_.bytes().data()) + bell);
 }
 
-bool Journal::HasMark(uint64_t id, Marked what) const {
-  struct flock lock = LockFor(id, what, F_WRLCK);
+bool Journal::HasMark(uint64_t id, gate::Marked what) const {
+  struct flock lock = gate::LockFor(id, what, F_WRLCK);
   return fcntl(marks_.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-}  // namespace npud::gate
+}  // namespace npud::daemon

@@ -15,9 +15,9 @@
 #include "common/os/shared_memory.h"
 #include "common/os/unique_fd.h"
 #include "daemon/gate/record.h"
-#include "daemon/loop/event_loop.h"
+#include "common/loop/event_loop.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 
 class Journal {
  public:
@@ -39,7 +39,7 @@ class Journal {
   // Saves once the current callback has returned.
   void SaveSoon();
 
-  bool HasMark(uint64_t id, Marked what) const;
+  bool HasMark(uint64_t id, gate::Marked what) const;
   bool has_bells() const { return !bells_.bytes().empty(); }
   // `bell` is below kBells.
   void Ring(int bell) const;
@@ -61,6 +61,6 @@ class Journal {
   EventLoop::Handle save_;
 };
 
-}  // namespace npud::gate
+}  // namespace npud::daemon
 
 #endif  // NPUD_DAEMON_GATE_JOURNAL_H_

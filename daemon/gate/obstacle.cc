@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 namespace {
 
 // With these, the line fits a reply.
@@ -116,4 +116,4 @@ std::string DescribeObstacle(const Arbiter& arbiter) {
   return absl::StrCat("held by ", absl::StrJoin(parts, ", "));
 }
 
-}  // namespace npud::gate
+}  // namespace npud::daemon

@@ -5,10 +5,10 @@
 
 #include <string>
 
-#include "daemon/arbiter/arbiter.h"
-#include "daemon/core/state.h"
+#include "daemon/scheduler/arbiter.h"
+#include "daemon/scheduler/core/state.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 
 // What it waits for.
 const char* DescribeWait(const core::Waiter& waiter);
@@ -16,6 +16,6 @@ const char* DescribeWait(const core::Waiter& waiter);
 // Who or what keeps waiters from the NPU. Any user may see it.
 std::string DescribeObstacle(const Arbiter& arbiter);
 
-}  // namespace npud::gate
+}  // namespace npud::daemon
 
 #endif  // NPUD_DAEMON_GATE_OBSTACLE_H_

@@ -16,7 +16,7 @@
 #include "absl/strings/str_split.h"
 #include "common/os/file.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 namespace {
 
 // SO_PEERPIDFD and PID_FS_MAGIC, which older headers lack.
@@ -89,4 +89,4 @@ absl::StatusOr<PeerProcess> ReopenProcess(ProcessKey key, uint64_t start_time) {
   return absl::NotFoundError("the process is gone");
 }
 
-}  // namespace npud::gate
+}  // namespace npud::daemon

@@ -12,7 +12,7 @@
 #include "common/os/unique_fd.h"
 #include "common/os/unix_socket.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 
 // Tells live processes apart. Since Linux 6.9 each has an inode of its own,
 // which also serves for those that have no pid in npud's namespace.
@@ -41,6 +41,6 @@ absl::StatusOr<PeerProcess> OpenPeerProcess(int socket, const Peer& peer);
 // pid, or it has none in this namespace.
 absl::StatusOr<PeerProcess> ReopenProcess(ProcessKey key, uint64_t start_time);
 
-}  // namespace npud::gate
+}  // namespace npud::daemon
 
 #endif  // NPUD_DAEMON_GATE_PEER_PROCESS_H_

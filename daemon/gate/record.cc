@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 namespace {
 
 constexpr char kMagic[] = "npud-holds";
@@ -19,19 +19,19 @@ constexpr int kRecordVersion = 1;
 struct KindName {
   const char* name;
   Grant::Kind kind;
-  Request::Type type;
+  gate::Request::Type type;
 };
 
 constexpr std::array<KindName, 7> kKinds = {{
-    {"context", Grant::Kind::kContext, Request::Type::kAcquire},
-    {"turn", Grant::Kind::kTurn, Request::Type::kAcquire},
-    {"late-turn", Grant::Kind::kLateTurn, Request::Type::kAcquire},
-    {"reserved", Grant::Kind::kReservation, Request::Type::kReserve},
-    {"exclusive", Grant::Kind::kReservation, Request::Type::kExclude},
+    {"context", Grant::Kind::kContext, gate::Request::Type::kAcquire},
+    {"turn", Grant::Kind::kTurn, gate::Request::Type::kAcquire},
+    {"late-turn", Grant::Kind::kLateTurn, gate::Request::Type::kAcquire},
+    {"reserved", Grant::Kind::kReservation, gate::Request::Type::kReserve},
+    {"exclusive", Grant::Kind::kReservation, gate::Request::Type::kExclude},
     {"queued-reserved", Grant::Kind::kQueuedReservation,
-     Request::Type::kReserve},
+     gate::Request::Type::kReserve},
     {"queued-exclusive", Grant::Kind::kQueuedReservation,
-     Request::Type::kExclude},
+     gate::Request::Type::kExclude},
 }};
 
 // npud's budget is never larger.
@@ -52,7 +52,7 @@ bool ParseHex(const std::string& hex, char (&field)[kSize]) {
   for (size_t i = 0; i < text.size(); ++i) {
     text[i] = static_cast<char>(std::stoi(hex.substr(2 * i, 2), nullptr, 16));
   }
-  SetText(field, text);
+  gate::SetText(field, text);
   return true;
 }
 
@@ -61,7 +61,7 @@ std::optional<Grant> ParseGrant(const std::string& line) {
   const auto* kind = std::ranges::find(kKinds, words[0], &KindName::name);
   if (words.size() < 10 || kind == kKinds.end()) return std::nullopt;
   Grant grant = {.kind = kind->kind, .request = {.type = kind->type}};
-  Request& request = grant.request;
+  gate::Request& request = grant.request;
   const bool valid = absl::SimpleAtoi(words[1], &grant.process.pid) &&
                      absl::SimpleAtoi(words[2], &grant.process.inode) &&
                      absl::SimpleAtoi(words[3], &grant.start_time) &&
@@ -72,7 +72,7 @@ std::optional<Grant> ParseGrant(const std::string& line) {
                      ParseHex(words[8], request.command) &&
                      ParseHex(words[9], request.label) &&
                      grant.process.pid >= 0 &&
-                     (request.type != Request::Type::kReserve ||
+                     (request.type != gate::Request::Type::kReserve ||
                       request.count <= kMostReserved);
   if (words.size() < 12 || !absl::SimpleAtoi(words[10], &grant.terms.bell) ||
       !absl::SimpleAtoi(words[11], &grant.terms.idle_after_ms)) {
@@ -87,15 +87,15 @@ std::string Record::Format() const {
   std::string text = absl::StrCat(kMagic, " ", kRecordVersion, " ", boot_id,
                                   " ", marks_inode, "\n");
   for (const Grant& grant : grants) {
-    const Request& request = grant.request;
+    const gate::Request& request = grant.request;
     const auto* kind = std::ranges::find_if(kKinds, [&](const KindName& k) {
       return k.kind == grant.kind && k.type == request.type;
     });
     absl::StrAppend(&text, kind->name, " ", grant.process.pid, " ",
                     grant.process.inode, " ", grant.start_time, " ", grant.uid,
                     " ", request.id, " ", request.count,
-                    grant.marked ? " 1 " : " 0 ", Hex(GetText(request.command)),
-                    " ", Hex(GetText(request.label)));
+                    grant.marked ? " 1 " : " 0 ", Hex(gate::GetText(request.command)),
+                    " ", Hex(gate::GetText(request.label)));
     if (grant.terms.bell >= 0)
       absl::StrAppend(&text, " ", grant.terms.bell, " ",
                       grant.terms.idle_after_ms);
@@ -135,4 +135,4 @@ absl::StatusOr<Record> Record::Parse(std::string_view text) {
   return record;
 }
 
-}  // namespace npud::gate
+}  // namespace npud::daemon

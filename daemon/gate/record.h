@@ -25,7 +25,7 @@
 #include "common/gate/protocol.h"
 #include "daemon/gate/peer_process.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 
 struct Grant {
   enum class Kind {
@@ -47,9 +47,9 @@ struct Grant {
   // Whether the gate keeps marks for it (common/gate/marks.h).
   bool marked = false;
   // Its type, id, count, command and label.
-  Request request;
+  gate::Request request;
   // Its bell and idle_after_ms.
-  Terms terms;
+  gate::Terms terms;
 };
 
 struct Record {
@@ -65,6 +65,6 @@ struct Record {
   static absl::StatusOr<Record> Parse(std::string_view text);
 };
 
-}  // namespace npud::gate
+}  // namespace npud::daemon
 
 #endif  // NPUD_DAEMON_GATE_RECORD_H_

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace npud::gate {
+namespace npud::daemon {
 namespace {
 
 // As npud 0.1.0 leaves it for the npud that an upgrade starts. Never edit it.
@@ -33,22 +33,22 @@ TEST(Record, ReadsVersion1Whole) {
   EXPECT_EQ(context.request.id, 7U);
   EXPECT_EQ(context.request.count, 4);
   EXPECT_TRUE(context.marked);
-  EXPECT_EQ(GetText(context.request.command), "ab");
-  EXPECT_EQ(GetText(context.request.label), "gemm");
+  EXPECT_EQ(gate::GetText(context.request.command), "ab");
+  EXPECT_EQ(gate::GetText(context.request.label), "gemm");
   EXPECT_LT(context.terms.bell, 0);
   EXPECT_EQ(record->grants[2].kind, Grant::Kind::kLateTurn);
-  EXPECT_EQ(record->grants[4].request.type, Request::Type::kExclude);
+  EXPECT_EQ(record->grants[4].request.type, gate::Request::Type::kExclude);
   EXPECT_EQ(record->grants[5].kind, Grant::Kind::kQueuedReservation);
 }
 
 TEST(Record, KeepsHowToReachASwappableContext) {
   const Record record = {
-      .grants = {{.request = {.type = Request::Type::kAcquire},
+      .grants = {{.request = {.type = gate::Request::Type::kAcquire},
                   .terms = {.idle_after_ms = 250, .bell = 17}}}};
-  const Terms terms = Record::Parse(record.Format())->grants.at(0).terms;
+  const gate::Terms terms = Record::Parse(record.Format())->grants.at(0).terms;
   EXPECT_EQ(terms.bell, 17);
   EXPECT_EQ(terms.idle_after_ms, 250);
 }
 
 }  // namespace
-}  // namespace npud::gate
+}  // namespace npud::daemon

@@ -7,7 +7,7 @@
 #include "common/base/exit_code.h"
 #include "common/base/text.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 namespace {
 
 // Thin clients end their leases and pins without a word to this class.
@@ -29,16 +29,16 @@ bool UsesNpu(const core::Ledger& ledger, core::TenantId tenant) {
 }  // namespace
 
 void Reservations::Reserve(ProcessKey process, const Peer& peer,
-                           Connection& connection, const Request& untrusted) {
+                           GateConnection& connection, const gate::Request& untrusted) {
   for (Reservation& known : reservations_) {
     if (known.process != process || known.id() != untrusted.id) continue;
     known.Redirect(connection);
-    if (known.granted) known.Send(Reply::Type::kGranted);
+    if (known.granted) known.Send(gate::Reply::Type::kGranted);
     return known.OnHere();
   }
   if (CountOf(process) >= kMaxPerProcess) {
     Claim(environment_, &connection, untrusted)
-        .Send(Reply::Type::kFailed,
+        .Send(gate::Reply::Type::kFailed,
               "this process has too many reservations; nest `npuctl exec` less "
               "deeply",
               kExitRefused);
@@ -49,20 +49,20 @@ void Reservations::Reserve(ProcessKey process, const Peer& peer,
 }
 
 Reservations::Position Reservations::Add(ProcessKey process, const Peer& peer,
-                                         Connection* connection,
-                                         const Request& untrusted) {
+                                         GateConnection* connection,
+                                         const gate::Request& untrusted) {
   const auto it = reservations_.emplace(reservations_.end(), environment_,
                                         connection, untrusted);
-  const bool exclusive = untrusted.type == Request::Type::kExclude;
+  const bool exclusive = untrusted.type == gate::Request::Type::kExclude;
   it->process = process;
   it->tenant = TenantOf(arbiter_, untrusted, peer);
   it->request = {.tenant = *it->tenant,
                  .kind = core::Kind::kReservation,
-                 .contexts = exclusive ? 0 : gate::CountOf(untrusted),
+                 .contexts = exclusive ? 0 : daemon::CountOf(untrusted),
                  .exclusive = exclusive};
   it->holder.emplace(
       arbiter_, OwnerOf(untrusted, peer),
-      [this, it](const core::Command& command) { OnCommand(it, command); });
+      [this, it](const core::Decision& decision) { OnDecision(it, decision); });
   return it;
 }
 
@@ -100,44 +100,44 @@ void Reservations::OnGranted(Position reservation) {
     if (const int outsiders = arbiter_.watcher().OutsiderCount();
         outsiders > 0 && reservation->request.exclusive) {
       reservation->Send(
-          Reply::Type::kNotice,
+          gate::Reply::Type::kNotice,
           absl::StrCat("this command is not alone: programs outside npud hold ",
                        Counted(outsiders, "context"),
                        "; start them with `npuctl exec` too"));
     }
-    reservation->Send(Reply::Type::kGranted);
+    reservation->Send(gate::Reply::Type::kGranted);
     return;
   }
   reservation->Send(
-      Reply::Type::kFailed,
+      gate::Reply::Type::kFailed,
       absl::StrCat("npud cannot record the reservation (", saved.message(),
                    "); make room in that folder"),
       kExitNoDaemon);
   reservations_.erase(reservation);
 }
 
-void Reservations::OnCommand(Position reservation,
-                             const core::Command& command) {
-  if (command.type == core::Command::Type::kReserved) {
+void Reservations::OnDecision(Position reservation,
+                             const core::Decision& decision) {
+  if (decision.type == core::Decision::Type::kReserved) {
     return reservation->Offer([=, this] { OnGranted(reservation); });
   }
-  if (command.type != core::Command::Type::kDeny) return;
+  if (decision.type != core::Decision::Type::kDeny) return;
   environment_.journal.SaveSoon();
-  if (command.denial == core::Denial::kOverBudget) {
+  if (decision.denial == core::Denial::kOverBudget) {
     reservation->Send(
-        Reply::Type::kFailed,
+        gate::Reply::Type::kFailed,
         absl::StrCat("npud has only ", arbiter_.scheduler().budget(),
                      " contexts; pass a smaller --contexts"),
         kExitRefused);
-  } else if (command.denial == core::Denial::kStalled) {
+  } else if (decision.denial == core::Denial::kStalled) {
     if (StepBack(reservation)) return;
-    reservation->Send(Reply::Type::kFailed,
+    reservation->Send(gate::Reply::Type::kFailed,
                       "this command holds contexts and waits for another that "
                       "waits for it; pass --contexts or --exclusive to the "
                       "outermost `npuctl exec`",
                       kExitQueueDeadline);
   } else {
-    reservation->SendDenial(command.denial);
+    reservation->SendDenial(decision.denial);
   }
   reservations_.erase(reservation);
 }
@@ -164,7 +164,7 @@ void Reservations::OnHere(ProcessKey process, uint64_t id) {
   }
 }
 
-void Reservations::OnHangUp(const Connection& connection) {
+void Reservations::OnHangUp(const GateConnection& connection) {
   reservations_.remove_if(
       [&](const Reservation& r) { return r.EndsWith(connection); });
 }
@@ -198,10 +198,10 @@ int Reservations::CountOf(ProcessKey process) const {
       reservations_, std::optional(process), &Reservation::process));
 }
 
-bool Reservations::DependsOn(const Connection& connection) const {
+bool Reservations::DependsOn(const GateConnection& connection) const {
   return std::ranges::any_of(reservations_, [&](const Reservation& r) {
     return r.EndsWith(connection);
   });
 }
 
-}  // namespace npud::gate
+}  // namespace npud::daemon

@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "common/gate/protocol.h"
-#include "daemon/arbiter/arbiter.h"
+#include "daemon/scheduler/arbiter.h"
 #include "daemon/gate/claim.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
 #include "daemon/gate/peer_process.h"
 #include "daemon/gate/record.h"
 
-namespace npud::gate {
+namespace npud::daemon {
 
 // Every `npuctl exec --contexts` and `--exclusive`. Each lasts as long as the
 // process that asked; exclusivity then stays while the rest of its command uses
@@ -24,14 +24,14 @@ class Reservations {
   // One for each level of nesting, at most two a level.
   static constexpr int kMaxPerProcess = 32;
 
-  explicit Reservations(Environment& environment)
+  explicit Reservations(GateEnvironment& environment)
       : environment_(environment), arbiter_(environment.arbiter) {}
 
   // Takes kReserve and kExclude.
-  void Reserve(ProcessKey process, const Peer& peer, Connection& connection,
-               const Request& untrusted);
+  void Reserve(ProcessKey process, const Peer& peer, GateConnection& connection,
+               const gate::Request& untrusted);
   void OnHere(ProcessKey process, uint64_t id);
-  void OnHangUp(const Connection& connection);
+  void OnHangUp(const GateConnection& connection);
   // The process's own contexts must have been freed.
   void OnExit(ProcessKey process);
 
@@ -43,13 +43,13 @@ class Reservations {
 
   int CountOf(ProcessKey process) const;
   // Whether closing the connection would end a claim.
-  bool DependsOn(const Connection& connection) const;
+  bool DependsOn(const GateConnection& connection) const;
 
  private:
   struct Reservation : Claim {
     using Claim::Claim;
 
-    bool EndsWith(const Connection& connection) const {
+    bool EndsWith(const GateConnection& connection) const {
       return !granted && RepliesTo(connection);
     }
 
@@ -62,19 +62,19 @@ class Reservations {
   };
   using Position = std::list<Reservation>::iterator;
 
-  Position Add(ProcessKey process, const Peer& peer, Connection* connection,
-               const Request& untrusted);
+  Position Add(ProcessKey process, const Peer& peer, GateConnection* connection,
+               const gate::Request& untrusted);
   void OnGranted(Position reservation);
-  void OnCommand(Position reservation, const core::Command& command);
+  void OnDecision(Position reservation, const core::Decision& decision);
   bool StepBack(Position nested);
   void EndOrphans();
 
-  Environment& environment_;
+  GateEnvironment& environment_;
   Arbiter& arbiter_;
   std::list<Reservation> reservations_;
   EventLoop::Handle orphan_check_;
 };
 
-}  // namespace npud::gate
+}  // namespace npud::daemon
 
 #endif  // NPUD_DAEMON_GATE_RESERVATIONS_H_

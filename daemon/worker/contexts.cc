@@ -12,7 +12,7 @@
 #include "absl/time/clock.h"
 #include "common/base/text.h"
 #include "common/os/shared_memory.h"
-#include "daemon/wire/wire.h"
+#include "daemon/worker/wire.h"
 #include "daemon/worker/inspection.h"
 #include "daemon/worker/xrt_call.h"
 

@@ -16,7 +16,7 @@
 #include "common/base/text.h"
 #include "common/os/file.h"
 #include "common/os/shared_memory.h"
-#include "daemon/wire/wire.h"
+#include "daemon/worker/wire.h"
 #include "daemon/worker/xrt_call.h"
 
 namespace npud::worker {

@@ -11,7 +11,7 @@
 #include "common/os/lock.h"
 #include "common/ring/ring.h"
 #include "daemon/worker/batch.h"
-#include "daemon/worker/outsider_check.h"
+#include "daemon/worker/runner.h"
 #include "daemon/worker/ring_intake.h"
 #include "daemon/worker/xrt_call.h"
 
@@ -94,7 +94,7 @@ class RingServer::Lane {
                 wire::Finished& outcome) {
     const size_t size = batch.size();
     const auto pass = turnstile.Enter(
-        TurnKey(batch.plans(), batch.submission()), /*returning=*/true);
+        EntryKey(batch.plans(), batch.submission()), /*returning=*/true);
     const auto claim = [&] { return intake.Claim(size); };
     if (pass == nullptr ||
         !Execute(batch.plans(), batch.submission(), claim, outcome).ok()) {

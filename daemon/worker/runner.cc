@@ -1,17 +1,16 @@
 #include "daemon/worker/runner.h"
 
 #include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <utility>
-
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
-#include "daemon/wire/wire.h"
-#include "daemon/worker/stopwatch.h"
+#include "daemon/worker/wire.h"
 #include "daemon/worker/xrt_call.h"
+#include <sys/ioctl.h>
+#include "common/amdxdna/refusal.h"
 
 namespace npud::worker {
 namespace {
@@ -26,7 +25,7 @@ absl::Status RunPlan(std::unique_ptr<Plan> plan, Turnstile& turnstile,
   }
   Plan* const plans[] = {plan.get()};
   const auto pass =
-      turnstile.Enter(TurnKey(plans, submission), /*returning=*/false);
+      turnstile.Enter(EntryKey(plans, submission), /*returning=*/false);
   if (pass == nullptr) return absl::UnavailableError("another context is busy");
   const auto claim = [&] {
     wire::FromWorker claimed;
@@ -45,7 +44,13 @@ absl::Status RunPlan(std::unique_ptr<Plan> plan, Turnstile& turnstile,
   return status;
 }
 
+
+// Creating a context takes longer, and a count waits for a creation. So nobody
+// can have run within this time of a count that found nobody.
+constexpr int64_t kClearNs = 2'000'000;
+
 }  // namespace
+
 
 absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
                      absl::FunctionRef<bool()> claim, wire::Finished& outcome) {
@@ -88,7 +93,7 @@ absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
   return absl::OkStatus();
 }
 
-uint64_t TurnKey(std::span<Plan* const> plans, const Submission& submission) {
+uint64_t EntryKey(std::span<Plan* const> plans, const Submission& submission) {
   return std::ranges::any_of(plans, &Plan::shares_runs)
              ? reinterpret_cast<uintptr_t>(&submission)
              : plans.front()->slot();
@@ -124,6 +129,16 @@ void RunOnce(uint64_t job, absl::StatusOr<std::unique_ptr<Plan>> plan,
                                   : plan.status();
   if (!status.ok()) *outcome.mutable_error() = wire::ToProto(status);
   report(message);
+}
+
+
+bool OutsiderCheck::SeesOutsider(uint32_t known_contexts) {
+  const int64_t now = BootNanoseconds();
+  if (now < clear_until_) return false;
+  const auto count = amdxdna::CountContexts(ioctl, npu_.fd, npu_.out_of_tree);
+  if (!count.ok() || count.value > known_contexts) return true;
+  clear_until_ = now + kClearNs;
+  return false;
 }
 
 }  // namespace npud::worker

@@ -3,21 +3,52 @@
 #ifndef NPUD_DAEMON_WORKER_RUNNER_H_
 #define NPUD_DAEMON_WORKER_RUNNER_H_
 
-#include <cstddef>
+#include <chrono>
 #include <cstdint>
+#include <utility>
+#include "common/os/sleep_watch.h"
+#include "daemon/worker/npu.h"
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <span>
-
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "daemon/worker/outsider_check.h"
 #include "daemon/worker/plan.h"
 #include "daemon/worker/submission.h"
 #include "daemon/worker/turnstile.h"
 #include "proto/worker.pb.h"
 
 namespace npud::worker {
+
+class Stopwatch {
+ public:
+  // Nanoseconds since the last lap.
+  uint64_t Lap() {
+    const auto previous = std::exchange(last_, Clock::now());
+    return std::chrono::nanoseconds(last_ - previous).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point last_ = Clock::now();
+};
+
+// Looks, after a run, for what may have cost the tiles their state without
+// npud's knowing. For one thread.
+class OutsiderCheck {
+ public:
+  explicit OutsiderCheck(const Npu& npu) : npu_(npu) {}
+
+  // Whether the device has more than `known_contexts`, or cannot say.
+  bool SeesOutsider(uint32_t known_contexts);
+  bool SystemSlept() { return sleep_.Slept(); }
+
+ private:
+  const Npu& npu_;
+  SleepWatch sleep_;
+  int64_t clear_until_ = 0;
+};
 
 // Sends a message to npud, from any thread.
 using Reporter = std::function<void(const wire::FromWorker&)>;
@@ -32,7 +63,7 @@ absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
                      absl::FunctionRef<bool()> claim, wire::Finished& outcome);
 
 // What the plans enter the turnstile as. Those that share runs go in alone.
-uint64_t TurnKey(std::span<Plan* const> plans, const Submission& submission);
+uint64_t EntryKey(std::span<Plan* const> plans, const Submission& submission);
 
 // If a chain failed, says in which step, or that this is unknown.
 void NameFailedStep(const Plan& plan, Submission::Progress progress,

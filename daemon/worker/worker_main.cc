@@ -14,18 +14,16 @@
 #include <utility>
 
 #include "common/os/unix_socket.h"
-#include "daemon/wire/wire.h"
+#include "daemon/worker/wire.h"
 #include "daemon/worker/contexts.h"
 #include "daemon/worker/inspection.h"
 #include "daemon/worker/instruction_cache.h"
 #include "daemon/worker/memory.h"
 #include "daemon/worker/npu.h"
-#include "daemon/worker/outsider_check.h"
+#include "daemon/worker/runner.h"
 #include "daemon/worker/plan.h"
 #include "daemon/worker/ring_server.h"
-#include "daemon/worker/runner.h"
 #include "daemon/worker/sandbox.h"
-#include "daemon/worker/stopwatch.h"
 #include "daemon/worker/turnstile.h"
 
 namespace npud::worker {

@@ -6,7 +6,7 @@
 
 #include <memory>
 
-#include "daemon/core/types.h"
+#include "daemon/scheduler/core/types.h"
 #include "tests/simulation/world.h"
 
 namespace npud::simulation {

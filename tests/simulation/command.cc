@@ -49,12 +49,12 @@ class Command : public Actor {
     Proceed();
   }
 
-  void OnCommand(const core::Command& command) override {
-    if (command.type == core::Command::Type::kReserved) {
+  void OnDecision(const core::Decision& decision) override {
+    if (decision.type == core::Decision::Type::kReserved) {
       ++granted_;
       return Proceed();
     }
-    world_.Require(command.denial != core::Denial::kStalled || plan_.nested ||
+    world_.Require(decision.denial != core::Denial::kStalled || plan_.nested ||
                        granted_ > 0,
                    "a command that holds nothing is told of a deadlock");
     Exit();

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <list>
 
-#include "daemon/core/types.h"
+#include "daemon/scheduler/core/types.h"
 
 namespace npud::simulation {
 

@@ -11,7 +11,7 @@ namespace npud::simulation {
 namespace {
 
 using core::SlotId;
-using Type = core::Command::Type;
+using Type = core::Decision::Type;
 
 class Domain : public Actor {
  public:
@@ -25,16 +25,16 @@ class Domain : public Actor {
     for (Client& client : clients_) NextJob(client);
   }
 
-  void OnCommand(const core::Command& command) override {
-    const SlotId slot = command.slot;
-    if (command.type == Type::kTurnExpired) return Kill();
-    if (command.type == Type::kCreate) return Create(slot);
-    if (command.type == Type::kEvict) return Evict(slot);
+  void OnDecision(const core::Decision& decision) override {
+    const SlotId slot = decision.slot;
+    if (decision.type == Type::kTurnExpired) return Kill();
+    if (decision.type == Type::kCreate) return Create(slot);
+    if (decision.type == Type::kEvict) return Evict(slot);
     Client& client =
-        *std::ranges::find(clients_, command.ticket, &Client::ticket);
-    if (command.type == Type::kPrepare) return Prepare(client, slot);
-    if (command.type == Type::kLease) return Run(client, slot);
-    if (command.type == Type::kDeny) return EndJob(client);
+        *std::ranges::find(clients_, decision.ticket, &Client::ticket);
+    if (decision.type == Type::kPrepare) return Prepare(client, slot);
+    if (decision.type == Type::kLease) return Run(client, slot);
+    if (decision.type == Type::kDeny) return EndJob(client);
     if (plan_.hog) EndJobAfter(client, random_.UpToMs(20));
   }
 

@@ -7,7 +7,7 @@
 namespace npud::simulation {
 namespace {
 
-using Action = core::Health::Plan::Action;
+using Action = daemon::Health::Plan::Action;
 
 constexpr const char* kModes[] = {"paused", "serving", "draining", "sick"};
 
@@ -20,7 +20,7 @@ Monitor::Monitor(World& world, bool has_recovery)
   world.on_failure = [this](Device::Outcome outcome) {
     if (outcome == Device::Outcome::kFull) CountAfter(world_.random.UpToMs(10));
     if (outcome != Device::Outcome::kFault ||
-        health_->state() != core::Health::State::kReady) {
+        health_->state() != daemon::Health::State::kReady) {
       return;
     }
     health_->Suspect();
@@ -47,7 +47,7 @@ void Monitor::CountAfter(absl::Duration delay) {
   });
 }
 
-core::Health::Facts Monitor::Facts() const {
+daemon::Health::Facts Monitor::Facts() const {
   const core::Ledger& ledger = world_.scheduler().ledger();
   const bool cached = std::ranges::any_of(ledger.slots, [](const auto& entry) {
     return entry.second.kind != core::Kind::kGated && !entry.second.ending();
@@ -60,11 +60,11 @@ core::Health::Facts Monitor::Facts() const {
 }
 
 bool Monitor::Advance() {
-  const bool was_drained = health_->state() == core::Health::State::kDrained;
-  const core::Health::Plan plan = health_->Next(Facts(), world_.now());
+  const bool was_drained = health_->state() == daemon::Health::State::kDrained;
+  const daemon::Health::Plan plan = health_->Next(Facts(), world_.now());
   if (plan.action == Action::kProbe) Probe();
   if (plan.action == Action::kRecover) Recover();
-  if (health_->state() == core::Health::State::kDrained || recovering_) {
+  if (health_->state() == daemon::Health::State::kDrained || recovering_) {
     if (!was_drained && !recovering_) world_.Note(nullptr, "drained");
     world_.Require(world_.device.contexts.empty() && !world_.device.probing,
                    "the device is in use while its driver may be reloaded");

@@ -1,4 +1,4 @@
-// Drives the real core::Health as npud's monitor does, and counts outsiders.
+// Drives the real daemon::Health as npud's monitor does, and counts outsiders.
 
 #ifndef NPUD_TESTS_SIMULATION_MONITOR_H_
 #define NPUD_TESTS_SIMULATION_MONITOR_H_
@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "absl/time/time.h"
-#include "daemon/core/health.h"
+#include "daemon/device/health.h"
 #include "tests/simulation/world.h"
 
 namespace npud::simulation {
@@ -21,16 +21,16 @@ class Monitor : public Actor {
   // Carries out the health's plan. Returns whether the core's mode changed.
   bool Advance();
   void CountAfter(absl::Duration delay);
-  core::Health& health() { return *health_; }
+  daemon::Health& health() { return *health_; }
 
  private:
-  core::Health::Facts Facts() const;
+  daemon::Health::Facts Facts() const;
   void Probe();
   void Recover();
 
   World& world_;
   const bool has_recovery_;
-  std::optional<core::Health> health_;
+  std::optional<daemon::Health> health_;
   absl::Time wake_time_;
   bool recovering_ = false;
 };

@@ -12,7 +12,7 @@
 namespace npud::simulation {
 namespace {
 
-using Type = core::Command::Type;
+using Type = core::Decision::Type;
 
 // How long npud waits for a gate to answer.
 constexpr absl::Duration kSilence = absl::Milliseconds(300);
@@ -37,18 +37,18 @@ class Program : public Actor {
     OnRestart();
   }
 
-  void OnCommand(const core::Command& command) override {
-    if (command.type == Type::kDeny) return OnDenied(command.denial);
-    if (command.type == Type::kTurnExpired) {
-      Find(command.slot).real->late = true;
+  void OnDecision(const core::Decision& decision) override {
+    if (decision.type == Type::kDeny) return OnDenied(decision.denial);
+    if (decision.type == Type::kTurnExpired) {
+      Find(decision.slot).real->late = true;
       return;
     }
-    if (command.type == Type::kReport) report_due_ = true;
-    if (command.type == Type::kSwapOwn) swap_own_ = true;
-    if (command.type == Type::kEvict)
-      Find(command.slot).order = command.if_idle_for;
-    if (command.type == Type::kCreate) {
-      if (!stopped_) return Create(command.slot);
+    if (decision.type == Type::kReport) report_due_ = true;
+    if (decision.type == Type::kSwapOwn) swap_own_ = true;
+    if (decision.type == Type::kEvict)
+      Find(decision.slot).order = decision.if_idle_for;
+    if (decision.type == Type::kCreate) {
+      if (!stopped_) return Create(decision.slot);
       offered_ = true;
     }
     Later(stopped_ ? kSilence : random_.UpToMs(2), [this] { Answer(); });

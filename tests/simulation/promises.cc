@@ -9,7 +9,7 @@ namespace npud::simulation {
 using core::Denial;
 using core::Kind;
 using core::Mode;
-using Type = core::Command::Type;
+using Type = core::Decision::Type;
 
 void Promises::OnSubmit(const core::Request& request) {
   claims_.push_back({.request = request, .submitted = world_.now()});
@@ -77,18 +77,18 @@ int Promises::Reserved(core::TenantId tenant) const {
   return largest;
 }
 
-void Promises::OnCommand(const core::Command& command) {
+void Promises::OnDecision(const core::Decision& decision) {
   for (const Claim& claim : claims_) {
     if (claim.request.kind == Kind::kReservation && !claim.holds &&
         world_.now() >= claim.submitted + world_.policy.patience) {
       last_long_wait_ = world_.now();
     }
   }
-  if (command.type == Type::kReport) return;
-  if (command.type == Type::kEvict || command.type == Type::kTurnExpired) {
+  if (decision.type == Type::kReport) return;
+  if (decision.type == Type::kEvict || decision.type == Type::kTurnExpired) {
     for (Claim& claim : claims_) {
-      if (claim.slot != command.slot) continue;
-      if (command.type == Type::kTurnExpired) {
+      if (claim.slot != decision.slot) continue;
+      if (decision.type == Type::kTurnExpired) {
         world_.Require(
             world_.now() >= claim.turn_began + world_.policy.turn_timeout,
             "a turn expires early");
@@ -101,38 +101,38 @@ void Promises::OnCommand(const core::Command& command) {
     }
     return;
   }
-  Claim* claim = Find(command.ticket);
+  Claim* claim = Find(decision.ticket);
   if (!world_.Require(claim != nullptr, "a command names an ended request")) {
     return;
   }
-  if (command.type == Type::kRevoke) {
+  if (decision.type == Type::kRevoke) {
     world_.Require(claim->holds, "a lease is revoked before it is granted");
     return;
   }
   world_.Require(!claim->holds, "a request is answered twice");
-  if (command.type == Type::kSwapOwn) return;
+  if (decision.type == Type::kSwapOwn) return;
   world_.Require(claim->request.kind == Kind::kReservation ||
                      world_.now() < claim->submitted + kLongestWait,
                  "a request is kept waiting by one that is blocked");
-  if (command.type == Type::kDeny) {
-    CheckDenial(*claim, command.denial);
-    return OnRelease(command.ticket);
+  if (decision.type == Type::kDeny) {
+    CheckDenial(*claim, decision.denial);
+    return OnRelease(decision.ticket);
   }
-  if (command.type == Type::kCreate) {
+  if (decision.type == Type::kCreate) {
     CheckCreate();
     claim->turn_began = world_.now();
   }
-  if (command.type == Type::kPrepare && Reserved(claim->request.tenant) == 0) {
+  if (decision.type == Type::kPrepare && Reserved(claim->request.tenant) == 0) {
     world_.Require(
         std::ssize(world_.device.contexts) < world_.budget - world_.withheld(),
         "a slot is granted that outsiders have, or nobody");
   }
-  world_.Require(!stopped_.contains(command.holder),
+  world_.Require(!stopped_.contains(decision.holder),
                  "a grant goes to a program that does not answer");
   CheckGrant(*claim);
-  claim->slot = command.slot;
-  claim->holds = command.type == Type::kLease ||
-                 command.type == Type::kReserved ||
+  claim->slot = decision.slot;
+  claim->holds = decision.type == Type::kLease ||
+                 decision.type == Type::kReserved ||
                  claim->request.kind == Kind::kGated;
 }
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "daemon/core/types.h"
+#include "daemon/scheduler/core/types.h"
 
 namespace npud::simulation {
 
@@ -32,7 +32,7 @@ class Promises {
   void OnRemove(core::HolderId holder);
   void OnRestart();
 
-  void OnCommand(const core::Command& command);
+  void OnDecision(const core::Decision& decision);
   // The core has nothing more to do for now.
   void OnSettled();
 

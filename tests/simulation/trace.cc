@@ -39,16 +39,16 @@ std::string Describe(const core::Request& request) {
   return text;
 }
 
-std::string Describe(const core::Command& command) {
-  std::string text = kTypes[Number(command.type)];
-  if (command.type == core::Command::Type::kDeny) {
-    absl::StrAppend(&text, " (", kDenials[Number(command.denial)], ")");
+std::string Describe(const core::Decision& decision) {
+  std::string text = kTypes[Number(decision.type)];
+  if (decision.type == core::Decision::Type::kDeny) {
+    absl::StrAppend(&text, " (", kDenials[Number(decision.denial)], ")");
   }
-  if (Number(command.ticket) != 0) {
-    absl::StrAppend(&text, " #", Number(command.ticket));
+  if (Number(decision.ticket) != 0) {
+    absl::StrAppend(&text, " #", Number(decision.ticket));
   }
-  if (Number(command.slot) != 0) {
-    absl::StrAppend(&text, " s", Number(command.slot));
+  if (Number(decision.slot) != 0) {
+    absl::StrAppend(&text, " s", Number(decision.slot));
   }
   return text;
 }

@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <string>
 
-#include "daemon/core/scheduler.h"
-#include "daemon/core/types.h"
+#include "daemon/scheduler/core/scheduler.h"
+#include "daemon/scheduler/core/types.h"
 
 namespace npud::simulation {
 
@@ -18,7 +18,7 @@ uint64_t Number(Id id) {
 }
 
 std::string Describe(const core::Request& request);
-std::string Describe(const core::Command& command);
+std::string Describe(const core::Decision& decision);
 // The ledger and the queue, a line for each entry.
 std::string Describe(const core::Scheduler& scheduler);
 

@@ -100,12 +100,12 @@ void World::Settle(const std::function<bool()>& supervise) {
   int commands = 0;
   do {
     while (const auto command = scheduler_->Next(now_)) {
-      Actor& actor = *actors_.at(Number(command->holder) - 1);
-      if (trace_ != nullptr) Note(&actor, "<- ", Describe(*command));
-      promises_.OnCommand(*command);
+      Actor& actor = *actors_.at(Number(decision->holder) - 1);
+      if (trace_ != nullptr) Note(&actor, "<- ", Describe(*decision));
+      promises_.OnDecision(*decision);
       Require(++commands < kMostCommandsInARow, "the core never settles");
       if (!failure_.empty()) return;
-      actor.OnCommand(*command);
+      actor.OnDecision(*decision);
     }
   } while (supervise());
   promises_.OnSettled();
@@ -130,6 +130,7 @@ core::TicketId World::Submit(Actor& actor, core::Request request) {
   const core::TicketId ticket{++last_ticket_};
   request.ticket = ticket;
   request.holder = actor.id;
+  request.origin.owner = actor.owner;
   if (trace_ != nullptr) Note(&actor, "asks ", Describe(request));
   promises_.OnSubmit(request);
   scheduler_->Submit(std::move(request), now_);

@@ -15,7 +15,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
-#include "daemon/core/scheduler.h"
+#include "daemon/scheduler/core/scheduler.h"
 #include "tests/simulation/device.h"
 #include "tests/simulation/promises.h"
 #include "tests/simulation/random.h"
@@ -28,7 +28,7 @@ class Actor {
   virtual ~Actor() = default;
 
   virtual void Start() = 0;
-  virtual void OnCommand(const core::Command& command) {}
+  virtual void OnDecision(const core::Decision& decision) {}
   // npud was killed, and a new one has an empty ledger.
   virtual void OnRestart() = 0;
   // SIGKILL, for a program or a domain's worker.

@@ -12,12 +12,12 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/base/version.h"
-#include "common/os/stop_mark.h"
+#include "common/os/stopping_file.h"
 #include "common/os/unix_socket.h"
-#include "tools/npuctl/daemon_link.h"
+#include "tools/npuctl/common/daemon_link.h"
 #include "tools/npuctl/doctor/machine_checks.h"
-#include "tools/npuctl/exec.h"
-#include "tools/npuctl/terminal.h"
+#include "tools/npuctl/exec/exec.h"
+#include "tools/npuctl/common/terminal.h"
 
 namespace npud {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "daemon/device/device.h"
+#include "common/device/device.h"
 #include "tools/npuctl/doctor/findings.h"
 #include "tools/npuctl/doctor/probe.h"
 

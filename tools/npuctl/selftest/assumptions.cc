@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "tools/npuctl/daemon_link.h"
+#include "tools/npuctl/common/daemon_link.h"
 #include "tools/npuctl/selftest/through_npud.h"
 
 namespace npud::selftest {

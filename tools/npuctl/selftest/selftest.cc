@@ -21,10 +21,10 @@
 #include "common/formats/design_files.h"
 #include "common/os/file.h"
 #include "common/os/unique_fd.h"
-#include "tools/npuctl/daemon_link.h"
-#include "tools/npuctl/exec.h"
+#include "tools/npuctl/common/daemon_link.h"
+#include "tools/npuctl/exec/exec.h"
 #include "tools/npuctl/selftest/assumptions.h"
-#include "tools/npuctl/terminal.h"
+#include "tools/npuctl/common/terminal.h"
 
 namespace npud {
 namespace {

@@ -1,0 +1,92 @@
+#ifndef NPUD_DAEMON_APP_DAEMON_H_
+#define NPUD_DAEMON_APP_DAEMON_H_
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "daemon/scheduler/arbiter.h"
+#include "common/device/device.h"
+#include "daemon/executor/executor.h"
+#include "daemon/gate/gate_service.h"
+#include "daemon/session/artifact_store.h"
+#include "daemon/session/session.h"
+#include "common/loop/event_loop.h"
+#include "daemon/telemetry/scrape_server.h"
+#include "daemon/device/monitor.h"
+#include "daemon/app/options.h"
+#include "daemon/device/worker_pool.h"
+#include "daemon/rpc/buffer_service.h"
+#include "daemon/rpc/connections.h"
+#include "daemon/telemetry/event_feed.h"
+#include "daemon/session/interventions.h"
+#include "daemon/telemetry/status.h"
+#include "daemon/rpc/rpc_server.h"
+#include "daemon/rpc/sockets.h"
+
+namespace npud::daemon {
+
+// Puts the parts together. All but Shutdown() needs the loop's lock.
+class Daemon {
+ public:
+  // Hears once whether the device could be opened.
+  using StartHandler = std::function<void(const absl::Status&)>;
+
+  // The caller must hold the device's lock. `options.socket` must be set.
+  static absl::StatusOr<std::unique_ptr<Daemon>> Create(EventLoop& loop,
+                                                        const Options& options,
+                                                        const Device& device,
+                                                        StartHandler on_start);
+  ~Daemon();
+
+  // Applies what can change while npud runs: the policy, max_tenants, batching,
+  // the two default timeouts, and for new connections the admin group.
+  void Reconfigure(const Options& options);
+
+  std::string StatusLine() const;
+  // When the core next wants to run. If that stays in the past, it is stuck.
+  absl::Time core_wake_time() const { return arbiter_.scheduler().wake_time(); }
+
+  // Refuses new work, and calls back when what is running has finished.
+  void Drain(std::function<void()> done);
+  // Call it without the lock, before destroying this object.
+  void Shutdown() { rpc_->Shutdown(); }
+
+ private:
+  Daemon(EventLoop& loop, const Options& options, const Device& device,
+         Sockets sockets, StartHandler on_start);
+
+  void OnOpened(const wire::Opened& report);
+
+  EventLoop& loop_;
+  const Options options_;
+  const Device device_;
+  // Empty until the device is open.
+  wire::Opened opened_;
+
+  // Each part uses only those above it.
+  Arbiter arbiter_;
+  WorkerPool pool_;
+  Monitor monitor_;
+  Domains domains_;
+  ArtifactStore store_;
+  SessionEnvironment environment_;
+  Connections connections_;
+  BufferService buffers_;
+  GateService gate_;
+  Reporter reporter_;
+  EventFeed events_;
+  Interventions interventions_;
+  std::optional<ScrapeServer> scrapes_;
+  std::unique_ptr<RpcServer> rpc_;
+  Sockets sockets_;
+  EventLoop::Handle drain_;
+  // Whose running jobs a stop is waiting for.
+  std::string stragglers_;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_APP_DAEMON_H_

@@ -1,0 +1,109 @@
+#include "daemon/app/process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "common/base/endpoints.h"
+#include "common/base/text.h"
+
+namespace npud::daemon {
+namespace {
+
+// Returns the limit as it was.
+rlimit RaiseLimit(int resource) {
+  rlimit limit = {};
+  getrlimit(resource, &limit);
+  const rlimit raised = {limit.rlim_max, limit.rlim_max};
+  setrlimit(resource, &raised);
+  return limit;
+}
+
+}  // namespace
+
+absl::StatusOr<Process> Process::Prepare(bool reloads) {
+  // Or one of npud's own descriptors would be taken for a closed stderr.
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+  Process process;
+  process.descriptors_ = RaiseLimit(RLIMIT_NOFILE);
+  RaiseLimit(RLIMIT_MEMLOCK);
+  // If it were ignored, children would leave no exit status.
+  signal(SIGCHLD, SIG_DFL);
+
+  sigset_t handled;
+  sigemptyset(&handled);
+  for (const int number :
+       {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
+    // A blocked signal is queued even if, as under nohup, it is ignored.
+    struct sigaction action;
+    sigaction(number, nullptr, &action);
+    if (action.sa_handler != SIG_IGN) sigaddset(&handled, number);
+  }
+  if (reloads) sigaddset(&handled, SIGHUP);
+  process.signals_.Reset(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!process.signals_.valid()) {
+    return absl::ErrnoToStatus(errno, "cannot take signals");
+  }
+  // A log that nobody reads any more must not end npud.
+  sigaddset(&handled, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &handled, &process.mask_);
+  return process;
+}
+
+std::optional<Process::Signal> Process::ReadSignal() const {
+  signalfd_siginfo info;
+  if (read(signals_.get(), &info, sizeof(info)) < 0) return std::nullopt;
+  return Signal{static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL};
+}
+
+absl::StatusOr<pid_t> Process::Spawn(const std::vector<std::string>& command,
+                                     const std::string& socket) const {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (const auto& word : command)
+    arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+  const std::string prefix = absl::StrCat(kSocketVariable, "=");
+  std::string setting = prefix + socket;
+  std::vector<char*> environment = {setting.data()};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!absl::StartsWith(*entry, prefix)) environment.push_back(*entry);
+  }
+  environment.push_back(nullptr);
+
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &mask_);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  setrlimit(RLIMIT_NOFILE, &descriptors_);
+  pid_t pid = 0;
+  const int error = posix_spawnp(&pid, arguments[0], nullptr, &attributes,
+                                 arguments.data(), environment.data());
+  RaiseLimit(RLIMIT_NOFILE);
+  posix_spawnattr_destroy(&attributes);
+  if (error == 0) return pid;
+  return absl::ErrnoToStatus(error, "cannot run " + Quoted(command[0]));
+}
+
+int Process::Imitate(Exit exit) {
+  if (exit.signal == 0) return exit.code;
+  // The command has left its own core file, if any.
+  const rlimit no_core = {};
+  setrlimit(RLIMIT_CORE, &no_core);
+  signal(exit.signal, SIG_DFL);
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, exit.signal);
+  pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
+  raise(exit.signal);
+  return 128 + exit.signal;
+}
+
+}  // namespace npud::daemon

@@ -1,0 +1,135 @@
+#include "daemon/app/refusal.h"
+
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+#include <sys/socket.h>
+
+#include <chrono>
+#include <csignal>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_replace.h"
+#include "common/base/endpoints.h"
+#include "common/base/exit_code.h"
+#include "common/base/text.h"
+#include "daemon/gate/connection.h"
+#include "common/loop/event_loop.h"
+#include "common/loop/listener.h"
+#include "daemon/rpc/sockets.h"
+#include "daemon/app/notifier.h"
+
+namespace npud::daemon {
+namespace {
+
+// Keeps the starts well under npud.service's StartLimitBurst=.
+constexpr absl::Duration kDuration = absl::Seconds(5);
+// A gate with less time left may not ask again.
+constexpr int64_t kLastRequestMs = 500;
+
+// Ends every call, of any service, with one error.
+class Refuser : public grpc::CallbackGenericService {
+ public:
+  explicit Refuser(const absl::Status& error)
+      : error_(static_cast<grpc::StatusCode>(error.code()),
+               std::string(error.message())) {}
+
+  grpc::ServerGenericBidiReactor* CreateReactor(
+      grpc::GenericCallbackServerContext*) override {
+    struct Reactor : grpc::ServerGenericBidiReactor {
+      explicit Reactor(const grpc::Status& error) { Finish(error); }
+      void OnDone() override { delete this; }
+    };
+    return new Reactor(error_);
+  }
+
+ private:
+  const grpc::Status error_;
+};
+
+// A command that has begun waits for a mended npud, as for one that is away.
+gate::Reply ReplyTo(const gate::Request& untrusted, const absl::Status& error) {
+  const bool sick = absl::IsInternal(error);
+  const bool waits = !sick && untrusted.type != gate::Request::Type::kHello &&
+                     untrusted.timeout_ms > kLastRequestMs;
+  gate::Reply reply = {
+      .type = waits ? gate::Reply::Type::kBusy : gate::Reply::Type::kFailed,
+      .exit_code = sick ? kExitSickDevice : kExitNoDaemon};
+  gate::SetText(reply.text, std::string(error.message()));
+  return reply;
+}
+
+void Refuse(EventLoop& loop, const std::string& path,
+            const absl::Status& error) {
+  Refuser refuser(error);
+  const std::unique_ptr<grpc::Server> server =
+      grpc::ServerBuilder()
+          .RegisterCallbackGenericService(&refuser)
+          .BuildAndStart();
+  std::map<gate::Connection*, std::shared_ptr<gate::Connection>> gates;
+  std::vector<std::unique_ptr<Listener>> listeners;
+  const auto serve = [&](const char* suffix, int type,
+                         Listener::Handler handler) {
+    auto socket = ActivatedSocket(path + suffix, type);
+    if (!socket.ok()) return;
+    listeners.push_back(Listener::Adopt(loop, *std::move(socket)));
+    listeners.back()->Accept(std::move(handler));
+  };
+  EventLoop::Handle end;
+  loop.Call([&] {
+    serve("", SOCK_STREAM, [&](UniqueFd fd, const Peer&) {
+      if (server) grpc::AddInsecureChannelFromFd(server.get(), fd.Release());
+    });
+    serve(kBufferSocketSuffix, SOCK_SEQPACKET, [](UniqueFd, const Peer&) {});
+    serve(kGateSocketSuffix, SOCK_SEQPACKET, [&](UniqueFd fd, const Peer&) {
+      const auto connection = gate::Connection::Create(
+          loop, std::move(fd),
+          [&](auto& gate, const auto& request) {
+            gate.Send(ReplyTo(request, error));
+          },
+          [&](auto& gate) { gates.erase(&gate); });
+      if (connection.ok()) gates[connection->get()] = *connection;
+    });
+    end = loop.After(kDuration, [&] { loop.Stop(); });
+  });
+  loop.Run();
+  loop.Call([&] {
+    end = {};
+    listeners.clear();
+    gates.clear();
+  });
+  if (server) {
+    server->Shutdown(std::chrono::system_clock::now() +
+                     std::chrono::milliseconds(200));
+  }
+}
+
+}  // namespace
+
+absl::Status CannotStartError(const absl::Status& cause) {
+  return {
+      absl::IsInternal(cause) ? absl::StatusCode::kInternal
+                              : absl::StatusCode::kUnavailable,
+      kCannotStart +
+          Printable(absl::StrReplaceAll(cause.message(), {{"\n", "; "}}), 600)};
+}
+
+void RefuseClients(const absl::Status& cause) {
+  const std::string path = ActivatedSocketPath().value_or("");
+  if (path.empty()) return;
+  sigset_t stop;
+  sigemptyset(&stop);
+  sigaddset(&stop, SIGTERM);
+  pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
+  const absl::Status error = CannotStartError(cause);
+  SetServiceStatus(std::string(error.message()));
+  if (const auto loop = EventLoop::Create(); loop.ok())
+    Refuse(**loop, path, error);
+}
+
+}  // namespace npud::daemon

@@ -1,0 +1,47 @@
+#ifndef NPUD_DAEMON_DEVICE_INSPECTOR_H_
+#define NPUD_DAEMON_DEVICE_INSPECTOR_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "common/loop/event_loop.h"
+#include "daemon/device/worker_pool.h"
+#include "daemon/device/worker_process.h"
+#include "proto/worker.pb.h"
+
+namespace npud::daemon {
+
+// npud's own questions to the driver. They go through a worker that no client
+// has touched, so the answers can be trusted and a stuck driver blocks nothing.
+class Inspector {
+ public:
+  using Answer = std::function<void(const wire::Inspection&)>;
+
+  Inspector(EventLoop& loop, WorkerPool& pool) : loop_(loop), pool_(pool) {}
+
+  // One question at a time. The answer comes later, in bounded time; whatever
+  // goes wrong on the way is its `failure`.
+  void Ask(const wire::Question& question, Answer answer);
+
+  // Lets go of the device, and drops any question unanswered.
+  void Close();
+
+  bool busy() const { return answer_ != nullptr; }
+
+ private:
+  void Send();
+  void Fail(const std::string& failure, bool hung = false);
+
+  EventLoop& loop_;
+  WorkerPool& pool_;
+  WorkerPool::Order order_;
+  std::unique_ptr<WorkerProcess> worker_;
+  wire::Question question_;
+  Answer answer_;
+  EventLoop::Handle timeout_;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_DEVICE_INSPECTOR_H_

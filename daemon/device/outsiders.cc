@@ -1,0 +1,65 @@
+#include "daemon/device/outsiders.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace npud::daemon {
+namespace {
+
+constexpr absl::Duration kWhileWaitedFor = absl::Milliseconds(200);
+// Well within the driver's 5 s until it suspends.
+constexpr absl::Duration kWhileInUse = absl::Seconds(1);
+// Lets the NPU sleep most of the time, yet finds silent firmware within 30 s.
+constexpr absl::Duration kBesidePrograms = absl::Seconds(20);
+
+}  // namespace
+
+absl::Time Outsiders::Due() const {
+  if (doubted_) return absl::InfinitePast();
+  if (count_ > 0 && !core_.queue().empty())
+    return counted_at_ + kWhileWaitedFor;
+  const core::Ledger& ledger = core_.ledger();
+  const bool wants_awake =
+      ledger.Pins() > 0 ||
+      (ledger.ExclusiveTenant() &&
+       std::ranges::any_of(ledger.slots, [](const auto& entry) {
+         return entry.second.kind == core::Kind::kCached;
+       }));
+  const bool in_use = core_.grants() != grants_at_count_ ||
+                      !ledger.leases.empty() || !core_.queue().empty() ||
+                      wants_awake;
+  if (in_use) return counted_at_ + kWhileInUse;
+  return ledger.HasCommands() ? counted_at_ + kBesidePrograms
+                              : absl::InfiniteFuture();
+}
+
+void Outsiders::Observe() {
+  using State = core::Slot::State;
+  const core::Ledger& ledger = core_.ledger();
+  int certain = 0;
+  // A program that the gate cannot reach may be using its reservation.
+  int possible = ledger.Used();
+  for (const auto& [id, slot] : ledger.slots) {
+    certain += slot.state == State::kLive ? 1 : 0;
+    possible -= slot.state < State::kCreating ? 1 : 0;
+  }
+  fewest_own_ = std::min(fewest_own_, certain);
+  most_own_ = std::max(most_own_, possible);
+}
+
+void Outsiders::BeginCount(absl::Time now) {
+  doubted_ = false;
+  counted_at_ = now;
+  grants_at_count_ = core_.grants();
+  fewest_own_ = std::numeric_limits<int>::max();
+  most_own_ = 0;
+  Observe();
+}
+
+void Outsiders::EndCount(int contexts_on_device) {
+  Observe();
+  count_ = std::max(0, std::clamp(count_, contexts_on_device - most_own_,
+                                  contexts_on_device - fewest_own_));
+}
+
+}  // namespace npud::daemon

@@ -1,0 +1,46 @@
+#ifndef NPUD_DAEMON_DEVICE_OUTSIDERS_H_
+#define NPUD_DAEMON_DEVICE_OUTSIDERS_H_
+
+#include <cstdint>
+
+#include "absl/time/time.h"
+#include "daemon/scheduler/core/scheduler.h"
+
+namespace npud::daemon {
+
+// Estimates the contexts that npud did not grant from the driver's count of
+// all. npud's own come and go while a count is taken, so each count gives only
+// bounds, and the estimate moves no further than they force it to.
+class Outsiders {
+ public:
+  explicit Outsiders(const core::Scheduler& core) : core_(core) {}
+
+  // When the next count is due. Never while the NPU is idle, since each count
+  // keeps it awake; but a pin or an exclusive client asks for just that, as
+  // tile state would not survive a suspend.
+  absl::Time Due() const;
+  // Makes a count due now.
+  void Doubt() { doubted_ = true; }
+  bool doubted() const { return doubted_; }
+
+  // Call it whenever the core has settled, and around each count.
+  void Observe();
+  void BeginCount(absl::Time now);
+  void EndCount(int contexts_on_device);
+
+  int count() const { return count_; }
+
+ private:
+  const core::Scheduler& core_;
+  int count_ = 0;
+  bool doubted_ = false;
+  absl::Time counted_at_ = absl::InfinitePast();
+  uint64_t grants_at_count_ = 0;
+  // The bounds on npud's own since the count began.
+  int fewest_own_ = 0;
+  int most_own_ = 0;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_DEVICE_OUTSIDERS_H_

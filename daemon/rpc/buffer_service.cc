@@ -1,0 +1,57 @@
+#include "daemon/rpc/buffer_service.h"
+
+#include <utility>
+
+#include "daemon/worker/wire.h"
+#include "proto/npud.pb.h"
+
+namespace npud::daemon {
+namespace {
+
+constexpr size_t kMaxRequestBytes = 256;
+// Answers beyond a full socket buffer. A client that far behind is not reading.
+constexpr size_t kMaxBacklog = 1024;
+
+}  // namespace
+
+void BufferService::Serve(UniqueFd connection, const Peer& peer) {
+  const Quota::Charge charge = users_.Of(peer.uid).side_connections.Take(1);
+  if (charge == nullptr) return;
+  const uint64_t id = next_id_++;
+  channels_.try_emplace(
+      id, loop_, std::move(connection), kMaxRequestBytes,
+      PacketChannel::Handlers{
+          [this, id, charge, uid = peer.uid](Packet p) {
+            OnPacket(id, uid, std::move(p));
+          },
+          [this, id](const absl::Status&) { channels_.erase(id); }});
+}
+
+void BufferService::OnPacket(uint64_t id, uid_t uid, Packet untrusted) {
+  v1::AttachBufferResponse response;
+  if (const auto buffer = Attach(uid, std::move(untrusted)); buffer.ok()) {
+    response.set_buffer(*buffer);
+  } else {
+    *response.mutable_error() = wire::ToProto(buffer.status());
+  }
+  PacketChannel& channel = channels_.at(id);
+  channel.Send(response.SerializeAsString());
+  if (channel.backlog() > kMaxBacklog) channels_.erase(id);
+}
+
+absl::StatusOr<uint64_t> BufferService::Attach(uid_t uid,
+                                               Packet untrusted) const {
+  v1::AttachBufferRequest request;
+  if (!request.ParseFromString(untrusted.bytes) || !untrusted.fd.valid()) {
+    return absl::InvalidArgumentError(
+        "send an AttachBufferRequest with one memfd as SCM_RIGHTS");
+  }
+  Session* session = connections_.FindByToken(uid, request.buffer_token());
+  if (session == nullptr) {
+    return absl::NotFoundError(
+        "no open connection has this buffer token; take it from Hello");
+  }
+  return session->buffers().Attach(std::move(untrusted.fd));
+}
+
+}  // namespace npud::daemon

@@ -1,0 +1,50 @@
+#ifndef NPUD_DAEMON_RPC_RPC_SERVER_H_
+#define NPUD_DAEMON_RPC_RPC_SERVER_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "common/os/unique_fd.h"
+#include "common/os/unix_socket.h"
+#include "common/loop/event_loop.h"
+#include "daemon/device/monitor.h"
+#include "daemon/rpc/connections.h"
+#include "daemon/telemetry/event_feed.h"
+#include "daemon/session/interventions.h"
+#include "daemon/telemetry/status.h"
+
+namespace npud::daemon {
+
+// Runs gRPC's server and its threads, with the health and reflection services;
+// methods.h has the calls. Until Open(), those that need the device wait.
+class RpcServer {
+ public:
+  // What the calls act on. Each must outlive the server.
+  struct Parts {
+    Connections& connections;
+    Monitor& monitor;
+    Reporter& reporter;
+    EventFeed& events;
+    Interventions& interventions;
+  };
+
+  // Needs the loop's lock, like all but Shutdown().
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(EventLoop& loop,
+                                                          const Parts& parts);
+  virtual ~RpcServer() = default;
+
+  // Takes a connection to the gRPC socket, and gives it a session.
+  virtual void Serve(UniqueFd connection, const Peer& peer) = 0;
+  // The device is open, so the calls that waited for it go on.
+  virtual void Open() = 0;
+  // In place of Open(): every call, waiting or new, ends with `error`.
+  virtual void Refuse(const absl::Status& error) = 0;
+
+  // Sends what has been answered, and ends all calls and threads. Call it
+  // without the lock, before destroying this object.
+  virtual void Shutdown() = 0;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_RPC_RPC_SERVER_H_

@@ -1,0 +1,206 @@
+// Runs the core on the event loop, and knows who its ids stand for.
+//
+// Domains and gated processes are its holders. Each sends events through its
+// Holder and gets the core's commands back, never from within its own call.
+
+#ifndef NPUD_DAEMON_SCHEDULER_ARBITER_H_
+#define NPUD_DAEMON_SCHEDULER_ARBITER_H_
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "daemon/telemetry/history.h"
+#include "daemon/scheduler/tile_state.h"
+#include "daemon/scheduler/core/scheduler.h"
+#include "daemon/scheduler/core/types.h"
+#include "daemon/telemetry/event_log.h"
+#include "common/loop/event_loop.h"
+
+namespace npud::daemon {
+
+class Holder;
+
+class Arbiter {
+ public:
+  Arbiter(EventLoop& loop, const core::Policy& policy);
+
+  // core/scheduler.h has the contracts.
+  void SetPolicy(const core::Policy& policy);
+  void SetBudget(int slots);
+  void SetMode(core::Mode mode);
+  void SetWithheld(int slots);
+
+  // Denies a gated request or a reservation, unless it has the turn or has left
+  // the queue. Returns whether it did. Not for use within a holder's call.
+  bool Cancel(core::TicketId ticket);
+  // Has a cached or pinned context destroyed once it is idle.
+  void Evict(core::SlotId slot, core::Eviction reason);
+
+  // A process that died with contexts.
+  struct Death {
+    pid_t pid = 0;
+    // Whether its memory still exists, as it does until its last run has ended.
+    std::function<bool()> has_memory;
+    // False if a user could make `has_memory` stay true.
+    bool trusted = true;
+  };
+
+  // What the end of a run says about the device.
+  enum class RunEvidence {
+    kWorks,
+    kFailsAfresh,    // It failed by itself, as the first run of a new context.
+    kRefusedAfresh,  // The same, but the driver would not even take it.
+    kHitsBystanders,
+  };
+
+  // Whoever looks after the device. By default, that is always healthy.
+  class Watcher : public TileState::OutsideEvents {
+   public:
+    // The core has carried out all that follows from the latest events.
+    virtual void OnSettled() {}
+    // A holder saw the driver refuse a creation for want of room.
+    virtual void OnRefusal(int lost_slots) {}
+    // A holder saw the driver fail in a way that no input explains.
+    virtual void OnSuspicion(const std::string& symptom) {}
+    virtual void OnEvidence(RunEvidence evidence, uid_t user,
+                            const std::string& design) {}
+    // A worker counted more contexts than npud knows of.
+    virtual void OnOutsider() {}
+    // Calls back later, once the driver has let go of the process's contexts,
+    // unless the result has been dropped. Null means that it has already.
+    // NOLINTBEGIN(performance-unnecessary-value-param): an override keeps them.
+    virtual std::shared_ptr<void> AwaitEnd(Death death,
+                                           std::function<void()> done) {
+      return nullptr;
+    }
+    // NOLINTEND(performance-unnecessary-value-param)
+    // Why the device is sick, while it is.
+    virtual std::string Diagnosis() const { return ""; }
+
+   protected:
+    ~Watcher() = default;
+  };
+
+  // Must be set before any holder is made, and outlive them all.
+  void set_watcher(Watcher* watcher) {
+    watcher_ = watcher;
+    tiles_.set_outside_events(watcher);
+  }
+  Watcher& watcher() const { return *watcher_; }
+
+  core::TenantId NewTenant();
+  // The tenant that `uid`'s processes with this $NPUD_COMMAND share. It is
+  // forgotten when the last pointer to it goes.
+  std::shared_ptr<const core::TenantId> JoinCommand(uid_t uid,
+                                                    std::string_view token);
+
+  // For reports: the ledger, the queue and the policy.
+  const core::Scheduler& scheduler() const { return scheduler_; }
+  // How many gated contexts have been swapped out.
+  uint64_t swaps() const { return swaps_; }
+  // Null once the holder is gone.
+  const Holder* FindHolder(core::HolderId id) const;
+  // Whose queued request it is.
+  Origin OriginOf(const core::Request& request) const;
+  // `callback` runs whenever the core has nothing more to command.
+  void OnSettled(std::function<void()> callback) {
+    on_settled_ = std::move(callback);
+  }
+
+  TileState& tiles() { return tiles_; }
+
+  // What passes through here is recorded already.
+  EventLog& events() { return events_; }
+
+ private:
+  friend Holder;
+
+  // Returns the core for one event, whose commands are delivered soon after.
+  core::Scheduler& Event();
+  void Advance();
+  void Deliver(const core::Decision& decision);
+
+  EventLoop& loop_;
+  core::Scheduler scheduler_;
+  EventLog events_;
+  Chronicle chronicle_{scheduler_, events_};
+  TileState tiles_{scheduler_};
+  Watcher* watcher_ = nullptr;
+  std::function<void()> on_settled_;
+  uint64_t next_id_ = 1;
+  uint64_t swaps_ = 0;
+  std::map<core::HolderId, Holder*> holders_;
+  std::map<std::pair<uid_t, std::string>, std::weak_ptr<const core::TenantId>>
+      commands_;
+  EventLoop::Handle advance_;
+};
+
+// One party in the ledger. core/scheduler.h has the contract of each event.
+// Destroying it withdraws its requests and frees its slots, so its contexts
+// must be gone by then. That is allowed from within its own handler.
+class Holder {
+ public:
+  using Handler = std::function<void(const core::Decision&)>;
+
+  Holder(Arbiter& arbiter, Owner owner, Handler handler);
+  Holder(const Holder&) = delete;
+  Holder& operator=(const Holder&) = delete;
+  ~Holder();
+
+  // Fills in the request's ticket, holder and user. `origin` is the job that a
+  // lease is for.
+  core::TicketId Request(core::Request request, Origin origin = {});
+  // Returns the ticket of a reservation, or the slot of a gated context.
+  std::pair<core::TicketId, core::SlotId> Restore(core::Request request,
+                                                  bool creating = false);
+  void Release(core::TicketId ticket);
+  void Prepared(core::SlotId slot);
+  // `returning`: it takes the place of one that was `swapped` out.
+  void Created(core::SlotId slot, bool returning = false);
+  // `lost_slots`: how many the driver counts as free but does not grant.
+  void Refused(core::SlotId slot, core::Refusal refusal, int lost_slots = 0);
+  void Ending(core::SlotId slot);
+  void Freed(core::SlotId slot, bool swapped = false);
+  void Discard(core::SlotId slot);
+  void Used(core::SlotId slot, absl::Duration idle_for, bool has_run);
+  void Reported();
+  void Kept(core::SlotId slot);
+  void MakeFirm(core::SlotId slot);
+  // A new request clears it too.
+  void SetStopped(bool stopped);
+  // `request` is what was passed to Request().
+  void TakeBack(core::TicketId ticket, core::Request request);
+
+  // The slot whose context has this key, if it still takes leases.
+  std::optional<core::SlotId> Find(std::string_view key) const;
+
+  const Owner& owner() const { return *owner_; }
+  uint64_t swaps() const { return swaps_; }
+  // The process that has the contexts; by default the owner's.
+  pid_t process() const { return process_; }
+  void set_process(pid_t process) { process_ = process; }
+
+ private:
+  friend Arbiter;
+
+  void Stamp(core::Request& request);
+
+  Arbiter& arbiter_;
+  const core::HolderId id_;
+  const std::shared_ptr<const Owner> owner_;
+  const Handler handler_;
+  pid_t process_;
+  bool stopped_ = false;
+  uint64_t swaps_ = 0;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_SCHEDULER_ARBITER_H_

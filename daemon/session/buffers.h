@@ -1,0 +1,42 @@
+#ifndef NPUD_DAEMON_SESSION_BUFFERS_H_
+#define NPUD_DAEMON_SESSION_BUFFERS_H_
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <unordered_map>
+
+#include "absl/status/statusor.h"
+#include "common/os/unique_fd.h"
+#include "daemon/session/quotas.h"
+#include "daemon/device/worker.h"
+
+namespace npud::daemon {
+
+// One connection's buffers. Each is charged until it is released and the last
+// job that uses it has ended.
+class Buffers {
+ public:
+  explicit Buffers(UserQuotas& quotas) : quotas_(quotas) {}
+
+  // Returns the id, which means nothing on another connection.
+  absl::StatusOr<uint64_t> Attach(UniqueFd untrusted);
+  void Release(uint64_t id) { attached_.erase(id); }
+  // Null if there is none.
+  std::shared_ptr<Blob> Find(uint64_t id) const;
+
+  // A buffer with no id that holds `data`, and zeros up to `size`.
+  absl::StatusOr<std::shared_ptr<Blob>> MakeInline(std::string_view data,
+                                                   uint64_t size);
+
+ private:
+  absl::StatusOr<std::shared_ptr<Blob>> Charge(UniqueFd fd, uint64_t size);
+
+  UserQuotas& quotas_;
+  uint64_t next_id_ = 1;
+  std::unordered_map<uint64_t, std::shared_ptr<Blob>> attached_;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_SESSION_BUFFERS_H_

@@ -1,0 +1,38 @@
+#ifndef NPUD_DAEMON_SESSION_EXCLUSIVITY_H_
+#define NPUD_DAEMON_SESSION_EXCLUSIVITY_H_
+
+#include <functional>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "daemon/scheduler/arbiter.h"
+
+namespace npud::daemon {
+
+// A connection's claim to have the NPU to itself. Once granted, it lasts as
+// long as this object.
+class Exclusivity {
+ public:
+  // `on_answer` gets OK, or why the jobs that waited for it must not run.
+  Exclusivity(Arbiter& arbiter, const Owner& owner, core::TenantId tenant,
+              std::function<void(const absl::Status&)> on_answer);
+
+  // Call it for each job. It asks again only after a denial or a withdrawal.
+  void Request();
+  // For when no job is left, so that others need not wait for nothing.
+  void WithdrawUnlessGranted();
+
+ private:
+  void OnDecision(const core::Decision& decision);
+
+  const Arbiter& arbiter_;
+  const core::TenantId tenant_;
+  const std::function<void(const absl::Status&)> on_answer_;
+  Holder holder_;
+  std::optional<core::TicketId> ticket_;
+  bool granted_ = false;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_SESSION_EXCLUSIVITY_H_

@@ -1,0 +1,116 @@
+// Bounds on what clients may ask of npud.
+
+#ifndef NPUD_DAEMON_SESSION_QUOTAS_H_
+#define NPUD_DAEMON_SESSION_QUOTAS_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include "absl/time/time.h"
+#include <atomic>
+#include <memory>
+#include <sys/types.h>
+#include <map>
+
+namespace npud::daemon {
+
+inline constexpr size_t kMaxSteps = 256;
+inline constexpr int kMaxPriority = 2;
+inline constexpr uint64_t kMaxInlineBytes = 64 << 20;  // For one job.
+inline constexpr size_t kMaxKernels = 65536;           // For one connection.
+
+// Those that the operator can set.
+struct Limits {
+  uint64_t store_bytes = 1 << 30;
+  // For all of one user's connections together.
+  uint64_t user_store_bytes = 768 << 20;
+  // config/configuration.cc makes the default half the machine's memory.
+  uint64_t user_buffer_bytes = uint64_t{16} << 30;
+  uint64_t user_connections = 1024;
+  uint64_t user_jobs = 65536;
+  // For jobs that set none.
+  absl::Duration queue_timeout = absl::Minutes(10);
+  absl::Duration run_timeout = absl::Minutes(2);
+  // How many descriptors npud may open. Each buffer and artifact takes one.
+  uint64_t descriptors = 1024;
+
+  // Of each kind. No user may take the descriptors that others need to connect.
+  uint64_t ConnectionsOfAUser() const {
+    return std::min(user_connections, std::max<uint64_t>(descriptors / 32, 1));
+  }
+};
+
+// A bounded amount of something. Copies count the same amount.
+class Quota {
+ public:
+  // Gives its amount back when the last copy goes, on any thread.
+  using Charge = std::shared_ptr<void>;
+
+  explicit Quota(uint64_t limit) : limit_(limit) {}
+
+  // Null if the limit would be passed.
+  Charge Take(uint64_t amount) {
+    const uint64_t before = used();
+    if (before > limit_ || amount > limit_ - before) return nullptr;
+    return Overdraw(amount);
+  }
+
+  // For what exists already. It may pass the limit.
+  Charge Overdraw(uint64_t amount) {
+    *used_ += amount;
+    return {used_.get(), [used = used_, amount](void*) { *used -= amount; }};
+  }
+
+  uint64_t limit() const { return limit_; }
+  uint64_t used() const { return *used_; }
+
+ private:
+  uint64_t limit_;
+  std::shared_ptr<std::atomic<uint64_t>> used_ =
+      std::make_shared<std::atomic<uint64_t>>(0);
+};
+
+// What one user's connections share.
+struct UserQuotas {
+  Quota connections;
+  // On the buffer socket, and connections kept only to tell them of a refusal.
+  Quota side_connections;
+  Quota jobs;
+  Quota buffer_bytes;
+  // Each buffer takes one of npud's descriptors.
+  Quota buffers;
+  // The same count, over all users.
+  Quota all_buffers;
+};
+
+class Users {
+ public:
+  // A quarter of the descriptors is left for artifacts, workers and
+  // connections.
+  explicit Users(const Limits& limits)
+      : limits_(limits), all_buffers_(limits.descriptors / 4 * 3) {}
+
+  UserQuotas& Of(uid_t uid) {
+    auto it = users_.find(uid);
+    if (it != users_.end()) return it->second;
+    const uint64_t connections = limits_.ConnectionsOfAUser();
+    const UserQuotas quotas = {
+        .connections = Quota(connections),
+        .side_connections =
+            Quota(connections + std::clamp<uint64_t>(connections / 4, 4, 64)),
+        .jobs = Quota(limits_.user_jobs),
+        .buffer_bytes = Quota(limits_.user_buffer_bytes),
+        .buffers = Quota(all_buffers_.limit() / 4 * 3),
+        .all_buffers = all_buffers_};
+    return users_.emplace(uid, quotas).first->second;
+  }
+
+ private:
+  const Limits limits_;
+  const Quota all_buffers_;
+  std::map<uid_t, UserQuotas> users_;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_SESSION_QUOTAS_H_

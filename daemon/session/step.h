@@ -1,0 +1,59 @@
+#ifndef NPUD_DAEMON_SESSION_STEP_H_
+#define NPUD_DAEMON_SESSION_STEP_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "daemon/executor/job.h"
+#include "daemon/session/buffers.h"
+#include "daemon/session/kernel.h"
+#include "proto/npud.pb.h"
+#include "proto/worker.pb.h"
+
+namespace npud::daemon {
+
+// An inline buffer whose bytes go back to the client.
+struct InlineOutput {
+  uint32_t step = 0;
+  uint32_t index = 0;
+  std::shared_ptr<Blob> blob;
+};
+
+// Checks a job's steps and binds every argument of their kernels' signatures,
+// so that a worker has nothing left to decide.
+class StepBinder {
+ public:
+  StepBinder(Buffers& buffers, Task& task, std::vector<InlineOutput>& outputs)
+      : buffers_(buffers), task_(task), outputs_(outputs) {}
+
+  // Appends to the task's run and blobs, and to the outputs.
+  absl::Status Add(const v1::Step& untrusted, const Kernel& kernel,
+                   bool preflight);
+
+  // The index of a written buffer that has only part of a cache line, if any.
+  std::optional<uint32_t> shares_cache_line() const {
+    return shares_cache_line_;
+  }
+
+ private:
+  using Buffer = wire::Binding::Buffer;
+
+  absl::StatusOr<Buffer> Resolve(const v1::Argument& untrusted,
+                                 const formats::Analysis* analysis);
+  absl::StatusOr<Buffer> ResolveShared(const v1::Argument::Shared& untrusted);
+  absl::StatusOr<Buffer> ResolveInline(const v1::Argument& untrusted,
+                                       const formats::Analysis* analysis);
+
+  Buffers& buffers_;
+  Task& task_;
+  std::vector<InlineOutput>& outputs_;
+  uint64_t inline_bytes_ = 0;
+  std::optional<uint32_t> shares_cache_line_;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_SESSION_STEP_H_

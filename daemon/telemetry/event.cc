@@ -1,0 +1,25 @@
+#include "daemon/telemetry/event.h"
+
+#include <array>
+#include <cstddef>
+
+namespace npud::daemon {
+
+const char* Name(EventType type) {
+  static constexpr std::array kNames = {
+      "job",     "runs",  "command", "queued",    "waited",  "created",
+      "refused", "freed", "device",  "outsiders", "retried", "admin"};
+  static_assert(kNames.size() == static_cast<size_t>(EventType::kAdmin) + 1);
+  return kNames[static_cast<size_t>(type)];
+}
+
+const char* Name(Outcome outcome) {
+  static constexpr std::array kNames = {
+      "",         "completed", "ended", "cancelled",    "rejected",
+      "deadline", "stalled",   "sick",  "context_gone", "error",
+      "abort",    "timeout",   "lost"};
+  static_assert(kNames.size() == static_cast<size_t>(Outcome::kLost) + 1);
+  return kNames[static_cast<size_t>(outcome)];
+}
+
+}  // namespace npud::daemon

@@ -1,0 +1,109 @@
+// What npud remembers of its work. proto/admin.proto describes each field.
+
+#ifndef NPUD_DAEMON_TELEMETRY_EVENT_H_
+#define NPUD_DAEMON_TELEMETRY_EVENT_H_
+
+#include <sys/types.h>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include "absl/time/time.h"
+
+namespace npud::daemon {
+
+// Names a holder or a client. Its text must already be printable.
+struct Owner {
+  uid_t uid = 0;
+  pid_t pid = 0;
+  std::string label;
+  std::string share_group;
+};
+
+// A job or a gated command, and whose it is.
+struct Origin {
+  uint64_t job = 0;
+  std::shared_ptr<const Owner> owner;
+};
+
+enum class EventType {
+  kJob,
+  kRuns,
+  kCommand,
+  kQueued,
+  kWaited,
+  kCreated,
+  kRefused,
+  kFreed,
+  kDevice,
+  kOutsiders,
+  kRetried,
+  kAdmin,
+};
+
+enum class Outcome {
+  kNone,
+  kCompleted,
+  kEnded,  // npud does not learn a gated command's exit code.
+  kCancelled,
+  // The rest are failures.
+  kRejected,
+  kDeadline,
+  kStalled,
+  kSick,
+  kContextGone,
+  kError,
+  kAbort,
+  kTimeout,
+  kLost,
+};
+
+inline bool IsFailure(Outcome outcome) { return outcome >= Outcome::kRejected; }
+
+// A client can be rejected, or cancel, as fast as it can ask.
+inline bool CostsNothing(Outcome outcome) {
+  return outcome == Outcome::kRejected || outcome == Outcome::kCancelled;
+}
+
+const char* Name(EventType type);
+const char* Name(Outcome outcome);
+
+struct Event {
+  // Whether it is an entry of `npuctl jobs`.
+  bool is_work() const { return type <= EventType::kCommand; }
+
+  EventType type{};
+  // By the event loop's clock.
+  absl::Time start;
+  absl::Time end;
+  // The owner is null for what happens to the device.
+  Origin origin;
+  // Both are literals, from few enough to be the labels of metrics.
+  const char* kind = "";
+  const char* reason = "";
+  Outcome outcome = Outcome::kNone;
+  uint64_t context = 0;
+  uint64_t count = 0;
+  uint64_t swaps = 0;
+  absl::Duration queue;
+  absl::Duration load;
+  absl::Duration sync;
+  absl::Duration npu;
+  // Printable, and not for other users.
+  std::string design;
+  std::string detail;
+  // Set by the log.
+  uint64_t sequence = 0;
+};
+
+// Who looks, or steps in.
+struct Viewer {
+  // Whether it may act on `uid`'s things, and see more of them than `ps` would.
+  bool Oversees(uid_t uid) const { return administrator || uid == owner.uid; }
+
+  Owner owner;
+  bool administrator = false;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_TELEMETRY_EVENT_H_

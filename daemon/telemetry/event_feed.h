@@ -1,0 +1,48 @@
+#ifndef NPUD_DAEMON_TELEMETRY_EVENT_FEED_H_
+#define NPUD_DAEMON_TELEMETRY_EVENT_FEED_H_
+
+#include <functional>
+#include <list>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "daemon/telemetry/event_log.h"
+#include "common/loop/event_loop.h"
+#include "daemon/telemetry/viewer.h"
+#include "proto/admin.pb.h"
+
+namespace npud::daemon {
+
+// Shows the event log to clients, each as much as it may see.
+class EventFeed {
+ public:
+  using Reply =
+      std::function<void(const absl::StatusOr<v1::ReadEventsResponse>&)>;
+
+  EventFeed(EventLoop& loop, EventLog& log);
+
+  // Replies now, or later unless the returned token has been dropped by then.
+  std::shared_ptr<void> Read(const v1::ReadEventsRequest& untrusted,
+                             const Viewer& viewer, Reply reply);
+
+ private:
+  struct Follower {
+    v1::ReadEventsRequest request;
+    Viewer viewer;
+    Reply reply;
+  };
+
+  v1::ReadEventsResponse Page(const v1::ReadEventsRequest& request,
+                              const Viewer& viewer) const;
+  void Wake();
+
+  EventLoop& loop_;
+  const EventLog& log_;
+  std::list<std::weak_ptr<Follower>> followers_;
+  bool waking_ = false;
+  EventLoop::Handle wake_;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_TELEMETRY_EVENT_FEED_H_

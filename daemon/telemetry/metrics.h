@@ -1,0 +1,32 @@
+#ifndef NPUD_DAEMON_TELEMETRY_METRICS_H_
+#define NPUD_DAEMON_TELEMETRY_METRICS_H_
+
+#include <memory>
+#include <string>
+
+#include "daemon/telemetry/event.h"
+#include "proto/status.pb.h"
+
+namespace npud::daemon {
+
+// npud's Prometheus metrics. Every label's values are words of npud's own, so
+// the number of series is bounded and none says anything of one user.
+class Metrics {
+ public:
+  Metrics();
+  ~Metrics();
+
+  void Count(const Event& event);
+
+  // The text format, with gauges taken from `status`.
+  std::string Render(const v1::DaemonStatus& status) const;
+
+ private:
+  struct Totals;
+
+  const std::unique_ptr<Totals> totals_;
+};
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_TELEMETRY_METRICS_H_

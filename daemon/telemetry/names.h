@@ -1,0 +1,64 @@
+// The core's vocabulary, in the words of the status and of events.
+
+#ifndef NPUD_DAEMON_TELEMETRY_NAMES_H_
+#define NPUD_DAEMON_TELEMETRY_NAMES_H_
+
+#include <array>
+#include <cstddef>
+#include <string>
+
+#include "daemon/scheduler/core/ledger.h"
+#include "daemon/scheduler/core/state.h"
+#include "daemon/scheduler/core/types.h"
+
+namespace npud::daemon {
+
+inline const char* KindName(const core::Slot& slot) {
+  if (slot.kind == core::Kind::kGated) return "gated";
+  return slot.kind == core::Kind::kPinned ? "pinned" : "cached";
+}
+
+inline const char* KindName(const core::Request& request) {
+  if (request.kind == core::Kind::kGated || request.kind == core::Kind::kTurn)
+    return "gated";
+  if (request.kind != core::Kind::kReservation) return "job";
+  return request.exclusive ? "exclusive" : "reservation";
+}
+
+inline const char* WaitName(const core::Waiter& waiter) {
+  if (waiter.stopped) return "stopped";
+  if (waiter.refused()) return "driver";
+  switch (waiter.wait) {
+    case core::Wait::kDevice:
+      return "device";
+    case core::Wait::kSlot:
+      return "slot";
+    case core::Wait::kRelease:
+      return "headroom";
+    case core::Wait::kTenancy:
+      return "tenancy";
+    case core::Wait::kExclusive:
+      return "exclusive";
+    case core::Wait::kTurn:
+      return "turn";
+  }
+  return "";
+}
+
+inline const char* Name(core::Eviction reason) {
+  static constexpr std::array kNames = {
+      "released", "room",      "columns",   "tenancy", "exclusive",
+      "idle",     "discarded", "requested", "drain",   "sick"};
+  static_assert(kNames.size() ==
+                static_cast<size_t>(core::Eviction::kSick) + 1);
+  return kNames[static_cast<size_t>(reason)];
+}
+
+// The design's hash, or nothing for a gated context.
+inline std::string DesignOf(const core::Slot& slot) {
+  return slot.key.substr(0, slot.key.find('/'));
+}
+
+}  // namespace npud::daemon
+
+#endif  // NPUD_DAEMON_TELEMETRY_NAMES_H_

@@ -1,0 +1,30 @@
+// `npuctl jobs` and `npuctl events`: two views of npud's event log.
+
+#ifndef NPUD_TOOLS_NPUCTL_HISTORY_HISTORY_H_
+#define NPUD_TOOLS_NPUCTL_HISTORY_HISTORY_H_
+
+#include <cstdint>
+#include <string>
+
+namespace npud {
+
+struct HistoryOptions {
+  uint32_t last = 20;
+  bool all = false;
+  bool failed = false;
+  // A name or a number.
+  std::string user;
+  std::string label;
+  uint64_t job = 0;
+  // For events only.
+  bool follow = false;
+  bool json = false;
+};
+
+// Each prints its view, or an error, and returns the exit code.
+int ShowJobs(const HistoryOptions& options);
+int ShowEvents(const HistoryOptions& options);
+
+}  // namespace npud
+
+#endif  // NPUD_TOOLS_NPUCTL_HISTORY_HISTORY_H_

@@ -1,0 +1,113 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "common/base/text.h"
+#include "tools/npuctl/inspect/report.h"
+
+namespace npud {
+namespace {
+
+void AddLine(std::string& text, const char* label, const std::string& value) {
+  absl::StrAppendFormat(&text, "%-14s%s\n", label, value);
+}
+
+std::string Words(const char* identifier) {
+  return absl::StrReplaceAll(identifier,
+                             {{"_", " "}, {"elf", "ELF"}, {"dpu", "DPU"}});
+}
+
+std::string Signature(const formats::Kernel& kernel) {
+  const auto name = [](std::string* out, const formats::Argument& argument) {
+    *out += Printable(argument.name);
+  };
+  return absl::StrCat(Printable(kernel.QualifiedName()), "(",
+                      absl::StrJoin(kernel.arguments, ", ", name), ")");
+}
+
+void AddDesign(std::string& text, const Inspection& inspection) {
+  const formats::Design& design = *inspection.design;
+  AddLine(text, "design", Printable(inspection.files.design.native()));
+  AddLine(text, "  form", Words(formats::DesignFormName(design.form)));
+  AddLine(text, "  columns", absl::StrCat(design.columns));
+  if (!design.uuid.empty()) AddLine(text, "  uuid", design.uuid);
+  for (const formats::Kernel& kernel : design.kernels) {
+    const char* note = "";
+    if (!kernel.is_npu) {
+      note = "  [not an NPU kernel]";
+    } else if (design.kernels.size() > 1 &&
+               kernel.name == inspection.kernel->name) {
+      note = "  [selected]";
+    }
+    AddLine(text, "  kernel", Signature(kernel) + note);
+  }
+}
+
+void AddInstructions(std::string& text, const Inspection& inspection) {
+  const formats::Instructions& instructions = *inspection.instructions;
+  AddLine(text, "instructions",
+          Printable(inspection.files.instructions.native()));
+  AddLine(text, "  form",
+          Words(formats::InstructionFormName(instructions.form)) +
+              (instructions.hex_text ? ", as hex text" : ""));
+  AddLine(text, "  size",
+          absl::StrCat(instructions.binary.size(), " bytes, ",
+                       instructions.analysis.operations, " operations"));
+  if (instructions.analysis.columns) {
+    AddLine(text, "  columns", absl::StrCat(*instructions.analysis.columns));
+  }
+}
+
+std::string GenerationText(const Inspection& inspection) {
+  if (inspection.analysis && inspection.analysis->generation) {
+    return GenerationName(*inspection.analysis->generation);
+  }
+  if (inspection.design && inspection.design->likely_generation) {
+    return absl::StrCat("not stated; probably ",
+                        GenerationName(*inspection.design->likely_generation));
+  }
+  return "not stated";
+}
+
+void AddBuffers(std::string& text, const Inspection& inspection) {
+  const formats::Analysis& analysis = *inspection.analysis;
+  if (analysis.buffers.empty()) {
+    AddLine(text, "buffers", "none seen");
+    return;
+  }
+  constexpr char kRow[] = "%-8s%-10s %-12s%s\n";
+  absl::StrAppendFormat(&text, kRow, "\nBUFFER  ", "ARGUMENT", "ACCESS",
+                        "BYTES");
+  for (const formats::BufferUse& use : analysis.buffers) {
+    const formats::Argument* argument =
+        inspection.kernel ? inspection.kernel->FindBuffer(use.index) : nullptr;
+    absl::StrAppendFormat(
+        &text, kRow, absl::StrCat(use.index),
+        argument == nullptr ? "-" : Printable(argument->name),
+        formats::AccessName(use.access),
+        use.bytes == 0 ? "cannot tell" : absl::StrCat(use.bytes));
+  }
+}
+
+}  // namespace
+
+std::string InspectionText(std::span<const Inspection> inspections) {
+  std::string text;
+  for (const Inspection& inspection : inspections) {
+    if (!text.empty()) text += "\n";
+    if (inspection.design) AddDesign(text, inspection);
+    if (inspection.instructions) AddInstructions(text, inspection);
+    AddLine(text, "generation", GenerationText(inspection));
+    if (inspection.analysis) {
+      AddBuffers(text, inspection);
+    } else {
+      AddLine(text, "buffers", "name the instructions too, to see them");
+    }
+    for (const std::string& warning : inspection.warnings) {
+      absl::StrAppend(&text, "warning: ", Printable(warning), "\n");
+    }
+  }
+  return text;
+}
+
+}  // namespace npud

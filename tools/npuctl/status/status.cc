@@ -1,0 +1,136 @@
+#include "tools/npuctl/status/status.h"
+
+#include <chrono>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "tools/npuctl/common/cells.h"
+#include "tools/npuctl/common/daemon_link.h"
+#include "tools/npuctl/common/json.h"
+#include "tools/npuctl/common/terminal.h"
+
+namespace npud {
+namespace {
+
+using absl::StrCat;
+using npuctl::OrDash;
+using npuctl::Table;
+
+absl::StatusOr<v1::DaemonStatus> Fetch(bool cached) {
+  NPUD_ASSIGN_OR_RETURN(const auto link, npuctl::DaemonLink::Open());
+  return link->Status(cached);
+}
+
+std::string Time(uint64_t ms) {
+  return ms < 1000 ? StrCat(ms, " ms")
+                   : npuctl::FormatTime(std::chrono::milliseconds(ms));
+}
+
+// Appends the cells under USER, PID, GROUP and LABEL.
+std::vector<std::string> WithOwner(std::vector<std::string> row,
+                                   const v1::Owner& owner) {
+  row.insert(row.end(), {npuctl::UserName(owner.uid()), OrDash(owner.pid()),
+                         OrDash(owner.share_group()), OrDash(owner.label())});
+  return row;
+}
+
+Table Summary(const v1::DaemonStatus& status) {
+  const v1::Device& device = status.device();
+  const v1::Budget& budget = status.budget();
+  const v1::Counters& counters = status.counters();
+  Table rows = {
+      {"Device", StrCat(device.generation(), ", ", device.state(),
+                        device.simulated() ? ", simulated by npusim" : "")},
+      {"", StrCat(device.name(), device.name().empty() ? "at " : " at ",
+                  device.pci_address(), ", ", device.columns(), " columns")}};
+  if (!device.diagnosis().empty()) rows.push_back({"", device.diagnosis()});
+  if (device.copies_buffers()) {
+    rows.push_back(
+        {"", "buffers are copied, because the driver refuses user pointers"});
+  }
+  std::string slots = npuctl::DescribeSlots(budget);
+  if (budget.available() != budget.limit()) {
+    absl::StrAppend(&slots, ", so ", budget.available(), " available");
+  }
+  if (budget.device_limit() != budget.limit()) {
+    absl::StrAppend(&slots, "; the device has ", budget.device_limit());
+  }
+  if (budget.max_tenants() != 0) {
+    absl::StrAppend(&slots, "; at most ",
+                    Counted(budget.max_tenants(), "tenant"));
+  }
+  rows.insert(
+      rows.end(),
+      {{"Slots", slots},
+       {"Jobs", StrCat(counters.jobs_completed(), " completed, ",
+                       counters.jobs_failed(), " failed")},
+       {"Contexts", StrCat(counters.contexts_created(), " created, ",
+                           counters.contexts_evicted(), " evicted, ",
+                           counters.contexts_swapped(), " swapped")},
+       {"Store", StrCat(status.store().artifacts(), " files, ",
+                        FormatBytes(status.store().bytes()), " of ",
+                        FormatBytes(status.store().limit_bytes()))},
+       {"npud", StrCat(status.version().release(), ", pid ", status.pid(),
+                       ", connections: ", status.connections())}});
+  return rows;
+}
+
+Table Contexts(const v1::DaemonStatus& status) {
+  Table rows = {{"CONTEXT", "KIND", "STATE", "DESIGN", "COLUMNS", "AGE", "USER",
+                 "PID", "GROUP", "LABEL"}};
+  for (const v1::Context& context : status.contexts()) {
+    rows.push_back(
+        WithOwner({StrCat(context.id()), context.kind(), context.state(),
+                   OrDash(context.design().substr(0, 12)),
+                   OrDash(context.columns()), Time(context.age_ms())},
+                  context.owner()));
+  }
+  return rows;
+}
+
+Table Reservations(const v1::DaemonStatus& status) {
+  Table rows = {{"RESERVED", "USER", "PID", "GROUP", "LABEL"}};
+  for (const v1::Reservation& reservation : status.reservations()) {
+    rows.push_back(WithOwner(
+        {reservation.exclusive() ? "exclusive"
+                                 : StrCat(reservation.contexts(), " contexts")},
+        reservation.owner()));
+  }
+  return rows;
+}
+
+Table Queue(const v1::DaemonStatus& status) {
+  Table rows = {{"JOB", "WAITING", "FOR", "WAITED", "GIVES UP IN", "USER",
+                 "PID", "GROUP", "LABEL"}};
+  for (const v1::Waiter& waiter : status.queue()) {
+    rows.push_back(
+        WithOwner({OrDash(waiter.id()), waiter.kind(), waiter.waiting_for(),
+                   Time(waiter.waited_ms()),
+                   waiter.timeout_ms() == 0 ? "-" : Time(waiter.timeout_ms())},
+                  waiter.owner()));
+  }
+  return rows;
+}
+
+std::string Describe(const v1::DaemonStatus& status) {
+  std::string text = npuctl::FormatTable(Summary(status));
+  for (const Table& rows :
+       {Contexts(status), Reservations(status), Queue(status)}) {
+    if (rows.size() > 1)
+      absl::StrAppend(&text, "\n", npuctl::FormatTable(rows));
+  }
+  return text;
+}
+
+}  // namespace
+
+int ShowStatus(const StatusOptions& options) {
+  const absl::StatusOr<v1::DaemonStatus> status = Fetch(options.cached);
+  if (!status.ok()) return npuctl::Fail(status.status());
+  return npuctl::Print(options.json ? npuctl::ToJson(*status)
+                                    : Describe(*status));
+}
+
+}  // namespace npud
