@@ -3,11 +3,13 @@
 #include <pwd.h>
 
 #include <map>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "common/base/text.h"
+#include "common/base/waits.h"
 
 namespace npud::npuctl {
 
@@ -58,15 +60,8 @@ std::string TimeOfDay(absl::Time time, bool milliseconds) {
 
 std::string WaitInWords(const std::string& waiting_for,
                         const std::string& kind) {
-  if (waiting_for == "slot") return "a free slot";
-  if (waiting_for == "headroom") return "holders to release";
-  if (waiting_for == "tenancy") return "a tenant to leave";
-  if (waiting_for == "turn") return "its turn to create";
-  if (waiting_for == "device") return "the device";
-  if (waiting_for == "driver") return "room in the driver";
-  if (waiting_for == "stopped") return "its stopped process";
-  if (waiting_for != "exclusive") return waiting_for;
-  return kind == "exclusive" ? "an empty NPU" : "an exclusive user";
+  const std::optional<Wait> wait = WaitNamed(waiting_for);
+  return wait ? npud::WaitInWords(*wait, kind == "exclusive") : waiting_for;
 }
 
 std::string DescribeSlots(const v1::Budget& budget) {
