@@ -1,16 +1,14 @@
 #include "daemon/app/process.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include <cerrno>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/endpoints.h"
-#include "common/base/text.h"
+#include "common/os/spawn.h"
 
 namespace npud::daemon {
 namespace {
@@ -65,31 +63,12 @@ std::optional<Process::Signal> Process::ReadSignal() const {
 
 absl::StatusOr<pid_t> Process::Spawn(const std::vector<std::string>& command,
                                      const std::string& socket) const {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const auto& word : command)
-    arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
-  const std::string prefix = absl::StrCat(kSocketVariable, "=");
-  std::string setting = prefix + socket;
-  std::vector<char*> environment = {setting.data()};
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!absl::StartsWith(*entry, prefix)) environment.push_back(*entry);
-  }
-  environment.push_back(nullptr);
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &mask_);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   setrlimit(RLIMIT_NOFILE, &descriptors_);
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, arguments[0], nullptr, &attributes,
-                                 arguments.data(), environment.data());
+  absl::StatusOr<pid_t> pid = npud::Spawn(
+      command,
+      {.environment = {{kSocketVariable, socket}}, .blocked_signals = mask_});
   RaiseLimit(RLIMIT_NOFILE);
-  posix_spawnattr_destroy(&attributes);
-  if (error == 0) return pid;
-  return absl::ErrnoToStatus(error, "cannot run " + Quoted(command[0]));
+  return pid;
 }
 
 int Process::Imitate(Exit exit) {

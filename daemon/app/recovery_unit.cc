@@ -1,12 +1,9 @@
 #include "daemon/app/recovery_unit.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdint>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +11,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/os/file.h"
+#include "common/os/spawn.h"
 #include "common/os/unix_socket.h"
 
 namespace npud::daemon {
@@ -50,18 +48,12 @@ absl::StatusOr<int> RunRecovery(const std::string& command) {
   if (command.empty()) {
     return absl::FailedPreconditionError("no recovery-command is set");
   }
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
   // The command must not read what npud's user might send.
-  posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-  const std::array<const char*, 4> words = {"sh", "-c", command.c_str(),
-                                            nullptr};
-  pid_t pid = 0;
-  const int error = posix_spawn(&pid, "/bin/sh", &actions, nullptr,
-                                const_cast<char**>(words.data()), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return absl::ErrnoToStatus(error, "cannot start a shell");
+  const SpawnOptions options = {
+      .program = "/bin/sh",
+      .descriptors = {{STDIN_FILENO, SpawnOptions::kNull}},
+      .close_others = true};
+  NPUD_ASSIGN_OR_RETURN(const pid_t pid, Spawn({"sh", "-c", command}, options));
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
   const uint8_t code =

@@ -1,13 +1,11 @@
 #include "daemon/device/recovery.h"
 
-#include <spawn.h>
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 
-#include <array>
 #include <csignal>
 
 #include "common/base/text.h"
+#include "common/os/spawn.h"
 
 namespace npud::daemon {
 namespace {
@@ -15,21 +13,11 @@ namespace {
 constexpr absl::Duration kTimeout = absl::Minutes(2);
 
 absl::StatusOr<pid_t> SpawnShell(const std::string& command) {
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
   sigset_t none;
   sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
-  const std::array<const char*, 4> words = {"sh", "-c", command.c_str(),
-                                            nullptr};
-  pid_t pid = 0;
-  const int error = posix_spawn(&pid, "/bin/sh", nullptr, &attributes,
-                                const_cast<char**>(words.data()), environ);
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0) return absl::ErrnoToStatus(error, "cannot start a shell");
-  return pid;
+  return Spawn(
+      {"sh", "-c", command},
+      {.program = "/bin/sh", .blocked_signals = none, .own_group = true});
 }
 
 }  // namespace

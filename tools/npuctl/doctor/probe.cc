@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -18,6 +18,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/os/file.h"
+#include "common/os/spawn.h"
 #include "common/os/unique_fd.h"
 
 namespace npud::doctor {
@@ -27,34 +28,16 @@ constexpr size_t kMostOutput = 1 << 20;
 // The driver waits 2 s for a context's runs.
 constexpr absl::Duration kTeardown = absl::Seconds(5);
 
-absl::StatusOr<pid_t> Spawn(std::vector<std::string>& words, Gating gating,
-                            int output) {
-  NPUD_ASSIGN_OR_RETURN(std::string path,
+absl::StatusOr<pid_t> SpawnProbe(std::vector<std::string> words, Gating gating,
+                                 int output) {
+  NPUD_ASSIGN_OR_RETURN(const std::string path,
                         InstalledPath("libexec/npud/npud_probe"));
-  std::vector<char*> arguments = {path.data()};
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  // The first of two settings counts.
-  std::string disable =
-      gating == Gating::kDirect ? "NPUD_DISABLE=1" : "NPUD_DISABLE=0";
-  std::string swap = "NPUD_FIRM=0";
-  std::vector<char*> environment = {disable.data()};
-  if (gating == Gating::kSwapping) environment.push_back(swap.data());
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    environment.push_back(*entry);
-  }
-  environment.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-  pid_t pid = 0;
-  const int error = posix_spawn(&pid, path.c_str(), &actions, nullptr,
-                                arguments.data(), environment.data());
-  posix_spawn_file_actions_destroy(&actions);
-  if (error == 0) return pid;
-  return absl::ErrnoToStatus(error, "cannot start " + Quoted(path));
+  words.insert(words.begin(), path);
+  SpawnOptions options = {
+      .environment = {{"NPUD_DISABLE", gating == Gating::kDirect ? "1" : "0"}},
+      .descriptors = {{STDOUT_FILENO, output}, {STDERR_FILENO, output}}};
+  if (gating == Gating::kSwapping) options.environment["NPUD_FIRM"] = "0";
+  return Spawn(std::move(words), options);
 }
 
 // Returns whether the end came in time.
@@ -108,7 +91,7 @@ ProbeResult RunProbe(std::vector<std::string> words, absl::Duration timeout,
   UniqueFd writer(ends[1]);
   // An inherited SIG_IGN would leave no status to wait for.
   std::signal(SIGCHLD, SIG_DFL);
-  const absl::StatusOr<pid_t> pid = Spawn(words, gating, writer.get());
+  const auto pid = SpawnProbe(std::move(words), gating, writer.get());
   if (!pid.ok()) return {.failure = std::string(pid.status().message())};
   writer.Reset();
 
