@@ -1,10 +1,8 @@
 #include "tools/npuctl/common/daemon_link.h"
 
-#include <grpcpp/create_channel_posix.h>
 #include <sys/socket.h>
 
 #include <cstdint>
-#include <mutex>
 #include <string>
 #include <utility>
 
@@ -14,6 +12,7 @@
 #include "common/base/status_macros.h"
 #include "common/os/stopping_file.h"
 #include "common/os/unix_socket.h"
+#include "common/rpc/channel.h"
 #include "common/version/exchange.h"
 #include "proto/admin.grpc.pb.h"
 #include "proto/npud.grpc.pb.h"
@@ -127,16 +126,8 @@ absl::StatusOr<std::unique_ptr<DaemonLink>> DaemonLink::Open(
     absl::Duration patience) {
   const std::string path = DaemonSocketPath();
   NPUD_ASSIGN_OR_RETURN(UniqueFd fd, ConnectToDaemon(path, SOCK_STREAM));
-  // Never undone: shutting gRPC down only slows the program's exit.
-  static std::once_flag once;
-  std::call_once(once, grpc_init);
-  grpc::ChannelArguments arguments;
-  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-  arguments.SetMaxReceiveMessageSize(-1);
-  return std::make_unique<GrpcLink>(
-      path,
-      grpc::CreateCustomInsecureChannelFromFd("npud", fd.Release(), arguments),
-      patience);
+  return std::make_unique<GrpcLink>(path, CreateGrpcChannel(std::move(fd)),
+                                    patience);
 }
 
 absl::StatusOr<std::unique_ptr<DaemonLink>> DaemonLink::Open() {
