@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
+#include "common/base/units.h"
 #include "common/os/tcp_address.h"
 #include "daemon/app/values.h"
 
@@ -61,11 +62,12 @@ Setting Live(Setting setting) {
   return setting;
 }
 
-#define NPUD_FIELD(path) [](auto& options) -> auto& { return options.path; }
+#define NPUD_FIELD(path) \
+  [](auto& options) -> auto& { return options.path; }
 
 std::vector<Setting> MakeSettings() {
   const Kind<absl::Duration> time = {"TIME", ParseTime, absl::FormatDuration};
-  const Kind<uint64_t> size = {"SIZE", ParseSize, ShowSize};
+  const Kind<uint64_t> size = {"SIZE", ParseSize, FormatExactSize};
   const Kind<bool> on_off = {"on|off", ParseSwitch, [](bool on) -> std::string {
                                return on ? "on" : "off";
                              }};

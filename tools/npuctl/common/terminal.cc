@@ -63,19 +63,6 @@ std::string FormatTime(std::chrono::nanoseconds time) {
       absl::Trunc(absl::FromChrono(time), absl::Seconds(1)));
 }
 
-absl::StatusOr<absl::Duration> ParseTime(const char* flag,
-                                         const std::string& text) {
-  absl::Duration time;
-  if ((absl::ParseDuration(text, &time) ||
-       absl::ParseDuration(text + "s", &time)) &&
-      time > absl::ZeroDuration()) {
-    return time;
-  }
-  return absl::InvalidArgumentError(
-      absl::StrCat(flag, ": ", Quoted(text),
-                   " is not a positive time; use one such as 30, 500ms or 2m"));
-}
-
 absl::StatusOr<uint32_t> ParseUser(const std::string& text) {
   if (const passwd* user = getpwnam(text.c_str())) return user->pw_uid;
   if (uint32_t uid = 0; absl::SimpleAtoi(text, &uid)) return uid;

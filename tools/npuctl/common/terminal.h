@@ -12,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 
 namespace npud::npuctl {
@@ -30,9 +31,14 @@ std::string Shorten(const std::string& text, size_t width);
 // "52.1 us", "35.2 ms", "1.50 s", "2h5m3s".
 std::string FormatTime(std::chrono::nanoseconds time);
 
-// A positive time: "30" (seconds), "500ms", "2m". An error names `flag`.
-absl::StatusOr<absl::Duration> ParseTime(const char* flag,
-                                         const std::string& text);
+// Puts the flag's name before an error: ForFlag("--since", ParseTime(text)).
+template <typename T>
+absl::StatusOr<T> ForFlag(const char* flag, absl::StatusOr<T> value) {
+  if (value.ok()) return value;
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, ": ", value.status().message()));
+}
+
 // A user's name or number.
 absl::StatusOr<uint32_t> ParseUser(const std::string& text);
 

@@ -9,10 +9,11 @@
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 #include "tools/npuctl/common/daemon_link.h"
-#include "tools/npuctl/control/device_users.h"
 #include "tools/npuctl/common/json.h"
 #include "tools/npuctl/common/terminal.h"
+#include "tools/npuctl/control/device_users.h"
 
 namespace npud {
 namespace {
@@ -57,8 +58,8 @@ absl::StatusOr<v1::DaemonStatus> DrainDevice(const DrainOptions& options,
                                              v1::DrainResponse& report) {
   absl::Duration timeout = absl::InfiniteDuration();
   if (!options.timeout.empty()) {
-    NPUD_ASSIGN_OR_RETURN(timeout,
-                          npuctl::ParseTime("--timeout", options.timeout));
+    NPUD_ASSIGN_OR_RETURN(
+        timeout, npuctl::ForFlag("--timeout", ParseTime(options.timeout)));
   }
   NPUD_ASSIGN_OR_RETURN(const auto link, DaemonLink::Open());
   // So that a silent npud is not taken for a slow drain.

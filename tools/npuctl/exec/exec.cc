@@ -25,7 +25,9 @@
 #include "common/base/generation.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 #include "common/os/unix_socket.h"
+#include "tools/npuctl/common/terminal.h"
 #include "tools/npuctl/exec/preload.h"
 
 namespace npud {
@@ -44,14 +46,8 @@ int Fail(const absl::Status& status) {
 }
 
 absl::StatusOr<int64_t> ParseMs(const char* flag, const std::string& text) {
-  absl::Duration time;
-  if ((!absl::ParseDuration(text, &time) &&
-       !absl::ParseDuration(text + "s", &time)) ||
-      time < absl::ZeroDuration()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(flag, " ", Quoted(text),
-                     " is not a duration; write 90, 500ms, 10m or inf"));
-  }
+  NPUD_ASSIGN_OR_RETURN(const absl::Duration time,
+                        npuctl::ForFlag(flag, ParseTimeOrZero(text)));
   return std::min(absl::ToInt64Milliseconds(time), gate::kLongestTimeoutMs);
 }
 

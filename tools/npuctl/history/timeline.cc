@@ -11,10 +11,11 @@
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 #include "tools/npuctl/common/cells.h"
 #include "tools/npuctl/common/daemon_link.h"
-#include "tools/npuctl/history/event_text.h"
 #include "tools/npuctl/common/terminal.h"
+#include "tools/npuctl/history/event_text.h"
 #include "tools/npuctl/history/trace_file.h"
 
 namespace npud {
@@ -140,7 +141,8 @@ std::vector<Span> Arrange(const v1::DaemonStatus& status, absl::Time now,
 absl::StatusOr<std::string> MakeTrace(const TimelineOptions& options) {
   absl::Duration reach = absl::InfiniteDuration();
   if (!options.since.empty()) {
-    NPUD_ASSIGN_OR_RETURN(reach, npuctl::ParseTime("--since", options.since));
+    NPUD_ASSIGN_OR_RETURN(reach,
+                          npuctl::ForFlag("--since", ParseTime(options.since)));
   }
   NPUD_ASSIGN_OR_RETURN(const auto link, npuctl::DaemonLink::Open());
   NPUD_ASSIGN_OR_RETURN(const auto status, link->Status(/*cached=*/true));

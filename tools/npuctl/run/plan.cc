@@ -9,11 +9,11 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 #include "common/formats/artifact_limits.h"
 #include "tools/npuctl/common/terminal.h"
 
@@ -47,24 +47,6 @@ absl::StatusOr<uint64_t> ParseNumber(absl::string_view flag,
                 absl::StrCat("a whole number from ", least, " to ", most));
 }
 
-absl::StatusOr<uint64_t> ParseSize(absl::string_view flag,
-                                   absl::string_view text) {
-  absl::string_view digits = text;
-  int shift = 0;
-  for (const auto& [unit, bits] : {std::pair{"K", 10}, {"M", 20}, {"G", 30}}) {
-    if (absl::ConsumeSuffix(&digits, unit) ||
-        absl::ConsumeSuffix(&digits, absl::StrCat(unit, "iB"))) {
-      shift = bits;
-      break;
-    }
-  }
-  const uint64_t count = ToNumber(digits).value_or(0);
-  if (count == 0 || count > uint64_t{INT64_MAX} >> shift) {
-    return Refuse(flag, text, "a size above 0, such as 4096, 64K or 2GiB");
-  }
-  return count << shift;
-}
-
 absl::StatusOr<std::vector<uint64_t>> ParseShape(absl::string_view text) {
   std::vector<uint64_t> shape;
   for (const absl::string_view extent :
@@ -81,7 +63,7 @@ absl::StatusOr<std::chrono::milliseconds> ParseTimeout(
     const char* flag, const std::string& text) {
   if (text.empty()) return std::chrono::milliseconds(0);
   constexpr absl::Duration kYear = absl::Hours(24 * 365);
-  NPUD_ASSIGN_OR_RETURN(absl::Duration time, ParseTime(flag, text));
+  NPUD_ASSIGN_OR_RETURN(absl::Duration time, ForFlag(flag, ParseTime(text)));
   if (time == absl::InfiniteDuration()) time = kYear;
   if (time > kYear) return Refuse(flag, text, "a time up to a year, or inf");
   return absl::ToChronoMilliseconds(absl::Ceil(time, absl::Milliseconds(1)));
@@ -122,7 +104,7 @@ absl::Status ForEachBuffer(
 }
 
 absl::Status PlanFiles(const RunCommandOptions& options, RunPlan& plan) {
-  const auto into = [](std::string BufferPlan::* field) {
+  const auto into = [](std::string BufferPlan::*field) {
     const char* stream =
         field == &BufferPlan::output ? "/dev/stdout" : "/dev/stdin";
     return [field, stream](BufferPlan& buffer, absl::string_view file) {
@@ -153,7 +135,8 @@ absl::Status PlanLayouts(const RunCommandOptions& options, RunPlan& plan) {
   NPUD_RETURN_IF_ERROR(ForEachBuffer(
       "--size", options.sizes, plan,
       [](BufferPlan& buffer, absl::string_view text) -> absl::Status {
-        NPUD_ASSIGN_OR_RETURN(buffer.size, ParseSize("--size", text));
+        NPUD_ASSIGN_OR_RETURN(buffer.size,
+                              ForFlag("--size", ParseSize(std::string(text))));
         return absl::OkStatus();
       }));
   NPUD_RETURN_IF_ERROR(ForEachBuffer(
@@ -189,8 +172,9 @@ absl::Status PlanTrace(const RunCommandOptions& options, RunPlan& plan) {
   if (options.trace.empty()) return absl::OkStatus();
   plan.trace = {.file = OutputPath(options.trace)};
   if (!options.trace_size.empty()) {
-    NPUD_ASSIGN_OR_RETURN(plan.trace->size,
-                          ParseSize("--trace-size", options.trace_size));
+    NPUD_ASSIGN_OR_RETURN(
+        plan.trace->size,
+        ForFlag("--trace-size", ParseSize(options.trace_size)));
     if (*plan.trace->size % 4 != 0) {
       return Refuse("--trace-size", options.trace_size, "a multiple of 4");
     }

@@ -10,6 +10,7 @@
 #include "common/base/sha256.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 #include "common/formats/artifact_limits.h"
 #include "common/os/file.h"
 
@@ -67,10 +68,12 @@ absl::StatusOr<Buffers> MakeBuffers(const WorkloadSpec& spec,
   for (const auto& [index, bytes] : buffers) sizes[index] = bytes.size();
   for (const std::string& word : spec.sizes) {
     NPUD_ASSIGN_OR_RETURN(const auto size, ParseAssignment(word, kernel));
-    if (!absl::SimpleAtoi(size.second, &sizes[size.first])) {
+    const absl::StatusOr<uint64_t> bytes = ParseSize(size.second);
+    if (!bytes.ok()) {
       return absl::InvalidArgumentError(
-          absl::StrCat("--size ", Quoted(word), " has no number of bytes"));
+          absl::StrCat("--size: ", bytes.status().message()));
     }
+    sizes[size.first] = *bytes;
   }
   for (const auto& [index, size] : sizes) {
     if (size == 0 || size > kLargestBuffer) {

@@ -9,12 +9,13 @@
 #include "absl/time/clock.h"
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
+#include "common/base/units.h"
 #include "common/os/stopping_file.h"
 #include "common/os/unix_socket.h"
 #include "tools/npuctl/common/daemon_link.h"
-#include "tools/npuctl/status/full_screen.h"
 #include "tools/npuctl/common/json.h"
 #include "tools/npuctl/common/terminal.h"
+#include "tools/npuctl/status/full_screen.h"
 #include "tools/npuctl/status/top_picture.h"
 
 namespace npud {
@@ -93,7 +94,8 @@ absl::Status Watch(absl::Duration interval) {
 }  // namespace
 
 int ShowTop(const TopOptions& options) {
-  const auto interval = npuctl::ParseTime("--interval", options.interval);
+  const auto interval =
+      npuctl::ForFlag("--interval", ParseTime(options.interval));
   if (!interval.ok()) return npuctl::Fail(interval.status());
   if (options.once || options.json || !FullScreen::Possible()) {
     const absl::StatusOr<std::string> text = OnePicture(options.json);
