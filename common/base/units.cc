@@ -67,7 +67,7 @@ absl::StatusOr<uint64_t> ParseSize(const std::string& text) {
   const double bytes =
       ToBytes(absl::AsciiStrToLower(WithoutSpaces(text))).value_or(0);
   if (bytes >= 1 && bytes <= kLargestSize) return static_cast<uint64_t>(bytes);
-  return IsNot(text, "a size from 1 B to 1024 TiB, such as 4096, 64K or 2GiB");
+  return IsNot(text, "a size from 1 B to 1024 TiB, such as 512MiB or 2GiB");
 }
 
 std::string FormatExactSize(uint64_t bytes) {
