@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 
@@ -32,13 +33,24 @@ size_t PrintablePrefix(std::string_view text) {
   return c >= kSmallest[length] && IsPrintable(c) ? length : 0;
 }
 
-}  // namespace
+bool StartsWithEscape(std::string_view text) {
+  return text.size() >= 4 && text.starts_with("\\x") &&
+         absl::ascii_isxdigit(text[2]) && absl::ascii_isxdigit(text[3]);
+}
 
-std::string Printable(std::string_view untrusted, size_t limit) {
+// PrintablePrefix, between quotes. An escape stays as it is, since most text
+// has been through Printable. Any other backslash could hide the closing quote.
+size_t QuotablePrefix(std::string_view text) {
+  if (StartsWithEscape(text)) return 4;
+  return text[0] == '\'' || text[0] == '\\' ? 0 : PrintablePrefix(text);
+}
+
+std::string Escape(std::string_view untrusted, size_t limit,
+                   size_t (*harmless_prefix)(std::string_view)) {
   std::string result;
   while (!untrusted.empty()) {
     if (result.size() >= limit) return result + "...";
-    if (const size_t length = PrintablePrefix(untrusted); length > 0) {
+    if (const size_t length = harmless_prefix(untrusted); length > 0) {
       result += untrusted.substr(0, length);
       untrusted.remove_prefix(length);
     } else {
@@ -49,8 +61,14 @@ std::string Printable(std::string_view untrusted, size_t limit) {
   return result;
 }
 
-std::string Quoted(std::string_view untrusted) {
-  return absl::StrCat("'", Printable(untrusted, 256), "'");
+}  // namespace
+
+std::string Printable(std::string_view untrusted, size_t limit) {
+  return Escape(untrusted, limit, PrintablePrefix);
+}
+
+std::string Quoted(std::string_view untrusted, size_t limit) {
+  return absl::StrCat("'", Escape(untrusted, limit, QuotablePrefix), "'");
 }
 
 std::string FormatBytes(uint64_t bytes) {

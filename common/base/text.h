@@ -16,8 +16,9 @@ namespace npud {
 // harmless.
 std::string Printable(std::string_view untrusted, size_t limit = 4096);
 
-// Printable, shortened to 256 bytes, in single quotes.
-std::string Quoted(std::string_view untrusted);
+// Printable, in single quotes that the text can neither close nor escape: a
+// quote becomes \x27, and a backslash that begins no \xNN becomes \x5c.
+std::string Quoted(std::string_view untrusted, size_t limit = 256);
 
 // "512 B", "64 KiB", "1.5 MiB".
 std::string FormatBytes(uint64_t bytes);

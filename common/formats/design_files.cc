@@ -46,7 +46,7 @@ constexpr Part kInstructions = {
 std::string Show(const fs::path& path) {
   std::error_code error;
   const fs::path absolute = fs::absolute(path, error);
-  return Cat("'", Printable((error ? path : absolute).native()), "'");
+  return Quoted((error ? path : absolute).native(), /*limit=*/4096);
 }
 
 bool IsFolder(const fs::path& path) {

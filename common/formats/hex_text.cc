@@ -116,9 +116,9 @@ absl::StatusOr<HexWords> DecodeNarrow(std::string_view text) {
         std::from_chars(digits.begin(), digits.end(), value, 16);
     if (error != std::errc() || end != digits.end() ||
         digits.size() > kWordDigits) {
-      return Refuse("the instructions are text, but line ", line, " has '",
-                    Printable(word, 40),
-                    "' where a word of up to 8 hex digits belongs");
+      return Refuse("the instructions are text, but line ", line, " has ",
+                    Quoted(word, 40),
+                    " where a word of up to 8 hex digits belongs");
     }
     const bool padded = digits.size() == kWordDigits;
     words.cut_short =

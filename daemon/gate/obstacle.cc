@@ -31,7 +31,7 @@ std::string Describe(const Holding& holding) {
   // A share group's name is for its own user only.
   std::string text =
       owner.share_group.empty() || owner.pid != 0
-          ? absl::StrCat("'", Printable(owner.label, kLabelBytesShown), "' (")
+          ? absl::StrCat(Quoted(owner.label, kLabelBytesShown), " (")
           : absl::StrCat("share groups (uid ", owner.uid, ", ");
   if (owner.pid != 0) absl::StrAppend(&text, "pid ", owner.pid, ", ");
   absl::StrAppend(&text, Counted(holding.contexts,

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "common/base/text.h"
 #include "tools/npuctl/selftest/direct_job.h"
 #include "tools/npuctl/selftest/measure.h"
 #include "tools/npuctl/selftest/probes.h"
@@ -39,7 +40,7 @@ bool OutlastWait(std::list<DirectJob>& jobs) {
       how = absl::StrCat("returns ERT state ", static_cast<int>(state));
     }
   } catch (const std::runtime_error& error) {
-    how = absl::StrCat("throws '", error.what(), "'");
+    how = "throws " + Quoted(error.what());
   }
   if (!how.empty()) Put("expiry", how);
   for (DirectJob& job : jobs) job.Finish();
