@@ -5,10 +5,12 @@
 
 #include <array>
 #include <cerrno>
+#include <new>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
+#include "common/os/errors.h"
 #include "common/os/unique_fd.h"
 
 namespace npud {
@@ -16,8 +18,7 @@ namespace npud {
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
                                      uint64_t limit) {
   const auto failure = [&](int error) {
-    return absl::ErrnoToStatus(
-        error, absl::StrCat("cannot read ", Quoted(path.native())));
+    return ErrnoError(error, "cannot read " + Quoted(path.native()));
   };
   const auto too_large = [&] {
     return absl::InvalidArgumentError(
@@ -29,16 +30,20 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
   if (!fd.valid() || fstat(fd.get(), &info) != 0) return failure(errno);
   if (S_ISDIR(info.st_mode)) return failure(EISDIR);
   if (static_cast<uint64_t>(info.st_size) > limit) return too_large();
-  std::string bytes;
-  bytes.reserve(info.st_size);
-  std::array<char, 1 << 16> chunk;
-  while (true) {
-    const ssize_t count =
-        TEMP_FAILURE_RETRY(read(fd.get(), chunk.data(), chunk.size()));
-    if (count < 0) return failure(errno);
-    if (count == 0) return bytes;
-    if (bytes.size() + count > limit) return too_large();
-    bytes.append(chunk.data(), count);
+  try {
+    std::string bytes;
+    bytes.reserve(info.st_size);
+    std::array<char, 1 << 16> chunk;
+    while (true) {
+      const ssize_t count =
+          TEMP_FAILURE_RETRY(read(fd.get(), chunk.data(), chunk.size()));
+      if (count < 0) return failure(errno);
+      if (count == 0) return bytes;
+      if (bytes.size() + count > limit) return too_large();
+      bytes.append(chunk.data(), count);
+    }
+  } catch (const std::bad_alloc&) {
+    return failure(ENOMEM);
   }
 }
 

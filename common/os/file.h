@@ -11,7 +11,7 @@
 namespace npud {
 
 // Reads a whole file, pipe or device, refusing one of more than `limit` bytes.
-// Errors name the path.
+// Errors name the path. One that does not fit in memory is kResourceExhausted.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
                                      uint64_t limit);
 

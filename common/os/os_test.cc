@@ -3,12 +3,16 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdint>
 #include <string>
 
+#include "absl/strings/match.h"
+#include "common/os/errors.h"
 #include "common/os/file.h"
 #include "common/os/shared_memory.h"
 #include "common/os/unix_socket.h"
@@ -27,6 +31,39 @@ TEST(ReadFile, HoldsAPipeToTheLimit) {
     EXPECT_EQ(bytes.value_or("refused"), limit == 5 ? "12345" : "refused");
   }
 }
+
+TEST(ErrnoError, BlamesTheFolderOnlyForItsOwnFaults) {
+  const auto says = [](int error, const char* entry, const char* text) {
+    return absl::StrContains(ErrnoError(error, "no", entry).message(), text);
+  };
+  EXPECT_TRUE(says(EROFS, "/run/a.sock", "the folder '/run' is read-only"));
+  EXPECT_TRUE(says(EACCES, "a.sock", "the folder '.' is read-only or closed"));
+  EXPECT_TRUE(says(EMFILE, "/run/a.sock", "ulimit -n"));
+  EXPECT_FALSE(says(EMFILE, "/run/a.sock", "folder"));
+  EXPECT_FALSE(says(EACCES, "", "folder"));
+}
+
+TEST(ListenUnix, NamesAMissingFolder) {
+  const absl::Status status =
+      ListenUnix("no-such-folder/a.sock", SOCK_STREAM).status();
+  EXPECT_TRUE(
+      absl::StrContains(status.message(), "'no-such-folder' does not exist"))
+      << status;
+}
+
+// The sanitizers need more address space than any such limit leaves.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+TEST(ReadFile, RefusesWhatDoesNotFitInMemory) {
+  rlimit before;
+  ASSERT_EQ(getrlimit(RLIMIT_AS, &before), 0);
+  const rlimit low = {256 << 20, before.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_AS, &low), 0);
+  const absl::Status status = ReadFile("/dev/zero", 1 << 30).status();
+  setrlimit(RLIMIT_AS, &before);
+  EXPECT_TRUE(absl::IsResourceExhausted(status)) << status;
+  EXPECT_TRUE(absl::StrContains(status.message(), "ulimit -v")) << status;
+}
+#endif
 
 TEST(SharedMemory, ASealedCopyCanBeReadButIsNoBuffer) {
   const UniqueFd fd = CreateSealedCopy("abc").value();

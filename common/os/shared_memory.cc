@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/os/errors.h"
 #include "common/os/file.h"
 
 namespace npud {
@@ -29,10 +30,7 @@ size_t GuardedSize(size_t size) {
 absl::StatusOr<UniqueFd> CreateMemfd(const char* name) {
   UniqueFd fd(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (fd.valid()) return fd;
-  return absl::ErrnoToStatus(
-      errno, errno == EMFILE ? "cannot create shared memory; free some buffers "
-                               "or raise the limit with `ulimit -n`"
-                             : "cannot create shared memory");
+  return ErrnoError(errno, "cannot create shared memory");
 }
 
 }  // namespace
@@ -42,7 +40,7 @@ absl::StatusOr<UniqueFd> CreateSharedMemory(uint64_t size) {
   if (ftruncate(fd.get(), static_cast<off_t>(size)) != 0 ||
       fcntl(fd.get(), F_ADD_SEALS, kSizeSeals) != 0) {
     const int error = errno;
-    return absl::ErrnoToStatus(
+    return ErrnoError(
         error, absl::StrCat("cannot create a buffer of ", FormatBytes(size)));
   }
   return fd;
@@ -52,7 +50,7 @@ absl::StatusOr<UniqueFd> CreateSealedCopy(std::string_view bytes) {
   NPUD_ASSIGN_OR_RETURN(UniqueFd fd, CreateMemfd("npud-artifact"));
   NPUD_RETURN_IF_ERROR(WriteAll(fd.get(), bytes));
   if (fcntl(fd.get(), F_ADD_SEALS, kSizeSeals | F_SEAL_WRITE) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot seal shared memory");
+    return ErrnoError(errno, "cannot seal shared memory");
   }
   return fd;
 }
@@ -82,7 +80,7 @@ absl::StatusOr<uint64_t> CheckSharedMemory(int untrusted_fd) {
   }
   struct stat info;
   if (fstat(untrusted_fd, &info) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot read the buffer's size");
+    return ErrnoError(errno, "cannot read the buffer's size");
   }
   return static_cast<uint64_t>(info.st_size);
 }
@@ -104,8 +102,7 @@ bool IsLent(int memfd) {
 absl::StatusOr<Mapping> Mapping::Create(int fd, size_t size, Access access) {
   if (size == 0) return Mapping();
   const auto failure = [size](int error) {
-    return absl::ErrnoToStatus(error,
-                               absl::StrCat("cannot map ", FormatBytes(size)));
+    return ErrnoError(error, absl::StrCat("cannot map ", FormatBytes(size)));
   };
   if (size > SIZE_MAX / 2) return failure(ENOMEM);
   void* reserved = mmap(nullptr, GuardedSize(size), PROT_NONE,

@@ -10,6 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
+#include "common/os/errors.h"
 
 namespace npud {
 namespace {
@@ -90,7 +91,7 @@ absl::StatusOr<pid_t> Spawn(std::vector<std::string> arguments,
                      Pointers(arguments).data(), Pointers(environment).data());
   }
   if (error == 0) return pid;
-  return absl::ErrnoToStatus(error, "cannot run " + Quoted(program));
+  return ErrnoError(error, "cannot run " + Quoted(program));
 }
 
 }  // namespace npud

@@ -12,6 +12,7 @@
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/os/errors.h"
 #include "common/os/stopping_file.h"
 
 namespace npud {
@@ -30,7 +31,7 @@ absl::StatusOr<sockaddr_un> Address(const std::string& path) {
 
 absl::StatusOr<UniqueFd> NewSocket(int type) {
   UniqueFd fd(socket(AF_UNIX, type | SOCK_CLOEXEC, 0));
-  if (!fd.valid()) return absl::ErrnoToStatus(errno, "cannot create a socket");
+  if (!fd.valid()) return ErrnoError(errno, "cannot create a socket");
   return fd;
 }
 
@@ -55,8 +56,10 @@ absl::Status RemoveStaleSocket(const sockaddr_un& address, int type) {
     return absl::AlreadyExistsError(absl::StrCat(
         "another program serves ", Quoted(path), "; choose another path"));
   }
-  unlink(path);
-  return absl::OkStatus();
+  if (unlink(path) == 0 || errno == ENOENT) return absl::OkStatus();
+  const int error = errno;
+  return ErrnoError(error, "cannot replace the old socket " + Quoted(path),
+                    path);
 }
 
 }  // namespace
@@ -69,8 +72,7 @@ absl::StatusOr<UniqueFd> ListenUnix(const std::string& path, int type) {
   if (bind(fd.get(), generic, sizeof(address)) != 0 ||
       listen(fd.get(), SOMAXCONN) != 0) {
     const int error = errno;
-    return absl::ErrnoToStatus(error,
-                               absl::StrCat("cannot listen on ", Quoted(path)));
+    return ErrnoError(error, "cannot listen on " + Quoted(path), path);
   }
   return fd;
 }

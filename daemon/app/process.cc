@@ -8,10 +8,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/endpoints.h"
+#include "common/os/errors.h"
 #include "common/os/spawn.h"
 
 namespace npud::daemon {
 namespace {
+
+// npud holds some descriptors of its own, and several for each client and
+// worker. With too few, whichever call happens to fail would get the blame.
+constexpr rlim_t kFewestDescriptors = 64;
 
 // Returns the limit as it was.
 rlimit RaiseLimit(int resource) {
@@ -31,6 +36,13 @@ absl::StatusOr<Process> Process::Prepare(bool reloads) {
   }
   Process process;
   process.descriptors_ = RaiseLimit(RLIMIT_NOFILE);
+  if (process.descriptor_limit() < kFewestDescriptors) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the limit of ", process.descriptor_limit(),
+        " open files is too low: npud needs at least ", kFewestDescriptors,
+        ", and thousands for many clients; raise it with `ulimit -n`, "
+        "LimitNOFILE= or `docker --ulimit nofile=`"));
+  }
   RaiseLimit(RLIMIT_MEMLOCK);
   // If it were ignored, children would leave no exit status.
   signal(SIGCHLD, SIG_DFL);
@@ -47,7 +59,7 @@ absl::StatusOr<Process> Process::Prepare(bool reloads) {
   if (reloads) sigaddset(&handled, SIGHUP);
   process.signals_.Reset(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!process.signals_.valid()) {
-    return absl::ErrnoToStatus(errno, "cannot take signals");
+    return ErrnoError(errno, "cannot take signals");
   }
   // A log that nobody reads any more must not end npud.
   sigaddset(&handled, SIGPIPE);

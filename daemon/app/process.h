@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/os/unique_fd.h"
 #include "common/loop/child.h"
+#include "common/os/unique_fd.h"
 
 namespace npud::daemon {
 
@@ -28,7 +28,8 @@ class Process {
 
   // Blocks the signals that npud handles, and raises its limits on descriptors
   // and locked memory as far as it may. Call it before any thread starts.
-  // If npud `reloads`, it takes SIGHUP even under nohup.
+  // If npud `reloads`, it takes SIGHUP even under nohup. Fails if the limit on
+  // descriptors stays too low to serve.
   static absl::StatusOr<Process> Prepare(bool reloads);
 
   int signal_fd() const { return signals_.get(); }

@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
+#include "common/os/errors.h"
 #include "common/os/file.h"
 
 namespace npud::daemon {
@@ -40,7 +41,7 @@ absl::StatusOr<UniqueFd> LockDevice(const Device& device) {
     return fd;
   }
   if (const int error = errno; error != EWOULDBLOCK) {
-    return absl::ErrnoToStatus(error, "cannot lock " + device.sysfs.string());
+    return ErrnoError(error, "cannot lock " + device.sysfs.string());
   }
   return absl::AlreadyExistsError(
       absl::StrCat("the NPU at ", device.pci_address, " is owned by ",

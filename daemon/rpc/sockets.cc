@@ -1,20 +1,23 @@
 #include "daemon/rpc/sockets.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
+
 #include <cerrno>
+#include <cstring>
 #include <filesystem>
 #include <utility>
+
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
-#include <fcntl.h>
-#include <sys/un.h>
-#include <systemd/sd-daemon.h>
-#include <cstring>
 #include "common/base/text.h"
+#include "common/os/errors.h"
 
 namespace npud::daemon {
 namespace {
@@ -30,13 +33,6 @@ absl::StatusOr<std::unique_ptr<Listener>> Open(EventLoop& loop,
     return Listener::Adopt(loop, std::move(socket));
   }
   auto listener = Listener::Create(loop, path, type);
-  if (absl::IsPermissionDenied(listener.status()) ||
-      absl::IsNotFound(listener.status())) {
-    return absl::Status(listener.status().code(),
-                        absl::StrCat(listener.status().message(),
-                                     "; pass --socket with a path that this "
-                                     "user can write"));
-  }
   if (listener.ok() && lchown(path.c_str(), kKeepOwner, group) != 0) {
     return absl::ErrnoToStatus(
         errno,
@@ -46,6 +42,19 @@ absl::StatusOr<std::unique_ptr<Listener>> Open(EventLoop& loop,
   return listener;
 }
 
+absl::Status MakeFolderOf(const std::filesystem::path& socket) {
+  const std::filesystem::path folder = socket.parent_path();
+  if (folder.empty() || mkdir(folder.c_str(), 0755) == 0 || errno == EEXIST) {
+    return absl::OkStatus();
+  }
+  const int error = errno;
+  // Whatever the cause, a missing folder is bad usage, which exits with 2.
+  return absl::NotFoundError(ErrnoError(error,
+                                        "cannot make the folder of --socket " +
+                                            Quoted(socket.native()),
+                                        folder)
+                                 .message());
+}
 
 // Returns -1 if there is none. A null `path` matches any.
 int Find(int type, const char* path) {
@@ -58,11 +67,9 @@ int Find(int type, const char* path) {
 
 }  // namespace
 
-
 absl::StatusOr<Sockets> OpenSockets(EventLoop& loop, const std::string& path,
                                     gid_t gid) {
-  // If this fails, listening says why.
-  mkdir(std::filesystem::path(path).parent_path().c_str(), 0755);
+  NPUD_RETURN_IF_ERROR(MakeFolderOf(path));
   const absl::Cleanup restore = [before = umask(0117)] { umask(before); };
   // The gRPC socket comes last, so whoever finds it finds all three.
   Sockets sockets;
@@ -73,7 +80,6 @@ absl::StatusOr<Sockets> OpenSockets(EventLoop& loop, const std::string& path,
   NPUD_ASSIGN_OR_RETURN(sockets.rpc, Open(loop, path, SOCK_STREAM, gid));
   return sockets;
 }
-
 
 absl::StatusOr<std::string> ActivatedSocketPath() {
   if (sd_listen_fds(0) <= 0) return "";
@@ -100,7 +106,7 @@ absl::StatusOr<UniqueFd> ActivatedSocket(const std::string& path, int type) {
   // The original stays open, so that its number never comes to mean another.
   UniqueFd fd(fcntl(given, F_DUPFD_CLOEXEC, 0));
   if (!fd.valid() || fcntl(fd.get(), F_SETFL, O_NONBLOCK) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot take over " + Quoted(path));
+    return ErrnoError(errno, "cannot take over " + Quoted(path));
   }
   return fd;
 }

@@ -2,8 +2,10 @@
 #define NPUD_DAEMON_RPC_SOCKETS_H_
 
 #include <sys/types.h>
+
 #include <memory>
 #include <string>
+
 #include "absl/status/statusor.h"
 #include "common/loop/event_loop.h"
 #include "common/loop/listener.h"

@@ -3,9 +3,11 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cerrno>
 #include <functional>
 #include <iostream>
 #include <memory>
+#include <new>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,18 +16,19 @@
 #include "common/base/exit_code.h"
 #include "common/base/text.h"
 #include "common/base/version.h"
+#include "common/os/errors.h"
+#include "tools/npuctl/common/terminal.h"
 #include "tools/npuctl/control/control.h"
-#include "tools/npuctl/status/devices.h"
 #include "tools/npuctl/doctor/doctor.h"
 #include "tools/npuctl/exec/exec.h"
 #include "tools/npuctl/history/history.h"
+#include "tools/npuctl/history/timeline.h"
 #include "tools/npuctl/inspect/inspect.h"
-#include "tools/npuctl/status/metrics.h"
 #include "tools/npuctl/run/run.h"
 #include "tools/npuctl/selftest/selftest.h"
+#include "tools/npuctl/status/devices.h"
+#include "tools/npuctl/status/metrics.h"
 #include "tools/npuctl/status/status.h"
-#include "tools/npuctl/common/terminal.h"
-#include "tools/npuctl/history/timeline.h"
 #include "tools/npuctl/status/top.h"
 
 namespace npud {
@@ -350,7 +353,7 @@ void SelftestFlags(CLI::App& app, SelftestOptions& options) {
 }  // namespace
 }  // namespace npud
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   // `help WORD` means `WORD --help`.
   std::string help = "--help";
   if (argc > 1 && std::string_view(argv[1]) == "help") {
@@ -393,4 +396,8 @@ int main(int argc, char** argv) {
   line.Add("selftest", "Check what npud assumes of the NPU, with your design",
            npud::SelftestFlags, npud::Selftest);
   return line.Execute();
+} catch (const std::bad_alloc&) {
+  // Unwinding has freed what the subcommand held, and removed its half-written
+  // outputs.
+  return npud::npuctl::Fail(npud::ErrnoError(ENOMEM, "out of memory"));
 }
