@@ -30,7 +30,10 @@ size_t GuardedSize(size_t size) {
 absl::StatusOr<UniqueFd> CreateMemfd(const char* name) {
   UniqueFd fd(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (fd.valid()) return fd;
-  return ErrnoError(errno, "cannot create shared memory");
+  return ErrnoError(
+      errno, errno == EMFILE
+                 ? "cannot create shared memory until some buffers are freed"
+                 : "cannot create shared memory");
 }
 
 }  // namespace
