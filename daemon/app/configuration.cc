@@ -1,18 +1,20 @@
 #include "daemon/app/configuration.h"
 
-#include <unistd.h>
-#include "absl/strings/str_cat.h"
-#include "common/base/status_macros.h"
 #include <toml++/toml.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <map>
 #include <numeric>
 #include <set>
 #include <vector>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/os/file.h"
 #include "daemon/app/settings.h"
@@ -36,7 +38,6 @@ absl::StatusOr<Options> Combine(const Configuration::Sources& sources) {
   }
   return options;
 }
-
 
 constexpr size_t kMaxBytes = 64 << 10;
 constexpr size_t kMaxMistakes = 20;
@@ -119,7 +120,6 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
 
 }  // namespace
 
-
 absl::StatusOr<Configuration> Configuration::Load(Sources sources) {
   NPUD_ASSIGN_OR_RETURN(Options options, Combine(sources));
   return Configuration(std::move(sources), std::move(options));
@@ -136,7 +136,6 @@ absl::StatusOr<Configuration::Changes> Configuration::Reload() {
   }
   return changes;
 }
-
 
 absl::Status ReadConfigFile(const std::string& path, Options& options) {
   NPUD_ASSIGN_OR_RETURN(const std::string text, ReadText(path));

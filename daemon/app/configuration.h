@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "daemon/app/settings.h"
 #include "daemon/app/options.h"
+#include "daemon/app/settings.h"
 
 namespace npud::daemon {
 

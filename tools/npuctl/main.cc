@@ -26,8 +26,6 @@
 #include "tools/npuctl/inspect/inspect.h"
 #include "tools/npuctl/run/run.h"
 #include "tools/npuctl/selftest/selftest.h"
-#include "tools/npuctl/status/devices.h"
-#include "tools/npuctl/status/metrics.h"
 #include "tools/npuctl/status/status.h"
 #include "tools/npuctl/status/top.h"
 

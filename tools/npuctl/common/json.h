@@ -5,16 +5,19 @@
 
 #include <cstdint>
 #include <map>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
-
-#include "absl/status/status.h"
-#include "tools/npuctl/run/report.h"
 
 namespace google::protobuf {
 class Message;
 }  // namespace google::protobuf
 
 namespace npud::npuctl {
+
+using Json = nlohmann::ordered_json;
+
+// Indented, and with a last newline. Bytes that are not UTF-8 are replaced.
+std::string Dump(const Json& json);
 
 // Every field under its own name, even when unset (null, if it is optional).
 // Protobuf's own printer would quote 64-bit numbers and leave out unset
@@ -33,8 +36,6 @@ std::string ToJsonList(const Messages& messages) {
   }
   return "[" + text + "]";
 }
-
-std::string ToJson(const RunReport& report, const absl::Status& outcome);
 
 // The status after a drain, with the names of the processes that use the
 // driver.

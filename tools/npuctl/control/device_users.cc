@@ -9,8 +9,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "common/os/file.h"
 #include "common/device/device.h"
+#include "common/os/file.h"
 
 namespace npud::npuctl {
 namespace {

@@ -15,9 +15,9 @@
 #include "common/os/stopping_file.h"
 #include "common/os/unix_socket.h"
 #include "tools/npuctl/common/daemon_link.h"
+#include "tools/npuctl/common/terminal.h"
 #include "tools/npuctl/doctor/machine_checks.h"
 #include "tools/npuctl/exec/exec.h"
-#include "tools/npuctl/common/terminal.h"
 
 namespace npud {
 namespace {

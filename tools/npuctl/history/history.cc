@@ -10,9 +10,9 @@
 #include "common/base/text.h"
 #include "tools/npuctl/common/cells.h"
 #include "tools/npuctl/common/daemon_link.h"
-#include "tools/npuctl/history/event_text.h"
 #include "tools/npuctl/common/json.h"
 #include "tools/npuctl/common/terminal.h"
+#include "tools/npuctl/history/event_text.h"
 
 namespace npud {
 namespace {

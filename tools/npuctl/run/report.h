@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "npud/daemon_status.h"
 #include "npud/job.h"
 #include "tools/npuctl/run/dtype.h"
@@ -38,16 +39,10 @@ struct RunReport {
   std::vector<size_t> matched;  // Buffers that were as expected in every run.
 };
 
-struct Spread {
-  std::chrono::nanoseconds min, median, mean, p99, max;
-};
-
-// Of all samples but the first, which includes loading, unless it is alone.
-// There must be one.
-Spread SpreadOf(std::vector<std::chrono::nanoseconds> samples);
-
 // For people. Empty if nothing ran.
 std::string Describe(const RunReport& report);
+
+std::string ToJson(const RunReport& report, const absl::Status& outcome);
 
 }  // namespace npud::npuctl
 

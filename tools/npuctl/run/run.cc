@@ -15,12 +15,11 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "npud/client.h"
-#include "tools/npuctl/common/json.h"
+#include "tools/npuctl/common/terminal.h"
 #include "tools/npuctl/run/buffers.h"
 #include "tools/npuctl/run/plan.h"
 #include "tools/npuctl/run/report.h"
 #include "tools/npuctl/run/wait.h"
-#include "tools/npuctl/common/terminal.h"
 
 namespace npud {
 namespace npuctl {

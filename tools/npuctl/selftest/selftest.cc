@@ -22,9 +22,9 @@
 #include "common/os/file.h"
 #include "common/os/unique_fd.h"
 #include "tools/npuctl/common/daemon_link.h"
+#include "tools/npuctl/common/terminal.h"
 #include "tools/npuctl/exec/exec.h"
 #include "tools/npuctl/selftest/assumptions.h"
-#include "tools/npuctl/common/terminal.h"
 
 namespace npud {
 namespace {

@@ -1,11 +1,15 @@
 #include "tools/npuctl/status/status.h"
 
 #include <chrono>
+#include <nlohmann/json.hpp>
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "client/cpp/output_file.h"
+#include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/device/device.h"
 #include "tools/npuctl/common/cells.h"
 #include "tools/npuctl/common/daemon_link.h"
 #include "tools/npuctl/common/json.h"
@@ -124,6 +128,16 @@ std::string Describe(const v1::DaemonStatus& status) {
   return text;
 }
 
+absl::Status SaveMetrics(const MetricsOptions& options) {
+  NPUD_ASSIGN_OR_RETURN(const auto file,
+                        client::OutputFile::Open(options.path));
+  NPUD_ASSIGN_OR_RETURN(const auto link, npuctl::DaemonLink::Open());
+  NPUD_ASSIGN_OR_RETURN(const auto metrics, link->Metrics());
+  NPUD_RETURN_IF_ERROR(
+      file->Write({options.json ? npuctl::ToJson(metrics) : metrics.text()}));
+  return file->Commit();
+}
+
 }  // namespace
 
 int ShowStatus(const StatusOptions& options) {
@@ -131,6 +145,46 @@ int ShowStatus(const StatusOptions& options) {
   if (!status.ok()) return npuctl::Fail(status.status());
   return npuctl::Print(options.json ? npuctl::ToJson(*status)
                                     : Describe(*status));
+}
+
+int ShowDevices(const DevicesOptions& options) {
+  using npuctl::Json;
+  Json list = Json::array();
+  Table rows = {{"INDEX", "ADDRESS", "NODE", "GENERATION", "CONTEXTS",
+                 "FIRMWARE", "POWER", "NAME"}};
+  for (const Device& device : ListDevices()) {
+    const absl::StatusOr<Device> part = Classify(device);
+    const std::string generation =
+        part.ok() ? GenerationName(part->generation) : "";
+    const int limit = part.ok() ? part->context_limit : 0;
+    const std::string firmware = Attribute(device.sysfs / "fw_version");
+    const std::string power = Attribute(device.sysfs / "power/runtime_status");
+    const std::string problem(part.status().message());
+    rows.push_back({absl::StrCat(list.size()), device.pci_address, device.node,
+                    OrDash(generation), OrDash(limit), OrDash(firmware),
+                    OrDash(power),
+                    device.name + (device.simulated ? " (simulated)" : "")});
+    if (!part.ok()) rows.push_back({"", problem});
+    list.push_back({{"index", list.size()},
+                    {"pci_address", device.pci_address},
+                    {"node", device.node},
+                    {"generation", generation},
+                    {"contexts", limit},
+                    {"firmware", firmware},
+                    {"power", power},
+                    {"name", device.name},
+                    {"simulated", device.simulated},
+                    {"problem", problem}});
+  }
+  std::string text = list.empty() ? "" : npuctl::FormatTable(rows);
+  if (options.json) text = npuctl::Dump(Json{{"devices", list}});
+  const int code = npuctl::Print(text);
+  return list.empty() ? npuctl::Fail(FindDevice("").status()) : code;
+}
+
+int WriteMetrics(const MetricsOptions& options) {
+  const absl::Status status = SaveMetrics(options);
+  return status.ok() ? kExitOk : npuctl::Fail(status);
 }
 
 }  // namespace npud
