@@ -77,6 +77,58 @@ def test_only_if_loaded():
         assert kernel.check() == "reloaded"
 
 
+@pytest.mark.parametrize("cause", ["room", "its client", "npuctl"])
+@pytest.mark.parametrize("group", ["", "ci"], ids=["private", "shared"])
+def test_a_context_that_another_handle_reloaded_is_not_the_one_that_was_lost(
+    group, cause
+):
+    with Rig("--budget", 1) as rig:
+        client = rig.client(group=group)
+        kernel = client.load("add_1")
+        twin = (rig.client(group=group) if group else client).load("add_1")
+        assert [kernel.check(), twin.check()] == ["created", "reused"]
+        if cause == "room":
+            rig.client().load("add_2").check()
+        elif cause == "its client":
+            assert twin.client.call("Evict", kernel=twin.id).evicted
+        else:
+            rig.npuctl("evict", "--all")
+            rig.until_used(0)
+        assert twin.check() == "reloaded"
+
+        runs = rig.report()["runs"]
+        with fails(Code.FAILED_PRECONDITION, "evicted"):
+            kernel.run(only_if_loaded=True)
+        assert rig.report()["runs"] == runs
+        assert kernel.check() == "reloaded"
+        for handle in (kernel, twin):
+            assert handle.check(only_if_loaded=True) == "reused"
+
+
+def test_a_pin_over_the_limit_waits_for_another_clients_but_not_for_its_own():
+    with Rig("--budget", 3, "--guaranteed-holds", 1) as rig:
+        holder, newcomer = rig.client(), rig.client()
+        *held, surplus = holder.adders(3, pinned=True)
+        for pin in held:
+            pin.check()
+        with fails(Code.RESOURCE_EXHAUSTED, "pin"):
+            surplus.run()
+
+        late = newcomer.load("add_7", pinned=True)
+        with fails(Code.DEADLINE_EXCEEDED):
+            late.run(queue_timeout_ms=30)
+        job = late.start()
+        assert rig.until_queued(1)[0].waiting_for == "headroom"
+        # It keeps no ordinary job from the slot that pins must leave.
+        rig.client().load("add_8").check()
+        assert not job.done()
+
+        holder.call("Release", kernels=[held[0].id])
+        assert late.verify(job.result()) == "created"
+        assert held[1].check() == "reused"
+        rig.assert_orderly()
+
+
 def test_a_pin_that_is_evicted_during_a_run_starts_afresh():
     with Rig(dispatch_us=300_000) as rig:
         client = rig.client()

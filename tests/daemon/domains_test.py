@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 from tests.daemon.client import Code, design_files, fails, memfd, words
-from tests.daemon.rig import Rig, children, descriptors, is_alive, stop
+from tests.daemon.rig import BOB, Rig, children, descriptors, is_alive, needs_root, stop
 from tests.harness import finish, wait_for
 
 
@@ -46,6 +46,38 @@ def test_a_member_that_leaves_mid_run_does_not_disturb_its_group():
         leaves.close()
         rig.set(dispatch_us=50)
         assert reuses(stays) and job.done()
+
+
+def test_a_member_that_is_killed_mid_run_costs_another_no_job_or_context():
+    with Rig(driver="mainline") as rig:
+        kernel = rig.client(group="ci").load("add_2")
+        kernel.check()
+        (before,) = rig.state().contexts
+        rig.set(dispatch_us=300_000)
+        victim = rig.npuctl_run("add_1", "--share", "ci", "--repeat", 2)
+        rig.until_runs(2)
+        job = kernel.start()
+        victim.kill()
+        assert kernel.verify(job.result()) == "reused"
+        rig.set(dispatch_us=50)
+        assert kernel.check(only_if_loaded=True) == "reused"
+        holders = {context.id: context.holder_pid for context in rig.state().contexts}
+        assert holders[before.id] == before.holder_pid
+
+
+@needs_root
+@pytest.mark.parametrize("device", ["npu1", "npu2"])
+@pytest.mark.parametrize("flags", [[], ["--share", "ci"]], ids=["private", "shared"])
+def test_a_hang_ends_with_the_last_client_of_its_domain(flags, device):
+    # This driver's watchdog takes 60 s, and lets a dead process's run go on.
+    with Rig("--run-timeout", "1h", device=device, driver="mainline") as rig:
+        victim = rig.npuctl_run("hang", *flags)
+        rig.until_runs(1)
+        (hung,) = rig.state().contexts
+        victim.kill()
+        rig.client(uid=BOB).load("add_1").check()
+        wait_for(lambda: not is_alive(hung.holder_pid), "the worker to end")
+        assert rig.report()["timeouts"] == 0
 
 
 @pytest.mark.parametrize("driver", ["staging", "mainline-old"])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.daemon.client import Code, fails
-from tests.daemon.rig import Rig
+from tests.daemon.rig import Rig, needs_root
 from tests.harness import PATIENCE, Machine, finish
 
 
@@ -204,6 +204,28 @@ def test_unusable_socket_paths():
             assert str(rig.dir) in rig.run("npud", "--socket", path, expect=2).stderr
         assert precious.read_text() == "kept"
         assert not list(rig.dir.glob("notes.txt.*"))
+
+
+def test_a_low_limit_on_open_files_is_named():
+    with Rig(npud=False) as rig:
+        npud = ("npud", "--socket", rig.socket, "--", "true")
+        result = rig.run("prlimit", "--nofile=20", *npud, expect=None)
+        assert result.returncode > 0, result.stderr
+        assert "limit on open files" in result.stderr
+
+
+@needs_root
+def test_a_read_only_socket_folder_is_named():
+    with Rig(npud=False) as rig:
+        folder = rig.dir / "run"
+        folder.mkdir()
+        script = 'mount -t tmpfs -o ro tmpfs "$0" && exec "$@"'
+        mounted = ("unshare", "--mount", "sh", "-c", script, folder)
+        if rig.run(*mounted, "true", expect=None).returncode != 0:
+            pytest.skip("needs a mount namespace")
+        npud = ("npud", "--socket", folder / "npud.sock", "--", "true")
+        error = rig.run(*mounted, *npud, expect=2).stderr
+        assert "read-only" in error and str(folder) in error
 
 
 def test_help_needs_no_device():

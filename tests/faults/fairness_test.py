@@ -41,6 +41,29 @@ def test_a_flood_delays_a_single_job_by_a_bounded_amount(flood, flags, device, g
         assert seen.first <= 60
 
 
+@needs_root
+def test_on_npu1_a_tenancy_outlasts_the_gaps_between_a_clients_jobs():
+    with Rig("--quantum", "1h", "--idle-timeout", "1h", device="npu1") as rig:
+        client = rig.client(uid=ALICE)
+        kernel = client.load("add_1")
+        kernel.check()
+        programs = []
+        for place in range(1, 4):
+            programs.append(rig.gated().send("create()"))
+            rig.until_queued(place)
+
+        for _ in range(20):
+            assert kernel.check() == "reused"
+            assert [waiter.kind for waiter in rig.state().queue] == ["gated"] * 3
+        assert rig.report()["contexts_created"] == 1
+
+        # A client that has left keeps nobody waiting for the rest of its quantum.
+        client.close()
+        for program in programs:
+            assert program.result() > 0
+            program.leave()
+
+
 def queue_up(rig, clients, priorities=None):
     """Queues a job of each behind a hang. Returns the labels in order of service."""
     blocker = rig.client()
