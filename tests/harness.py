@@ -16,6 +16,10 @@ ROOT = Path("deploy/root").absolute()
 DESIGNS = ROOT / "share/npud/designs"
 CORPUS = Path(os.environ["NPUD_CORPUS"]) if "NPUD_CORPUS" in os.environ else None
 needs_corpus = pytest.mark.skipif(CORPUS is None, reason="the corpus is not here")
+unsanitized = pytest.mark.skipif(
+    "ASAN_OPTIONS" in os.environ or "TSAN_OPTIONS" in os.environ,
+    reason="a sanitizer reserves terabytes of address space",
+)
 
 # Generous, because only a failing test waits this long.
 PATIENCE = int(os.environ.get("NPUD_TEST_PATIENCE", "120"))

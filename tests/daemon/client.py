@@ -8,6 +8,7 @@ import mmap
 import os
 import queue
 import socket
+import struct
 
 import grpc
 import pytest
@@ -31,6 +32,19 @@ def design_files(name, generation="npu2"):
 
 def sha256(name, generation="npu2"):
     return hashlib.sha256(design_files(name, generation)[0].read_bytes()).hexdigest()
+
+
+def long_instructions(size, mark=0):
+    """About `size` bytes of instructions for `copy` or an adder, unique to `mark`.
+
+    They begin with writes of `mark` to a tile's memory, which change no result.
+    """
+    stream = design_files("copy")[1].read_bytes()
+    device, operations, length = struct.unpack_from("<8sII", stream)
+    write = struct.pack("<6I", 0, 0, 0x200400, 0, mark, 24)
+    count = size // len(write)
+    header = struct.pack("<8sII", device, operations + count, length + 24 * count)
+    return b"".join([header, write * count, stream[len(header) :]])
 
 
 @contextlib.contextmanager
@@ -167,13 +181,13 @@ class Stream:
 class Client(contextlib.AbstractContextManager):
     """One connection. It belongs to the user who was in effect when it was made."""
 
-    def __init__(self, path, generation="npu2"):
+    def __init__(self, path, generation="npu2", channel_options=()):
         self._stack = contextlib.ExitStack()
         self.generation = generation
         self.token = b""
         self.buffer_socket = self._stack.enter_context(connect(f"{path}.buffers"))
         # By default, channels to one address share a connection.
-        options = [("grpc.use_local_subchannel_pool", 1)]
+        options = [("grpc.use_local_subchannel_pool", 1), *channel_options]
         self.channel = self._stack.enter_context(
             grpc.insecure_channel(f"unix:{path}", options)
         )
