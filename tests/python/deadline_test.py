@@ -1,0 +1,38 @@
+"""The client library keeps a job's deadline even when npud does not answer."""
+
+import signal
+import time
+
+import npud
+import numpy as np
+import pytest
+
+from tests.daemon.rig import Rig, stop
+from tests.harness import DESIGNS, PATIENCE
+
+QUEUE_TIMEOUT = 0.2
+# How long past a job's deadline the library waits for npud's own answer.
+GRACE = 3
+
+
+@pytest.mark.parametrize("fast_path", [True, False])
+def test_a_job_sent_to_a_stopped_npud_times_out_and_never_runs(fast_path):
+    with Rig() as rig, npud.connect(rig.socket, fast_path=fast_path) as npu:
+        add = npu.load(DESIGNS / "add_1")
+        source, before, during, after = npu.zeros((4, 1024), np.int32)
+        add(source, before)
+
+        stop(rig.npud.pid)
+        try:
+            began = time.monotonic()
+            job = add.submit(source, during, queue_timeout=QUEUE_TIMEOUT, run_timeout=1)
+            with pytest.raises(npud.QueueTimeout):
+                job.result(PATIENCE)
+            assert time.monotonic() - began >= QUEUE_TIMEOUT + GRACE
+        finally:
+            rig.npud.send_signal(signal.SIGCONT)
+
+        # Jobs run in order, so npud has dealt with the late one by the end of this.
+        add(source, after)
+        assert (before[0], during[0], after[0]) == (1, 0, 1)
+        assert rig.report()["runs"] == 2
