@@ -23,6 +23,7 @@ from tests.observe.views import (
 )
 
 KEPT = 4096
+ADMINS = 61101
 
 
 @pytest.fixture
@@ -227,6 +228,22 @@ def test_other_users_see_only_what_ps_would(rig):
     assert seen_by(BOB) == [False] * 4
     assert seen_by(0) == [True, True, False, True]
     assert "tests" not in npuctl_as(rig, BOB, "jobs", "--failed").stdout
+
+
+@needs_root
+@pytest.mark.parametrize("view", ["status", "jobs", "events"])
+def test_a_share_group_is_shown_to_its_user_and_to_administrators(view):
+    with Rig("--admin-group", ADMINS) as rig:
+        rig.client(group="secret-group", uid=ALICE).load("add_1").check()
+
+        def is_shown_to(uid, *groups):
+            text = npuctl_as(rig, uid, view, "--json", groups=groups).stdout
+            assert str(ALICE) in text
+            return "secret-group" in text
+
+        assert is_shown_to(ALICE)
+        assert is_shown_to(BOB, ADMINS)
+        assert not is_shown_to(BOB)
 
 
 def test_a_label_stays_text(rig):

@@ -13,6 +13,7 @@ import pytest
 
 from tests.daemon.client import Code, fails
 from tests.daemon.rig import Rig, descriptors
+from tests.daemon.stubs import api
 from tests.harness import PATIENCE, wait_for
 from tests.observe.views import ask_for_context, metrics, until_event
 
@@ -100,6 +101,28 @@ def test_metrics_follow_the_work_with_a_fixed_set_of_series(rig):
     promtool("check", "metrics", input=path.read_text())
     for name in set(re.findall(r"npud_\w+", RULES.read_text())):
         assert f"# TYPE {name} " in path.read_text()
+
+
+def test_status_counts_jobs_as_the_metrics_do(rig):
+    client = rig.client()
+    kernel = client.load("add_1")
+    for _ in range(3):
+        kernel.check()
+    for rejected in (api.Job(), kernel.job(client.buffer())):
+        with fails(Code.INVALID_ARGUMENT):
+            client.call("Run", rejected)
+    rig.set(failing_runs=1)
+    with fails(Code.ABORTED):
+        kernel.run()
+    rig.gated().hold(3)
+    late = ask_for_context(rig.gated("--timeout", "20ms", "--label", "late"))
+    assert late.process.wait(PATIENCE) == 75
+    until_event(rig, type="command", label="late")
+
+    counters, series = rig.status()["counters"], metrics(rig)
+    for result, count in (("completed", 3), ("failed", 4)):
+        metric = series[f'npud_jobs_total{{result="{result}"}}']
+        assert counters[f"jobs_{result}"] == metric == count
 
 
 def test_prometheus_scrapes_npud(rig):
