@@ -1,6 +1,9 @@
 #include "client/cpp/buffer_socket.h"
 
+#include <poll.h>
 #include <sys/socket.h>
+
+#include <algorithm>
 
 #include "client/cpp/channel.h"
 #include "common/base/endpoints.h"
@@ -9,10 +12,21 @@
 
 namespace npud::client {
 
-absl::StatusOr<uint64_t> BufferSocket::Attach(int memfd) {
+absl::StatusOr<uint64_t> BufferSocket::Attach(int memfd,
+                                              Clock::time_point give_up) {
   const Locked lock(mutex_);
+  while (busy_ && Clock::now() < give_up) mutex_.Wait(idle_, give_up);
+  if (busy_) return SilentDaemonError(path_, answer_timeout_);
   if (!socket_.valid()) NPUD_RETURN_IF_ERROR(Connect());
-  const absl::StatusOr<std::string> answer = Exchange(memfd);
+  const int socket = socket_.get();
+  absl::StatusOr<std::string> answer;
+  busy_ = true;
+  {
+    const Unlocked unlocked(mutex_);
+    answer = Exchange(socket, memfd, give_up);
+  }
+  busy_ = false;
+  idle_.notify_all();
   v1::AttachBufferResponse response;
   if (!answer.ok() || !response.ParseFromString(*answer)) {
     // A late answer must not be taken for the next buffer's.
@@ -28,6 +42,8 @@ absl::StatusOr<uint64_t> BufferSocket::Attach(int memfd) {
 
 void BufferSocket::Close() {
   const Locked lock(mutex_);
+  if (busy_) shutdown(socket_.get(), SHUT_RDWR);
+  while (busy_) mutex_.Wait(idle_);
   socket_.Reset();
 }
 
@@ -35,19 +51,22 @@ absl::Status BufferSocket::Connect() {
   NPUD_ASSIGN_OR_RETURN(
       socket_, ConnectToDaemon(path_ + kBufferSocketSuffix, SOCK_SEQPACKET));
   guard_.emplace(socket_.get());
-  const timeval timeout = absl::ToTimeval(answer_timeout_);
-  setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> BufferSocket::Exchange(int memfd) {
+absl::StatusOr<std::string> BufferSocket::Exchange(
+    int socket, int memfd, Clock::time_point give_up) const {
   v1::AttachBufferRequest request;
   request.set_buffer_token(token_);
   NPUD_RETURN_IF_ERROR(
-      SendPacket(socket_.get(), request.SerializeAsString(), memfd).status());
-  NPUD_ASSIGN_OR_RETURN(std::optional<Packet> packet,
-                        ReceivePacket(socket_.get(), 8192));
-  if (!packet) return SilentDaemonError(path_, answer_timeout_);
+      SendPacket(socket, request.SerializeAsString(), memfd).status());
+  const absl::Duration timeout =
+      std::min(answer_timeout_, absl::FromChrono(give_up - Clock::now()));
+  std::optional<Packet> packet;
+  if (AwaitSocket(socket, POLLIN, timeout)) {
+    NPUD_ASSIGN_OR_RETURN(packet, ReceivePacket(socket, 8192));
+  }
+  if (!packet) return SilentDaemonError(path_, timeout);
   return std::move(packet->bytes);
 }
 

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/cpp/fork_guard.h"
+#include "client/cpp/state.h"
 #include "common/os/lock.h"
 #include "common/os/unique_fd.h"
 
@@ -26,21 +27,24 @@ class BufferSocket {
         token_(std::move(token)),
         answer_timeout_(answer_timeout) {}
 
-  // Gives npud a sealed memfd, and returns the buffer's id.
-  absl::StatusOr<uint64_t> Attach(int memfd);
+  // Gives npud a sealed memfd, and returns the buffer's id. npud counts as
+  // silent after the answer timeout, or at `give_up` if that is sooner.
+  absl::StatusOr<uint64_t> Attach(int memfd, Clock::time_point give_up);
 
   void Close();
 
  private:
   absl::Status Connect() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<std::string> Exchange(int memfd)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<std::string> Exchange(int socket, int memfd,
+                                       Clock::time_point give_up) const;
 
   const std::string path_;
   const std::string token_;
   const absl::Duration answer_timeout_;
 
   Mutex mutex_;
+  std::condition_variable idle_;
+  bool busy_ ABSL_GUARDED_BY(mutex_) = false;  // An exchange is under way.
   UniqueFd socket_ ABSL_GUARDED_BY(mutex_);
   std::optional<CloseOnFork> guard_ ABSL_GUARDED_BY(mutex_);
 };

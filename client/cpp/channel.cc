@@ -1,23 +1,23 @@
 #include "client/cpp/channel.h"
 
 #include <fcntl.h>
-#include <grpcpp/create_channel_posix.h>
+#include <grpc/support/time.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/synchronization/mutex.h"
+#include "absl/time/clock.h"
 #include "client/cpp/fork_guard.h"
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/os/stopping_file.h"
 #include "common/os/unix_socket.h"
+#include "common/rpc/channel.h"
 #include "proto/npud.grpc.pb.h"
 
 namespace npud::client {
@@ -26,6 +26,24 @@ namespace {
 using Stub = v1::Npud::Stub;
 
 constexpr char kSilence[] = "npud/silence";
+// A cancelled call that takes longer to end is stuck behind a full socket.
+constexpr absl::Duration kCancelTime = absl::Seconds(2);
+
+// Returns whether all that was on `queue`, which has been shut down, has ended
+// within `timeout`.
+bool Drain(grpc::CompletionQueue& queue, absl::Duration timeout) {
+  const gpr_timespec end = gpr_time_add(
+      gpr_now(GPR_CLOCK_MONOTONIC),
+      gpr_time_from_millis(absl::ToInt64Milliseconds(timeout), GPR_TIMESPAN));
+  while (true) {
+    void* tag = nullptr;
+    bool ok = false;
+    const auto next = queue.AsyncNext(&tag, &ok, end);
+    if (next != grpc::CompletionQueue::GOT_EVENT) {
+      return next == grpc::CompletionQueue::SHUTDOWN;
+    }
+  }
+}
 
 class GrpcChannel final : public Channel {
  public:
@@ -35,57 +53,33 @@ class GrpcChannel final : public Channel {
         answer_timeout_(answer_timeout),
         socket_(std::move(socket)),
         socket_guard_(socket_.get()),
-        grpc_socket_guard_(grpc_socket.get()) {
-    // Never undone: shutting gRPC down only slows the program's exit.
-    static std::once_flag once;
-    std::call_once(once, [] {
-      // Distributions build Abseil with this on. It takes gRPC's reused mutex
-      // addresses for a cycle, and aborts the program after some connections.
-      absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-      grpc_init();
-    });
-    grpc::ChannelArguments arguments;
-    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-    arguments.SetMaxReceiveMessageSize(-1);
-    // Answers are small, so measuring bandwidth would only add wake-ups.
-    arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-    // An error's text travels as metadata, and may list many kernels.
-    arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 1 << 20);
-    stub_ = v1::Npud::NewStub(grpc::CreateCustomInsecureChannelFromFd(
-        "npud", grpc_socket.Release(), arguments));
-  }
+        grpc_socket_guard_(grpc_socket.get()),
+        stub_(v1::Npud::NewStub(CreateGrpcChannel(std::move(grpc_socket)))) {}
 
   absl::StatusOr<v1::HelloResponse> Hello(
       const v1::HelloRequest& request) override {
-    return Call(&Stub::Hello, request, answer_timeout_);
+    return Call(&Stub::AsyncHello, request, Answer::kPrompt);
   }
   absl::StatusOr<v1::LoadKernelResponse> LoadKernel(
       const v1::KernelSpec& request) override {
-    return Call(&Stub::LoadKernel, request, absl::InfiniteDuration());
+    return Call(&Stub::AsyncLoadKernel, request, Answer::kMayBeSlow);
   }
   absl::StatusOr<v1::EvictResponse> Evict(
       const v1::EvictRequest& request) override {
-    return Call(&Stub::Evict, request, absl::InfiniteDuration());
+    return Call(&Stub::AsyncEvict, request, Answer::kMayBeSlow);
   }
   absl::Status Release(const v1::ReleaseRequest& request) override {
-    return Call(&Stub::Release, request, answer_timeout_).status();
+    return Call(&Stub::AsyncRelease, request, Answer::kPrompt).status();
   }
   absl::StatusOr<v1::DaemonStatus> GetStatus() override {
-    return Call(&Stub::GetStatus, v1::StatusRequest(), answer_timeout_);
+    return Call(&Stub::AsyncGetStatus, v1::StatusRequest(), Answer::kPrompt);
   }
   absl::StatusOr<std::unique_ptr<Stream>> Submit() override {
     if (HungUp()) return LostDaemonError(path_, "it hung up");
     return std::make_unique<GrpcStream>(*this);
   }
   bool AwaitHangUp(absl::Duration timeout) const override {
-    const absl::Time end = absl::Now() + timeout;
-    pollfd watch = {.fd = socket_.get(), .events = POLLRDHUP};
-    while (true) {
-      const timespec left = absl::ToTimespec(
-          std::clamp(end - absl::Now(), absl::ZeroDuration(), absl::Hours(24)));
-      const int ready = ppoll(&watch, 1, &left, nullptr);
-      if (ready >= 0 || errno != EINTR) return ready > 0;
-    }
+    return AwaitSocket(socket_.get(), POLLRDHUP, timeout);
   }
   void Shutdown() override { shutdown(socket_.get(), SHUT_RDWR); }
 
@@ -117,21 +111,31 @@ class GrpcChannel final : public Channel {
         call_;
   };
 
+  enum class Answer { kPrompt, kMayBeSlow };
+
+  // Not a blocking call with a deadline, which gRPC overstays for as long as
+  // the socket is full.
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(
-      grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                   Response*),
-      const Request& request, absl::Duration timeout) {
-    const bool bounded = timeout != absl::InfiniteDuration();
+      std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (
+          Stub::*method)(grpc::ClientContext*, const Request&,
+                         grpc::CompletionQueue*),
+      const Request& request, Answer answer) {
+    grpc::CompletionQueue queue;
     grpc::ClientContext context;
-    if (bounded)
-      context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
     Response response;
-    const grpc::Status status = (*stub_.*method)(&context, request, &response);
-    if (status.ok()) return response;
-    if (bounded && status.error_code() == grpc::DEADLINE_EXCEEDED) {
-      return SilentDaemonError(path_, timeout);
+    grpc::Status status;
+    const auto call = (*stub_.*method)(&context, request, &queue);
+    call->Finish(&response, &status, &status);
+    queue.Shutdown();
+    const bool silent = !AwaitAnswer(queue, answer);
+    if (silent) {
+      context.TryCancel();
+      if (!Drain(queue, kCancelTime)) Shutdown();
+      while (!Drain(queue, kCancelTime)) continue;
     }
+    if (status.ok()) return response;
+    if (silent) return SilentDaemonError(path_, answer_timeout_);
     // gRPC reports a broken connection with codes that npud gives a meaning.
     // Only a server that is shutting down cancels one of these calls.
     if (status.error_code() == grpc::UNAVAILABLE ||
@@ -143,6 +147,15 @@ class GrpcChannel final : public Channel {
                         Printable(status.error_message(), 1 << 16));
   }
 
+  // Returns false if npud is silent.
+  bool AwaitAnswer(grpc::CompletionQueue& queue, Answer answer) {
+    if (answer == Answer::kPrompt) return Drain(queue, answer_timeout_);
+    while (!Drain(queue, absl::FromChrono(kPingInterval))) {
+      if (IsSilence(Ping())) return false;
+    }
+    return true;
+  }
+
   bool HungUp() const { return AwaitHangUp(absl::ZeroDuration()); }
 
   const std::string path_;
@@ -151,7 +164,7 @@ class GrpcChannel final : public Channel {
   const UniqueFd socket_;
   const CloseOnFork socket_guard_;
   const CloseOnFork grpc_socket_guard_;
-  std::unique_ptr<Stub> stub_;
+  const std::unique_ptr<Stub> stub_;
 };
 
 }  // namespace
@@ -166,6 +179,17 @@ absl::StatusOr<std::unique_ptr<Channel>> Channel::Open(
   }
   return std::make_unique<GrpcChannel>(socket, std::move(fd),
                                        std::move(duplicate), answer_timeout);
+}
+
+bool AwaitSocket(int socket, int16_t events, absl::Duration timeout) {
+  const absl::Time end = absl::Now() + timeout;
+  pollfd watch = {.fd = socket, .events = events};
+  while (true) {
+    const timespec left = absl::ToTimespec(
+        std::clamp(end - absl::Now(), absl::ZeroDuration(), absl::Hours(24)));
+    const int ready = ppoll(&watch, 1, &left, nullptr);
+    if (ready >= 0 || errno != EINTR) return ready > 0;
+  }
 }
 
 absl::Status LostDaemonError(std::string_view socket, std::string_view cause) {

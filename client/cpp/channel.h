@@ -3,6 +3,8 @@
 #ifndef NPUD_CLIENT_CPP_CHANNEL_H_
 #define NPUD_CLIENT_CPP_CHANNEL_H_
 
+#include <chrono>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -12,6 +14,9 @@
 #include "proto/npud.pb.h"
 
 namespace npud::client {
+
+// How often a call that may rightly take long checks that npud still answers.
+inline constexpr auto kPingInterval = std::chrono::seconds(1);
 
 // One socket to npud. It never reconnects. Thread-safe.
 class Channel {
@@ -28,6 +33,7 @@ class Channel {
   };
 
   // `answer_timeout` bounds the calls that npud answers without waiting.
+  // LoadKernel and Evict may take any time, as long as npud answers a Ping.
   static absl::StatusOr<std::unique_ptr<Channel>> Open(
       const std::string& socket, absl::Duration answer_timeout);
 
@@ -41,6 +47,8 @@ class Channel {
       const v1::EvictRequest& request) = 0;
   virtual absl::Status Release(const v1::ReleaseRequest& request) = 0;
   virtual absl::StatusOr<v1::DaemonStatus> GetStatus() = 0;
+  // A call that does nothing, to see whether npud answers.
+  absl::Status Ping() { return Release({}); }
   // The channel must outlive the stream.
   virtual absl::StatusOr<std::unique_ptr<Stream>> Submit() = 0;
 
@@ -49,6 +57,10 @@ class Channel {
   // Hangs up, which ends every call, present and future.
   virtual void Shutdown() = 0;
 };
+
+// Returns whether `socket` has one of poll's `events`, or has been hung up,
+// within `timeout`.
+bool AwaitSocket(int socket, int16_t events, absl::Duration timeout);
 
 // The kUnavailable for a connection that broke.
 absl::Status LostDaemonError(std::string_view socket, std::string_view cause);

@@ -138,7 +138,7 @@ Future Connection::Submit(std::vector<Step> steps, const RunOptions& options) {
 absl::StatusOr<bool> Connection::Evict(const Handle& handle) {
   NPUD_RETURN_IF_ERROR(CheckUsable());
   // A call of its own would overtake them.
-  dispatcher_.AwaitAll();
+  NPUD_RETURN_IF_ERROR(dispatcher_.AwaitAll());
   v1::EvictResponse response;
   NPUD_RETURN_IF_ERROR(reconnector_->Call([&](const auto& link) {
     NPUD_ASSIGN_OR_RETURN(const uint64_t id, link->IdOf(handle));

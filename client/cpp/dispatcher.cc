@@ -16,18 +16,23 @@ namespace npud::client {
 namespace {
 
 constexpr Clock::time_point kAtOnce;
-// How often the keeper looks at a ring that has jobs waiting behind it. Were it
+// How often the timer looks at a ring that has jobs waiting behind it. Were it
 // to sleep on the bell, the worker would have to wake it after every run.
 constexpr auto kRingTick = std::chrono::milliseconds(2);
 // For a worker to abort its run and exit, where that cannot be seen.
 constexpr auto kWorkerExitTime = std::chrono::seconds(3);
+// What gRPC's window and the socket take without npud reading, with a margin,
+// and what the kernel charges for a write beside its bytes.
+constexpr size_t kSureRoom = 48 << 10;
+constexpr size_t kWriteOverhead = 512;
 
 }  // namespace
 
 absl::Status Dispatcher::Start() {
   try {
-    reader_ = std::thread(&Dispatcher::Read, this);
-    keeper_ = std::thread(&Dispatcher::Keep, this);
+    reader_ = std::thread(&Dispatcher::RunReader, this);
+    writer_ = std::thread(&Dispatcher::RunWriter, this);
+    timer_ = std::thread(&Dispatcher::RunTimer, this);
   } catch (const std::system_error& error) {
     return absl::ResourceExhaustedError(
         absl::StrCat("cannot start a thread: ", error.what()));
@@ -40,11 +45,13 @@ void Dispatcher::Close() {
     const Locked lock(mutex_);
     closed_ = true;
     wake_reader_.notify_one();
-    wake_keeper_.notify_one();
+    wake_writer_.notify_one();
+    wake_timer_.notify_one();
   }
   reconnector_.Close();
-  if (reader_.joinable()) reader_.join();
-  if (keeper_.joinable()) keeper_.join();
+  for (std::thread* thread : {&reader_, &writer_, &timer_}) {
+    if (thread->joinable()) thread->join();
+  }
   const Locked lock(mutex_);
   Settle();
   while (unfinished_ != 0) mutex_.Wait(wake_callers_);
@@ -59,7 +66,7 @@ void Dispatcher::Prepare() {
 void Dispatcher::SendReleases() {
   const Locked lock(mutex_);
   releases_ = true;
-  wake_keeper_.notify_one();
+  wake_writer_.notify_one();
 }
 
 void Dispatcher::Submit(PendingJob& job) {
@@ -73,7 +80,7 @@ void Dispatcher::Submit(PendingJob& job) {
 void Dispatcher::Cancel(PendingJob& job) {
   const Locked lock(mutex_);
   router_.Cancel(job);
-  if (!writing_) SendCancels();
+  if (!writing_ && !WriteMayBlock(0)) SendCancels();
   Settle();
 }
 
@@ -82,15 +89,24 @@ void Dispatcher::Await(const PendingJob& job, Clock::time_point deadline) {
   WaitUntil(job.done, deadline);
 }
 
-void Dispatcher::AwaitAll() {
+absl::Status Dispatcher::AwaitAll() {
   const Locked lock(mutex_);
   const auto barrier = barriers_.emplace(barriers_.end(), router_.last_tag(),
                                          unfinished_, unfinished_ == 0);
-  WaitUntil(barrier->passed, kNever);
+  absl::Status status;
+  while (status.ok()) {
+    WaitUntil(barrier->passed, Clock::now() + kPingInterval);
+    if (barrier->passed) break;
+    const Unlocked unlocked(mutex_);
+    const std::shared_ptr<Link> link = reconnector_.latest();
+    const absl::Status ping = link->channel().Ping();
+    if (IsSilence(ping) && !reconnector_.IsRestart(*link, ping)) status = ping;
+  }
   barriers_.erase(barrier);
+  return status;
 }
 
-void Dispatcher::Read() {
+void Dispatcher::RunReader() {
   const Locked lock(mutex_);
   while (!closed_) {
     if (!prepare_ && !router_.holding()) {
@@ -157,23 +173,42 @@ void Dispatcher::AwaitBuffers(const std::vector<PendingJob*>& jobs) {
   }
 }
 
-void Dispatcher::Keep() {
+void Dispatcher::RunWriter() {
   const Locked lock(mutex_);
   while (!closed_) {
-    // Nobody need wake it while it is awake.
-    keeper_wakes_ = kAtOnce;
-    router_.Expire(Clock::now());
+    if (!WriterHasWork()) {
+      mutex_.Wait(wake_writer_);
+      continue;
+    }
     if (!writing_) SendCancels();
     if (PendingJob* job = router_.NextForStream(); job != nullptr && !writing_)
       Send(*job);
+    // What follows may block, so the timer must know of the job by then.
+    Settle();
+    if (const auto unwritten = std::exchange(unwritten_, std::nullopt)) {
+      {
+        const Unlocked unlocked(mutex_);
+        unwritten->stream->Write(unwritten->submission);
+      }
+      writing_ = false;
+    }
     if (std::exchange(releases_, false)) {
       const Unlocked unlocked(mutex_);
       reconnector_.latest()->SendReleases();
     }
     Settle();
-    keeper_wakes_ = NextChore();
-    if (!closed_ && keeper_wakes_ != kAtOnce)
-      mutex_.Wait(wake_keeper_, keeper_wakes_);
+  }
+}
+
+void Dispatcher::RunTimer() {
+  const Locked lock(mutex_);
+  while (!closed_) {
+    // Nobody need wake it while it is awake.
+    timer_wakes_ = kAtOnce;
+    router_.Expire(Clock::now());
+    Settle();
+    timer_wakes_ = NextTick();
+    if (!closed_) mutex_.Wait(wake_timer_, timer_wakes_);
   }
 }
 
@@ -199,6 +234,7 @@ void Dispatcher::WaitUntil(const std::atomic<bool>& flag,
 void Dispatcher::Send(PendingJob& job) {
   const std::shared_ptr<JobStream> stream = stream_;
   Link& link = stream->link();
+  if (router_.all_answered()) unread_bytes_ = 0;
   const bool ask = router_.Take(job);
   writing_ = true;
   v1::Submission submission;
@@ -210,10 +246,12 @@ void Dispatcher::Send(PendingJob& job) {
     const Unlocked unlocked(mutex_);
     status = EncodeJob(job, link, message);
     restart = reconnector_.IsRestart(link, status);
-    if (ask && status.ok()) ring = link.AttachRing().value_or(ring);
+    if (ask && status.ok()) ring = link.AttachRing(job.give_up).value_or(ring);
   }
   if (restart) {
     router_.PutBack(job);
+  } else if (job.give_up != kNever && Clock::now() >= job.give_up) {
+    router_.GiveUp(job);
   } else if (!status.ok()) {
     router_.Refuse(job, status);
   } else if (router_.Sent(job, link.epoch(), stream->marks(), ring.ring)) {
@@ -222,7 +260,15 @@ void Dispatcher::Send(PendingJob& job) {
     if (!job.mark.empty()) {
       message.mutable_start_mark()->set_buffer(job.mark.buffer());
       message.mutable_start_mark()->set_offset(job.mark.offset());
-      message.mutable_start_mark()->set_bar_offset(StartMarks::kBar);
+      message.mutable_start_mark()->set_bar_offset(job.mark.bar_offset());
+    }
+    const size_t bytes = submission.ByteSizeLong() + kWriteOverhead;
+    // Its caller could not return from a blocked write at the deadline.
+    const bool leave = job.deadline != kNever && WriteMayBlock(bytes);
+    unread_bytes_ += bytes;
+    if (leave) {
+      unwritten_ = Unwritten{stream, std::move(submission)};
+      return;
     }
     // From here on, the job may end at any moment.
     const Unlocked unlocked(mutex_);
@@ -235,6 +281,7 @@ void Dispatcher::SendCancels() {
   if (router_.cancels().empty()) return;
   const std::vector<uint64_t> tags = std::exchange(router_.cancels(), {});
   const std::shared_ptr<JobStream> stream = stream_;
+  unread_bytes_ += tags.size() * kWriteOverhead;
   const Unlocked unlocked(mutex_);
   v1::Submission submission;
   submission.set_cancel(true);
@@ -251,9 +298,10 @@ void Dispatcher::Settle() {
   }
   if (!router_.ended().empty()) Publish();
   if (stream_ == nullptr && router_.holding()) wake_reader_.notify_one();
-  if (const Clock::time_point due = NextChore(); due < keeper_wakes_) {
-    keeper_wakes_ = due;
-    wake_keeper_.notify_one();
+  if (WriterHasWork()) wake_writer_.notify_one();
+  if (const Clock::time_point due = NextTick(); due < timer_wakes_) {
+    timer_wakes_ = due;
+    wake_timer_.notify_one();
   }
 }
 
@@ -285,11 +333,21 @@ void Dispatcher::MarkDone(PendingJob& job) {
   job.done = true;
 }
 
-Clock::time_point Dispatcher::NextChore() {
-  const bool to_write =
-      !router_.cancels().empty() || router_.NextForStream() != nullptr;
-  if (releases_ || (to_write && !writing_)) return kAtOnce;
-  if (!router_.holding() || !router_.lane().busy())
+bool Dispatcher::WriteMayBlock(size_t bytes) {
+  return unread_bytes_ + bytes > kSureRoom ||
+         (stream_ != nullptr && stream_->link().loading());
+}
+
+bool Dispatcher::WriterHasWork() {
+  if (releases_ || unwritten_) return true;
+  return !writing_ &&
+         (!router_.cancels().empty() || router_.NextForStream() != nullptr);
+}
+
+Clock::time_point Dispatcher::NextTick() {
+  const RingLane& ring = router_.lane();
+  // Callers do not watch a closing ring, and npud may never report its end.
+  if (!ring.busy() || (!router_.holding() && !ring.closing()))
     return router_.next_expiry();
   return std::min(router_.next_expiry(), Clock::now() + kRingTick);
 }

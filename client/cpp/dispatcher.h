@@ -2,9 +2,14 @@
 //
 // Callers do their own work where they can: a job is written, or put on the
 // ring, by the thread that submits it, and taken off the ring by one that
-// waits. Two threads do the rest. The reader takes npud's answers and outlasts
-// its restarts. It never writes, since npud stops reading from a client that
-// does not read. The keeper does whatever no caller is there for.
+// waits. Three threads do the rest:
+// - The reader takes npud's answers and outlasts its restarts. It never writes,
+//   since npud stops reading from a client that does not read.
+// - The writer sends whatever no caller is there for, or can afford to wait
+// for.
+// - The timer ends jobs that have waited too long. It is not the writer, since
+// a
+//   stopped npud can hold that up.
 
 #ifndef NPUD_CLIENT_CPP_DISPATCHER_H_
 #define NPUD_CLIENT_CPP_DISPATCHER_H_
@@ -13,6 +18,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -21,6 +27,7 @@
 #include "client/cpp/pending_job.h"
 #include "common/os/lock.h"
 #include "common/ring/ring.h"
+#include "proto/npud.pb.h"
 
 namespace npud::client {
 
@@ -46,8 +53,8 @@ class Dispatcher {
   void Submit(PendingJob& job);
   void Cancel(PendingJob& job);
   void Await(const PendingJob& job, Clock::time_point deadline);
-  // Waits for the jobs submitted so far.
-  void AwaitAll();
+  // Waits for the jobs submitted so far. Fails if npud falls silent.
+  absl::Status AwaitAll();
 
  private:
   struct Barrier {
@@ -56,9 +63,15 @@ class Dispatcher {
     std::atomic<bool> passed;
   };
 
+  struct Unwritten {
+    std::shared_ptr<JobStream> stream;
+    v1::Submission submission;
+  };
+
   // The threads.
-  void Read();
-  void Keep();
+  void RunReader();
+  void RunWriter();
+  void RunTimer();
   void Serve(const std::shared_ptr<JobStream>& stream);
 
   // Each of these lets go of the lock for a while.
@@ -73,22 +86,32 @@ class Dispatcher {
   void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   void MarkDone(PendingJob& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // When the keeper next has something to do.
-  Clock::time_point NextChore() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Whether a write of `bytes` could block, if npud has stopped reading.
+  bool WriteMayBlock(size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool WriterHasWork() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // When the timer next has something to do.
+  Clock::time_point NextTick() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Reconnector& reconnector_;
   std::thread reader_;
-  std::thread keeper_;
+  std::thread writer_;
+  std::thread timer_;
 
   Mutex mutex_;
-  std::condition_variable wake_callers_, wake_reader_, wake_keeper_;
+  std::condition_variable wake_callers_, wake_reader_, wake_writer_,
+      wake_timer_;
   JobRouter router_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<JobStream> stream_ ABSL_GUARDED_BY(mutex_);
   ring::SpinBudget spin_ ABSL_GUARDED_BY(mutex_);
   size_t unfinished_ ABSL_GUARDED_BY(mutex_) = 0;
   std::list<Barrier> barriers_ ABSL_GUARDED_BY(mutex_);
-  Clock::time_point keeper_wakes_ ABSL_GUARDED_BY(mutex_) = kNever;
+  Clock::time_point timer_wakes_ ABSL_GUARDED_BY(mutex_) = kNever;
+  // A job is on its way to the stream, and nothing may overtake it.
   bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  // That job, if it was left to the writer.
+  std::optional<Unwritten> unwritten_ ABSL_GUARDED_BY(mutex_);
+  // At least what npud has yet to read of the stream.
+  size_t unread_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   bool prepare_ ABSL_GUARDED_BY(mutex_) = false;
   bool releases_ ABSL_GUARDED_BY(mutex_) = false;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;

@@ -27,11 +27,18 @@ absl::Status CancelledError() {
   return absl::CancelledError("cancelled while queued");
 }
 
-absl::Status ExpiredError(const PendingJob& job) {
+absl::Status ExpiredError(
+    const PendingJob& job,
+    const char* advice = "; see `npuctl status`, or raise the timeout") {
   return absl::DeadlineExceededError(absl::StrCat(
       "the job did not start within its queue timeout of ",
       absl::FormatDuration(absl::FromChrono(job.options.queue_timeout)),
-      "; see `npuctl status`, or raise the timeout"));
+      advice));
+}
+
+absl::Status UnansweredError(const PendingJob& job) {
+  return ExpiredError(
+      job, ", and npud does not answer; check that it is not stopped or hung");
 }
 
 }  // namespace
@@ -40,6 +47,7 @@ void JobRouter::Add(PendingJob& job) {
   job.tag = ++last_tag_;
   if (const auto timeout = job.options.queue_timeout; timeout.count() > 0) {
     job.deadline = Clock::now() + std::min(timeout, kLongestTimeout);
+    job.give_up = job.deadline + options_.grace;
   }
   if (options_.fast_path) job.shape = routes_.ShapeOf(job);
   bool overtakes = false;
@@ -77,7 +85,28 @@ void JobRouter::Expire(Clock::time_point now) {
     next = std::min(next, job.deadline);
     if (job.deadline <= now) Withdraw(Unhold(job), ExpiredError(job));
   }
+  next = std::min(next, ExpireOnStream(now));
   next_expiry_ = std::max(next, now + kExpiryStep);
+}
+
+Clock::time_point JobRouter::ExpireOnStream(Clock::time_point now) {
+  Clock::time_point next = kNever;
+  for (auto it = on_stream_.begin(); it != on_stream_.end();) {
+    PendingJob& job = *(it++)->second;
+    if (job.give_up > now) {
+      next = std::min(next, job.give_up);
+      continue;
+    }
+    // If it may have started, only npud can say that nothing writes its
+    // buffers.
+    if (!job.mark.Bar()) continue;
+    on_stream_.erase(job.tag);
+    given_up_[job.tag] = std::exchange(job.mark, {});
+    // Spares npud a context for it.
+    if (!job.cancelled) cancels_.push_back(job.tag);
+    End(job, job.cancelled ? CancelledError() : UnansweredError(job));
+  }
+  return next;
 }
 
 PendingJob* JobRouter::NextForStream() const {
@@ -116,6 +145,7 @@ bool JobRouter::Sent(PendingJob& job, uint64_t epoch,
     stream_priority_ = job.options.priority;
   }
   on_stream_[job.tag] = &job;
+  next_expiry_ = std::min(next_expiry_, job.give_up);
   if (ring != nullptr) {
     asking_ = job.tag;
     lane_.Offer(std::move(ring));
@@ -133,14 +163,22 @@ void JobRouter::Refuse(PendingJob& job, absl::Status error) {
   Withdraw(job, std::move(error));
 }
 
+void JobRouter::GiveUp(PendingJob& job) { Refuse(job, UnansweredError(job)); }
+
 void JobRouter::OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
                           uint32_t route) {
+  const bool asked = tag == asking_;
+  if (asked) asking_ = 0;
+  if (const auto late = given_up_.extract(tag)) return late.mapped().Return();
   const auto entry = on_stream_.extract(tag);
   if (entry.empty()) return;
   PendingJob& job = *entry.mapped();
+  // npud set the mark just as the client set the bar.
+  if (absl::IsCancelled(outcome.status()) && !job.cancelled &&
+      job.mark.IsBarred()) {
+    outcome = ExpiredError(job);
+  }
   job.mark.Return();
-  const bool asked = tag == asking_;
-  if (asked) asking_ = 0;
   if (absl::IsUnavailable(outcome.status()) && options_.reconnect) {
     accepting_ = false;
     CloseRing();
@@ -151,8 +189,11 @@ void JobRouter::OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
     const Clock::time_point now = Clock::now();
     if (job.shape) job.shape->seen = now;
     if (asked && routes_.OnAnswer(job, route, now)) lane_.Opened();
-    if (NoteContext(job, epoch_) && outcome->context == ContextUse::kCreated) {
+    // This npud cannot know of a context that went with an earlier one, and
+    // says "reused" if another kernel has brought the design back.
+    if (NoteContext(job, epoch_)) {
       outcome->context = ContextUse::kReloaded;
+      outcome->state_kept = false;
     }
     simulated_ = outcome->simulated;
   }
@@ -184,6 +225,7 @@ std::vector<PendingJob*> JobRouter::OnDisconnected() {
   accepting_ = false;
   asking_ = 0;
   cancels_.clear();
+  given_up_.clear();
   std::vector<PendingJob*> started;
   const auto note_started = [&](PendingJob& job) {
     job.place = Place::kElsewhere;
@@ -192,7 +234,7 @@ std::vector<PendingJob*> JobRouter::OnDisconnected() {
   };
   EndRing(note_started);
   for (const auto& [tag, job] : std::exchange(on_stream_, {})) {
-    job->mark.BarAll();
+    job->mark.Bar();
     if (job->mark.empty() || job->mark.IsSet()) {
       note_started(*job);
     } else if (++job->interruptions < kMaxInterruptions) {

@@ -4,10 +4,15 @@
 // A job is held here, on npud's stream or on the ring. Only one of the last two
 // is in use at a time, which keeps jobs in order. A job that certainly has not
 // started, when a ring closes or npud goes, is held again in its old place.
+//
+// A queue timeout is enforced by whoever has the job: this class, or npud for a
+// job on the stream. If npud lets a grace pass too, the job is taken back
+// through its start mark.
 
 #ifndef NPUD_CLIENT_CPP_JOB_ROUTER_H_
 #define NPUD_CLIENT_CPP_JOB_ROUTER_H_
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -26,6 +31,8 @@ class JobRouter {
   struct Options {
     bool fast_path = true;
     bool reconnect = true;
+    // How long after a job's queue timeout npud gets to report that itself.
+    std::chrono::milliseconds grace = std::chrono::seconds(3);
   };
 
   explicit JobRouter(Options options) : options_(options) {}
@@ -35,11 +42,11 @@ class JobRouter {
   void Cancel(PendingJob& job);
   // Collects from the ring, and fills it.
   void Advance();
-  // Ends the jobs here and on the ring that have waited too long.
+  // Ends the jobs that have waited too long and certainly have not started.
   void Expire(Clock::time_point now);
 
   // The job that should now go to npud, if any. Take it and then, before the
-  // next, say what became of it: Sent, PutBack or Refuse.
+  // next, say what became of it: Sent, PutBack, Refuse or GiveUp.
   PendingJob* NextForStream() const;
   // Returns whether to ask for a route.
   bool Take(PendingJob& job);
@@ -49,6 +56,8 @@ class JobRouter {
             std::shared_ptr<ring::Ring> ring);
   void PutBack(PendingJob& job);
   void Refuse(PendingJob& job, absl::Status error);
+  // npud kept it from being written until its `give_up`.
+  void GiveUp(PendingJob& job);
 
   // What npud said.
   void OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
@@ -67,6 +76,8 @@ class JobRouter {
   std::vector<uint64_t>& cancels() { return cancels_; }
 
   bool holding() const { return !held_.empty(); }
+  // Whether npud has answered every job that was sent to it.
+  bool all_answered() const { return on_stream_.empty() && given_up_.empty(); }
   const RingLane& lane() const { return lane_; }
   uint64_t last_tag() const { return last_tag_; }
   // No job expires before this.
@@ -76,6 +87,8 @@ class JobRouter {
   bool RingTakes(const PendingJob& job) const;
   void Push(PendingJob& job);
   void Collect();
+  // Returns when the next job on the stream is to be given up.
+  Clock::time_point ExpireOnStream(Clock::time_point now);
   void CloseRing();
   void EndRing(RingLane::JobSink unfinished, uint32_t not_started = 0);
   void Hold(PendingJob& job);
@@ -96,6 +109,8 @@ class JobRouter {
   std::map<std::pair<int64_t, uint64_t>, PendingJob*> held_;
   bool taken_ = false;
   std::map<uint64_t, PendingJob*> on_stream_;
+  // The marks of jobs that have ended without npud's answer, by tag.
+  std::map<uint64_t, StartMark> given_up_;
   int stream_priority_ = 0;  // The lowest since the stream was last empty.
   uint64_t asking_ = 0;      // The tag that awaits a route, if any.
   Routes routes_;

@@ -17,6 +17,8 @@ namespace npud::client {
 namespace {
 
 constexpr size_t kMaxSentHashes = 1024;
+// An older npud starts a job whatever its bar says.
+constexpr uint32_t kBarApiLevel = 2;
 
 std::string_view Variable(const char* name) {
   const char* value = std::getenv(name);
@@ -70,12 +72,13 @@ absl::StatusOr<v1::LoadKernelResponse> LoadKernel(Channel& channel,
 
 // Memory for the library's own use, and its id.
 absl::StatusOr<std::pair<Mapping, uint64_t>> Share(BufferSocket& socket,
-                                                   size_t size) {
+                                                   size_t size,
+                                                   Clock::time_point give_up) {
   NPUD_ASSIGN_OR_RETURN(const UniqueFd memfd, CreateSharedMemory(size));
   NPUD_ASSIGN_OR_RETURN(
       Mapping mapping,
       Mapping::Create(memfd.get(), size, Mapping::Access::kReadWrite));
-  NPUD_ASSIGN_OR_RETURN(const uint64_t id, socket.Attach(memfd.get()));
+  NPUD_ASSIGN_OR_RETURN(const uint64_t id, socket.Attach(memfd.get(), give_up));
   return std::pair(std::move(mapping), id);
 }
 
@@ -98,6 +101,7 @@ Link::Link(std::shared_ptr<Channel> channel, const v1::HelloResponse& hello,
     : channel_(std::move(channel)),
       epoch_(epoch),
       device_(FromProto(hello.device())),
+      api_level_(hello.version().api_level()),
       buffers_(options.socket, hello.buffer_token(),
                absl::FromChrono(options.answer_timeout)) {}
 
@@ -107,8 +111,11 @@ void Link::Shutdown() {
 }
 
 absl::StatusOr<KernelInfo> Link::Load(const Handle& handle) {
+  ++unanswered_loads_;
+  absl::StatusOr<v1::LoadKernelResponse> loaded = LoadKernel(*channel_, handle);
+  if (!IsSilence(loaded.status())) --unanswered_loads_;
   NPUD_ASSIGN_OR_RETURN(const v1::LoadKernelResponse response,
-                        LoadKernel(*channel_, handle));
+                        std::move(loaded));
   const Locked lock(mutex_);
   // Another thread may have loaded it meanwhile.
   if (!ids_.try_emplace(handle.serial, response.kernel()).second) {
@@ -119,10 +126,16 @@ absl::StatusOr<KernelInfo> Link::Load(const Handle& handle) {
 
 absl::Status Link::Attach(uint64_t serial, int memfd) {
   const UniqueFd lent = Lend(memfd);
-  NPUD_ASSIGN_OR_RETURN(const uint64_t id,
-                        buffers_.Attach(lent.valid() ? lent.get() : memfd));
+  if (lent.valid()) memfd = lent.get();
+  absl::StatusOr<uint64_t> id = buffers_.Attach(memfd, kNever);
+  if (absl::IsResourceExhausted(id.status())) {
+    // npud may still be charging for buffers that the program has dropped.
+    SendReleases();
+    id = buffers_.Attach(memfd, kNever);
+  }
+  NPUD_RETURN_IF_ERROR(id.status());
   const Locked lock(mutex_);
-  ids_[serial] = id;
+  ids_[serial] = *id;
   return absl::OkStatus();
 }
 
@@ -176,17 +189,25 @@ void Link::SendReleases() {
     const Locked lock(mutex_);
     request.Swap(&forgotten_);
   }
-  if (request.ByteSizeLong() != 0) channel_->Release(request).IgnoreError();
+  if (request.ByteSizeLong() == 0 || !IsSilence(channel_->Release(request))) {
+    return;
+  }
+  // They go with the next ones. npud ignores an id that it has released.
+  const Locked lock(mutex_);
+  forgotten_.MergeFrom(request);
 }
 
 absl::StatusOr<std::shared_ptr<StartMarks>> Link::AttachMarks() {
-  NPUD_ASSIGN_OR_RETURN(auto shared, Share(buffers_, StartMarks::kCount));
-  return std::make_shared<StartMarks>(std::move(shared.first), shared.second);
+  NPUD_ASSIGN_OR_RETURN(auto shared,
+                        Share(buffers_, StartMarks::kSize, kNever));
+  return std::make_shared<StartMarks>(std::move(shared.first), shared.second,
+                                      api_level_ >= kBarApiLevel);
 }
 
-absl::StatusOr<Link::AttachedRing> Link::AttachRing() {
+absl::StatusOr<Link::AttachedRing> Link::AttachRing(Clock::time_point give_up) {
   if (ring_.ring) return ring_;
-  NPUD_ASSIGN_OR_RETURN(auto shared, Share(buffers_, sizeof(ring::Ring)));
+  NPUD_ASSIGN_OR_RETURN(auto shared,
+                        Share(buffers_, sizeof(ring::Ring), give_up));
   const auto mapping = std::make_shared<Mapping>(std::move(shared.first));
   ring_ = {{mapping, ring::Ring::In(mapping->bytes())}, shared.second};
   return ring_;

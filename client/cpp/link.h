@@ -5,6 +5,7 @@
 #ifndef NPUD_CLIENT_CPP_LINK_H_
 #define NPUD_CLIENT_CPP_LINK_H_
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -42,6 +43,8 @@ class Link {
   const DeviceInfo& device() const { return device_; }
   Channel& channel() const { return *channel_; }
   void Shutdown();
+  // Whether files may be on their way to npud, and so hold up other writes.
+  bool loading() const { return unanswered_loads_ != 0; }
 
   // Introduce something that is new.
   absl::StatusOr<KernelInfo> Load(const Handle& handle);
@@ -63,7 +66,7 @@ class Link {
 
   absl::StatusOr<std::shared_ptr<StartMarks>> AttachMarks();
   // Always the same ring. One thread at a time may ask.
-  absl::StatusOr<AttachedRing> AttachRing();
+  absl::StatusOr<AttachedRing> AttachRing(Clock::time_point give_up);
 
  private:
   // The id, or 0 if this npud has given none.
@@ -72,6 +75,8 @@ class Link {
   const std::shared_ptr<Channel> channel_;
   const uint64_t epoch_;
   const DeviceInfo device_;
+  const uint32_t api_level_;
+  std::atomic<int> unanswered_loads_ = 0;
   BufferSocket buffers_;
   AttachedRing ring_;
 

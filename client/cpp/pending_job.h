@@ -4,7 +4,6 @@
 #define NPUD_CLIENT_CPP_PENDING_JOB_H_
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -17,9 +16,6 @@
 #include "common/os/unique_fd.h"
 
 namespace npud::client {
-
-using Clock = std::chrono::steady_clock;
-inline constexpr Clock::time_point kNever = Clock::time_point::max();
 
 struct Shape;
 
@@ -47,7 +43,9 @@ struct PendingJob {
   // These are the JobRouter's.
   uint64_t tag = 0;
   Place place = Place::kElsewhere;
-  Clock::time_point deadline = kNever;
+  Clock::time_point deadline = kNever;  // The end of its queue timeout.
+  // npud's word on that is awaited until this.
+  Clock::time_point give_up = kNever;
   bool cancelled = false;
   int interruptions = 0;
   std::shared_ptr<Shape> shape;  // Null if it cannot take the fast path.

@@ -5,6 +5,7 @@
 #define NPUD_CLIENT_CPP_STATE_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -20,6 +21,9 @@
 namespace npud::client {
 
 class Connection;
+
+using Clock = std::chrono::steady_clock;
+inline constexpr Clock::time_point kNever = Clock::time_point::max();
 
 // A design or an instruction file.
 struct Artifact {

@@ -1,4 +1,4 @@
-// A client whose npud stops or dies, and comes back.
+// A client whose npud stops, dies or falls silent, and comes back.
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -23,7 +23,7 @@ using std::chrono::milliseconds;
 // An npud with a device of its own.
 class OwnDaemon {
  public:
-  OwnDaemon() { Start(); }
+  explicit OwnDaemon(const char* quota = "1GiB") : quota_(quota) { Start(); }
   ~OwnDaemon() {
     Stop(SIGKILL);
     std::filesystem::remove_all(folder_);
@@ -36,7 +36,8 @@ class OwnDaemon {
     std::array<const char*, 14> words = {
         "npusim",    "--set",    "watchdog_ms=0", "--set",
         "open_ms=0", "--set",    "create_ms=1",   "--",
-        "npud",      "--socket", path.c_str()};
+        "npud",      "--socket", path.c_str(),    "--user-buffer-bytes",
+        quota_};
     if (posix_spawnp(&launcher_, words[0], nullptr, nullptr,
                      const_cast<char**>(words.data()), environ) != 0) {
       throw std::runtime_error("cannot start npusim");
@@ -49,6 +50,17 @@ class OwnDaemon {
     pid_ = probe->GetStatus().value().pid;
   }
   void Signal(int signal) const { kill(pid_, signal); }
+  // SIGSTOP takes a while to reach every thread.
+  void Freeze() const {
+    Signal(SIGSTOP);
+    const std::string tasks = "/proc/" + std::to_string(pid_) + "/task";
+    for (const auto& task : std::filesystem::directory_iterator(tasks)) {
+      WaitUntil([&] {
+        const std::string stat = Contents(task.path() / "stat");
+        return stat.empty() || stat.find(") T ") != std::string::npos;
+      });
+    }
+  }
   void Stop(int signal) {
     if (pid_ == 0) return;
     Signal(signal);
@@ -61,6 +73,7 @@ class OwnDaemon {
   }
 
  private:
+  const char* const quota_;
   // Not TempDir(), which may be too deep for a socket's path.
   const std::string folder_ = [] {
     std::string name = "/tmp/npud-test-XXXXXX";
@@ -127,8 +140,9 @@ TEST_F(RestartTest, EveryCallWaitsForTheNextDaemon) {
       std::async(std::launch::async,
                  [&] { return client.GetStatus().status(); }),
       std::async(std::launch::async, [&] { return add.Evict().status(); }),
-      std::async(std::launch::async,
-                 [&] { return add.Run({out, out}).status(); })};
+      std::async(std::launch::async, [&] {
+        return add.Run({out, out}).status();
+      })};
   daemon.Start();
   for (auto& call : calls) EXPECT_EQ(call.get(), absl::OkStatus());
   EXPECT_TRUE(Holds(out, 1));
@@ -227,6 +241,77 @@ TEST_F(RestartTest, OnlyIfLoadedKeepsItsMeaning) {
       Fails(add.Run({out, out}, options), StatusCode::kFailedPrecondition));
   ASSERT_TRUE(add.Run({out, out}).ok());
   EXPECT_TRUE(add.Run({out, out}, options).ok());
+}
+
+TEST_F(RestartTest, AContextThatAnotherKernelBroughtBackIsNotTheOldOne) {
+  const Kernel other = Load("add_1");
+  ASSERT_TRUE(add.Run({out, out}).ok());
+  daemon.Restart(SIGTERM);
+  ASSERT_EQ(other.Run({out, out}).value().context, ContextUse::kCreated);
+  EXPECT_TRUE(Fails(add.Run({out, out}, {.only_if_loaded = true}),
+                    StatusCode::kFailedPrecondition));
+  EXPECT_EQ(add.Run({out, out}).value().context, ContextUse::kReloaded);
+  EXPECT_EQ(add.Run({out, out}).value().context, ContextUse::kReused);
+}
+
+using SilenceTest = RestartTest;
+
+TEST_F(SilenceTest, QueueTimeoutsHoldAndTheJobsNeverRun) {
+  ASSERT_TRUE(add.Run({out, out}).ok());
+  const RunOptions options = {.queue_timeout = milliseconds(50)};
+  // Both hold up whoever sends them: a release, and a job that fills the
+  // socket.
+  Buffer dropped = Allocate();
+  const Kernel large = add.WithInstructions(std::string(16 << 20, '\0'));
+  daemon.Freeze();
+  const auto start = std::chrono::steady_clock::now();
+  dropped = {};
+  const Future small = add.Submit({out, out}, options);
+  EXPECT_TRUE(
+      Fails(large.Run({out, out}, options), StatusCode::kDeadlineExceeded));
+  EXPECT_TRUE(
+      Fails(small.Wait(), StatusCode::kDeadlineExceeded, "does not answer"));
+  EXPECT_LT(std::chrono::steady_clock::now() - start,
+            ClientOptions().answer_timeout / 2);
+  daemon.Signal(SIGCONT);
+  ASSERT_EQ(add.Run({out, out}).status(), absl::OkStatus());
+  EXPECT_TRUE(Holds(out, 2));
+}
+
+TEST_F(SilenceTest, OtherCallsEndAfterTheAnswerTimeout) {
+  client = Client::Connect(
+               {.socket = daemon.socket(), .answer_timeout = milliseconds(500)})
+               .value();
+  const Kernel kernel = Load("add_1");
+  const Buffer buffer = Allocate();
+  ASSERT_TRUE(kernel.Run({buffer, buffer}).ok());
+  ASSERT_TRUE(kernel.Evict().value());
+  daemon.Freeze();
+  const StatusCode silent = StatusCode::kUnavailable;
+  EXPECT_TRUE(Fails(client.Load(Design("copy")), silent, "no answer"));
+  EXPECT_TRUE(Fails(client.Allocate(4), silent, "no answer"));
+  EXPECT_TRUE(Fails(client.GetStatus(), silent, "no answer"));
+  EXPECT_TRUE(Fails(kernel.Evict(), silent, "no answer"));
+  // Evict first waits for this.
+  const Future patient = kernel.Submit({buffer, buffer});
+  EXPECT_TRUE(Fails(kernel.Evict(), silent, "no answer"));
+  daemon.Signal(SIGCONT);
+  EXPECT_EQ(patient.Wait().status(), absl::OkStatus());
+  EXPECT_TRUE(Holds(buffer, 2));
+}
+
+TEST(QuotaTest, ADroppedBufferMakesRoomForTheNext) {
+  const OwnDaemon daemon("16MiB");
+  const Client client = Client::Connect({.socket = daemon.socket()}).value();
+  const Kernel add = client.Load(Design("add_1")).value();
+  for (int round = 0; round < 50; ++round) {
+    const absl::StatusOr<Buffer> buffer = client.Allocate(12 << 20);
+    ASSERT_EQ(buffer.status(), absl::OkStatus()) << "round " << round;
+    // Enough repeats to open a ring.
+    for (int run = 0; run < 5; ++run) {
+      ASSERT_EQ(add.Run({*buffer, *buffer}).status(), absl::OkStatus());
+    }
+  }
 }
 
 TEST_F(RestartTest, GivesUpInTimeAndRecoversLater) {

@@ -53,8 +53,9 @@ struct ClientOptions {
   // Names this client in the status. Empty means $NPUD_LABEL, or else the
   // program's name.
   std::string label;
-  // How long an npud that is there but silent gets to answer Connect, Allocate
-  // and GetStatus.
+  // How long an npud that is there but silent gets to answer any call but a
+  // job, which has its queue timeout. Load and Evict may take longer, for as
+  // long as npud shows that it is alive.
   std::chrono::milliseconds answer_timeout = std::chrono::seconds(30);
   // How long calls and queued jobs wait for an npud that has stopped or died to
   // come back. Zero turns reconnecting off. Unless it is off, neither timeout

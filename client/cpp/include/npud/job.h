@@ -56,7 +56,8 @@ inline Argument Unchanged(Buffer buffer, Access access = Access::kUnknown) {
 struct RunOptions {
   // From -2 to 2. Higher goes first, and waiting makes up for a lower one.
   int priority = 0;
-  // How long the job may wait to start. Zero means npud's default.
+  // How long the job may wait to start. Zero means npud's default. Any other
+  // value holds even if npud does not answer, though up to 3 s late.
   std::chrono::milliseconds queue_timeout{0};
   // How long it may then run. Zero means npud's default.
   std::chrono::milliseconds run_timeout{0};
