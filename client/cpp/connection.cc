@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "client/cpp/buffers.h"
 #include "client/cpp/fork_guard.h"
-#include "client/cpp/memfd.h"
 #include "client/cpp/messages.h"
 #include "client/cpp/reconnector.h"
 #include "common/base/sha256.h"
@@ -107,7 +107,7 @@ absl::StatusOr<Buffer> Connection::Allocate(size_t size) {
   NPUD_ASSIGN_OR_RETURN(
       memory->mapping,
       Mapping::Create(memfd.get(), size, Mapping::Access::kReadWrite));
-  memory->memfd = Keep(std::move(memfd));
+  memory->memfd = KeepDescriptor(std::move(memfd));
   return Private::MakeBuffer(memory);
 }
 

@@ -13,8 +13,8 @@
 
 #include "absl/status/statusor.h"
 #include "client/cpp/dispatcher.h"
+#include "client/cpp/objects.h"
 #include "client/cpp/pending_job.h"
-#include "client/cpp/state.h"
 #include "common/os/lock.h"
 #include "npud/client.h"
 

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "client/cpp/job_message.h"
 #include "client/cpp/job_stream.h"
 #include "client/cpp/messages.h"
 #include "client/cpp/reconnector.h"
@@ -53,7 +52,7 @@ void Dispatcher::Close() {
     if (thread->joinable()) thread->join();
   }
   const Locked lock(mutex_);
-  Settle();
+  Update();
   while (unfinished_ != 0) mutex_.Wait(wake_callers_);
 }
 
@@ -74,14 +73,14 @@ void Dispatcher::Submit(PendingJob& job) {
   ++unfinished_;
   router_.Add(job);
   if (!writing_ && router_.NextForStream() == &job) Send(job);
-  Settle();
+  Update();
 }
 
 void Dispatcher::Cancel(PendingJob& job) {
   const Locked lock(mutex_);
   router_.Cancel(job);
   if (!writing_ && !WriteMayBlock(0)) SendCancels();
-  Settle();
+  Update();
 }
 
 void Dispatcher::Await(const PendingJob& job, Clock::time_point deadline) {
@@ -125,7 +124,7 @@ void Dispatcher::RunReader() {
     }
     prepare_ = false;
     if (!status.ok() && !closed_) router_.FailHeld(status);
-    Settle();
+    Update();
   }
 }
 
@@ -134,7 +133,7 @@ void Dispatcher::Serve(const std::shared_ptr<JobStream>& stream) {
     const Locked lock(mutex_);
     stream_ = stream;
     router_.OnConnected(stream->link().epoch());
-    Settle();
+    Update();
   }
   for (v1::Completion completion; stream->Read(completion);) {
     const Locked lock(mutex_);
@@ -147,7 +146,7 @@ void Dispatcher::Serve(const std::shared_ptr<JobStream>& stream) {
     } else if (completion.has_error()) {
       router_.OnOutcome(completion.tag(), ToStatus(completion.error()), 0);
     }
-    Settle();
+    Update();
   }
   absl::Status cause = stream->Finish();
   const Locked lock(mutex_);
@@ -184,7 +183,7 @@ void Dispatcher::RunWriter() {
     if (PendingJob* job = router_.NextForStream(); job != nullptr && !writing_)
       Send(*job);
     // What follows may block, so the timer must know of the job by then.
-    Settle();
+    Update();
     if (const auto unwritten = std::exchange(unwritten_, std::nullopt)) {
       {
         const Unlocked unlocked(mutex_);
@@ -196,7 +195,7 @@ void Dispatcher::RunWriter() {
       const Unlocked unlocked(mutex_);
       reconnector_.latest()->SendReleases();
     }
-    Settle();
+    Update();
   }
 }
 
@@ -206,7 +205,7 @@ void Dispatcher::RunTimer() {
     // Nobody need wake it while it is awake.
     timer_wakes_ = kAtOnce;
     router_.Expire(Clock::now());
-    Settle();
+    Update();
     timer_wakes_ = NextTick();
     if (!closed_) mutex_.Wait(wake_timer_, timer_wakes_);
   }
@@ -214,14 +213,14 @@ void Dispatcher::RunTimer() {
 
 void Dispatcher::WaitUntil(const std::atomic<bool>& flag,
                            Clock::time_point deadline) {
-  for (Settle(); !flag; Settle()) {
+  for (Update(); !flag; Update()) {
     const Clock::time_point start = Clock::now();
     if (start >= deadline) return;
-    if (!router_.lane().open() || !router_.lane().busy()) {
+    if (!router_.ring().open() || !router_.ring().busy()) {
       mutex_.Wait(wake_callers_, deadline);
       continue;
     }
-    const RingLane::Watch watch = router_.lane().watch();
+    const RingQueue::Watch watch = router_.ring().watch();
     const auto spin = spin_.Next();
     {
       const Unlocked unlocked(mutex_);
@@ -291,7 +290,7 @@ void Dispatcher::SendCancels() {
   }
 }
 
-void Dispatcher::Settle() {
+void Dispatcher::Update() {
   router_.Advance();
   if (closed_ && router_.holding()) {
     router_.FailHeld(absl::AbortedError(ClosedError().message()));
@@ -321,7 +320,7 @@ void Dispatcher::Publish() {
     for (PendingJob* job : owners) MarkDone(*job);
   }
   wake_callers_.notify_all();
-  router_.lane().Nudge();
+  router_.ring().Nudge();
 }
 
 void Dispatcher::MarkDone(PendingJob& job) {
@@ -345,7 +344,7 @@ bool Dispatcher::WriterHasWork() {
 }
 
 Clock::time_point Dispatcher::NextTick() {
-  const RingLane& ring = router_.lane();
+  const RingQueue& ring = router_.ring();
   // Callers do not watch a closing ring, and npud may never report its end.
   if (!ring.busy() || (!router_.holding() && !ring.closing()))
     return router_.next_expiry();

@@ -82,7 +82,7 @@ class Dispatcher {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SendCancels() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Follows every change to the router, and wakes whoever it concerns.
-  void Settle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Update() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Publish() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   void MarkDone(PendingJob& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

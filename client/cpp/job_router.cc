@@ -52,9 +52,9 @@ void JobRouter::Add(PendingJob& job) {
   if (options_.fast_path) job.shape = routes_.ShapeOf(job);
   bool overtakes = false;
   if (job.options.priority > ring_priority_) {
-    lane_.ForEachUnclaimed([&](PendingJob&) { overtakes = true; });
+    ring_.ForEachUnclaimed([&](PendingJob&) { overtakes = true; });
   }
-  if (overtakes || lane_.ShouldClose()) CloseRing();
+  if (overtakes || ring_.ShouldClose()) CloseRing();
   held_.empty() && RingTakes(job) ? Push(job) : Hold(job);
 }
 
@@ -68,7 +68,7 @@ void JobRouter::Cancel(PendingJob& job) {
 
 void JobRouter::Advance() {
   Collect();
-  if (lane_.ShouldClose()) CloseRing();
+  if (ring_.ShouldClose()) CloseRing();
   while (!held_.empty() && RingTakes(*held_.begin()->second)) {
     Push(Unhold(*held_.begin()->second));
   }
@@ -77,7 +77,7 @@ void JobRouter::Advance() {
 void JobRouter::Expire(Clock::time_point now) {
   if (now < next_expiry_) return;
   Clock::time_point next = kNever;
-  lane_.ForEachUnclaimed(
+  ring_.ForEachUnclaimed(
       [&](PendingJob& job) { next = std::min(next, job.deadline); });
   if (next <= now) CloseRing();
   for (auto it = held_.begin(); it != held_.end();) {
@@ -110,8 +110,8 @@ Clock::time_point JobRouter::ExpireOnStream(Clock::time_point now) {
 }
 
 PendingJob* JobRouter::NextForStream() const {
-  if (held_.empty() || !accepting_ || taken_ || lane_.busy() ||
-      lane_.closing()) {
+  if (held_.empty() || !accepting_ || taken_ || ring_.busy() ||
+      ring_.closing()) {
     return nullptr;
   }
   PendingJob* job = held_.begin()->second;
@@ -148,7 +148,7 @@ bool JobRouter::Sent(PendingJob& job, uint64_t epoch,
   next_expiry_ = std::min(next_expiry_, job.give_up);
   if (ring != nullptr) {
     asking_ = job.tag;
-    lane_.Offer(std::move(ring));
+    ring_.Offer(std::move(ring));
   }
   return true;
 }
@@ -188,7 +188,7 @@ void JobRouter::OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
   if (outcome.ok()) {
     const Clock::time_point now = Clock::now();
     if (job.shape) job.shape->seen = now;
-    if (asked && routes_.OnAnswer(job, route, now)) lane_.Opened();
+    if (asked && routes_.OnAnswer(job, route, now)) ring_.Opened();
     // This npud cannot know of a context that went with an earlier one, and
     // says "reused" if another kernel has brought the design back.
     if (NoteContext(job, epoch_)) {
@@ -264,7 +264,7 @@ void JobRouter::FailHeld(const absl::Status& error) {
 }
 
 bool JobRouter::RingTakes(const PendingJob& job) const {
-  return lane_.open() && !lane_.full() && on_stream_.empty() && !taken_ &&
+  return ring_.open() && !ring_.full() && on_stream_.empty() && !taken_ &&
          routes_.RouteOf(job) != 0;
 }
 
@@ -273,17 +273,17 @@ void JobRouter::Push(PendingJob& job) {
   job.place = Place::kRing;
   ring_priority_ = job.options.priority;
   next_expiry_ = std::min(next_expiry_, job.deadline);
-  lane_.Push(routes_.RouteOf(job), job);
+  ring_.Push(routes_.RouteOf(job), job);
 }
 
 void JobRouter::Collect() {
-  lane_.Collect([this](PendingJob& job, const Timing& timing) {
+  ring_.Collect([this](PendingJob& job, const Timing& timing) {
     RunResult result = {.state = RunState::kCompleted,
                         .context = ContextUse::kReused,
                         .timing = timing,
                         .simulated = simulated_,
                         .fast_path = true,
-                        .state_kept = lane_.state_kept()};
+                        .state_kept = ring_.state_kept()};
     if (!result.state_kept && IsPinned(job))
       result.warnings.push_back(
           LostStateWarning("others have used the NPU, or it has slept"));
@@ -292,20 +292,20 @@ void JobRouter::Collect() {
 }
 
 void JobRouter::CloseRing() {
-  lane_.Close([this](PendingJob& job) {
+  ring_.Close([this](PendingJob& job) {
     // It is a repeat, however long ago its shape last went to npud.
     job.shape->seen = Clock::now();
     Hold(job);
   });
 }
 
-void JobRouter::EndRing(RingLane::JobSink unfinished, uint32_t not_started) {
+void JobRouter::EndRing(RingQueue::JobSink unfinished, uint32_t not_started) {
   CloseRing();
-  if (!lane_.closing()) return;
+  if (!ring_.closing()) return;
   Collect();
-  routes_.OnRingEnd(lane_.collected(), Clock::now());
-  lane_.TakeBack(not_started, [this](PendingJob& job) { Hold(job); });
-  lane_.End(unfinished);
+  routes_.OnRingEnd(ring_.collected(), Clock::now());
+  ring_.TakeBack(not_started, [this](PendingJob& job) { Hold(job); });
+  ring_.End(unfinished);
 }
 
 void JobRouter::Hold(PendingJob& job) {

@@ -20,9 +20,8 @@
 #include <utility>
 #include <vector>
 
+#include "client/cpp/fast_path.h"
 #include "client/cpp/pending_job.h"
-#include "client/cpp/ring_lane.h"
-#include "client/cpp/routes.h"
 
 namespace npud::client {
 
@@ -78,7 +77,7 @@ class JobRouter {
   bool holding() const { return !held_.empty(); }
   // Whether npud has answered every job that was sent to it.
   bool all_answered() const { return on_stream_.empty() && given_up_.empty(); }
-  const RingLane& lane() const { return lane_; }
+  const RingQueue& ring() const { return ring_; }
   uint64_t last_tag() const { return last_tag_; }
   // No job expires before this.
   Clock::time_point next_expiry() const { return next_expiry_; }
@@ -90,7 +89,7 @@ class JobRouter {
   // Returns when the next job on the stream is to be given up.
   Clock::time_point ExpireOnStream(Clock::time_point now);
   void CloseRing();
-  void EndRing(RingLane::JobSink unfinished, uint32_t not_started = 0);
+  void EndRing(RingQueue::JobSink unfinished, uint32_t not_started = 0);
   void Hold(PendingJob& job);
   PendingJob& Unhold(PendingJob& job);
   // Ends a job that is thought not to have started.
@@ -114,7 +113,7 @@ class JobRouter {
   int stream_priority_ = 0;  // The lowest since the stream was last empty.
   uint64_t asking_ = 0;      // The tag that awaits a route, if any.
   Routes routes_;
-  RingLane lane_;
+  RingQueue ring_;
   int ring_priority_ = 0;  // Of its newest entry.
 
   std::vector<PendingJob*> ended_;

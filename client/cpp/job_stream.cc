@@ -1,8 +1,58 @@
 #include "client/cpp/job_stream.h"
 
+#include <algorithm>
+#include <chrono>
+
+#include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
+#include "common/base/text.h"
+#include "common/formats/artifact_limits.h"
 
 namespace npud::client {
+namespace {
+
+absl::Status EncodeArgument(const Argument& argument, Link& link,
+                            v1::Argument& message) {
+  const Buffer& buffer = argument.buffer;
+  NPUD_ASSIGN_OR_RETURN(const uint64_t id, link.IdOf(buffer));
+  message.set_access(static_cast<v1::Access>(argument.access));
+  v1::Argument::Shared& shared = *message.mutable_shared();
+  shared.set_buffer(id);
+  shared.set_offset(buffer.data() -
+                    Private::MemoryOf(buffer)->mapping.bytes().data());
+  shared.set_size(buffer.size());
+  if (!argument.dirty) return absl::OkStatus();
+  v1::Argument::Dirty& dirty = *message.mutable_dirty();
+  for (const Range& range : *argument.dirty) {
+    v1::Range& added = *dirty.add_ranges();
+    added.set_offset(range.offset);
+    added.set_size(range.size);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status EncodeStep(const StepView& step, bool by_hash, Link& link,
+                        v1::Step& message) {
+  NPUD_ASSIGN_OR_RETURN(const uint64_t id,
+                        link.IdOf(*Private::HandleOf(*step.kernel)));
+  message.set_kernel(id);
+  for (size_t i = 0; i < step.arguments.size(); ++i) {
+    if (!step.arguments[i].buffer) continue;
+    v1::Argument& argument = *message.add_arguments();
+    argument.set_index(i);
+    NPUD_RETURN_IF_ERROR(EncodeArgument(step.arguments[i], link, argument));
+  }
+  if (const Artifact* own = Private::InstructionsOf(*step.kernel)) {
+    if (link.NoteSent(*own) && by_hash) {
+      message.mutable_instructions()->set_sha256(own->sha256);
+    } else {
+      message.mutable_instructions()->set_data(own->bytes);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::StatusOr<std::shared_ptr<JobStream>> JobStream::Open(
     std::shared_ptr<Link> link) {
@@ -25,6 +75,36 @@ absl::Status JobStream::Finish() {
   const Locked lock(write_mutex_);
   finished_ = true;
   return call_->Finish();
+}
+
+absl::Status EncodeJob(const PendingJob& job, Link& link, v1::Job& message) {
+  NPUD_RETURN_IF_ERROR(CheckContext(job, link.epoch()));
+  for (const StepView& step : job.steps) {
+    NPUD_RETURN_IF_ERROR(
+        EncodeStep(step, job.by_hash, link, *message.add_steps()));
+  }
+  // gRPC would end the whole stream, and every job on it, for one message that
+  // is too long.
+  if (const size_t size = message.ByteSizeLong();
+      size > formats::kMaxInstructionBytes) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the job and its own instructions take ", FormatBytes(size),
+        ", and the limit is ", FormatBytes(formats::kMaxInstructionBytes),
+        "; split the chain, or load the instructions with the kernel"));
+  }
+  if (job.deadline != kNever) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(
+        job.deadline - Clock::now());
+    message.set_queue_timeout_ms(std::max<int64_t>(left.count(), 1));
+  }
+  const RunOptions& options = job.options;
+  message.set_priority(options.priority);
+  message.set_run_timeout_ms(options.run_timeout.count());
+  message.set_allow_failure(!options.fail_on_error);
+  message.set_only_if_loaded(options.only_if_loaded);
+  message.set_fresh_context(options.fresh_context);
+  message.set_skip_preflight(!options.preflight);
+  return absl::OkStatus();
 }
 
 }  // namespace npud::client

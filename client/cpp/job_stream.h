@@ -1,13 +1,16 @@
-// One Submit call, and the start marks of the jobs on it.
+// One Submit call: the jobs that are written to it, and their start marks.
 
 #ifndef NPUD_CLIENT_CPP_JOB_STREAM_H_
 #define NPUD_CLIENT_CPP_JOB_STREAM_H_
 
 #include <memory>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/cpp/link.h"
+#include "client/cpp/pending_job.h"
 #include "common/os/lock.h"
+#include "proto/npud.pb.h"
 
 namespace npud::client {
 
@@ -35,6 +38,10 @@ class JobStream {
   Mutex write_mutex_;
   bool finished_ ABSL_GUARDED_BY(write_mutex_) = false;
 };
+
+// Fills `message` with a checked job, in the ids of `link`'s npud. That may
+// mean waiting for npud, to introduce kernels and buffers after a restart.
+absl::Status EncodeJob(const PendingJob& job, Link& link, v1::Job& message);
 
 }  // namespace npud::client
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "client/cpp/memfd.h"
+#include "client/cpp/buffers.h"
 #include "client/cpp/messages.h"
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
@@ -153,7 +153,7 @@ absl::StatusOr<uint64_t> Link::IdOf(const Buffer& buffer) {
   } else if (buffer.size() == memory.mapping.bytes().size()) {
     // Nobody writes to a buffer of an unfinished job.
     NPUD_ASSIGN_OR_RETURN(const UniqueFd memfd,
-                          Rehouse(memory.mapping.bytes()));
+                          MoveToNewMemfd(memory.mapping.bytes()));
     NPUD_RETURN_IF_ERROR(Attach(memory.serial, memfd.get()));
   } else {
     return absl::ResourceExhaustedError(

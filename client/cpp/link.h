@@ -13,10 +13,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/cpp/buffer_socket.h"
+#include "client/cpp/buffers.h"
 #include "client/cpp/channel.h"
+#include "client/cpp/objects.h"
 #include "client/cpp/start_mark.h"
-#include "client/cpp/state.h"
 #include "common/os/lock.h"
 #include "common/ring/ring.h"
 #include "npud/client.h"

@@ -11,8 +11,8 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "client/cpp/objects.h"
 #include "client/cpp/start_mark.h"
-#include "client/cpp/state.h"
 #include "common/os/unique_fd.h"
 
 namespace npud::client {

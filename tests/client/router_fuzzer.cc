@@ -21,7 +21,7 @@ class Rig {
  public:
   explicit Rig(std::span<const uint8_t> script) : script_(script) {
     hostile_ = Next() % 2 == 1;
-    for (uint64_t serial = 0; Kernel& kernel : kernels_) {
+    for (uint64_t serial = 0; Kernel & kernel : kernels_) {
       auto handle = std::make_shared<Handle>();
       handle->serial = ++serial;
       kernel = Private::MakeKernel(std::move(handle));
@@ -127,7 +127,7 @@ class Rig {
       return;
     }
     Job* first = nullptr;
-    router_.lane().ForEachUnclaimed([&](PendingJob& job) {
+    router_.ring().ForEachUnclaimed([&](PendingJob& job) {
       if (first == nullptr) first = &jobs_[job.tag - 1];
     });
     uint64_t expected = claimed_;

@@ -1,10 +1,12 @@
-// The client's end of the ring in common/ring/ring.h.
+// The client's half of the fast path: which jobs get a route, and its end of
+// the ring in common/ring/ring.h.
 
-#ifndef NPUD_CLIENT_CPP_RING_LANE_H_
-#define NPUD_CLIENT_CPP_RING_LANE_H_
+#ifndef NPUD_CLIENT_CPP_FAST_PATH_H_
+#define NPUD_CLIENT_CPP_FAST_PATH_H_
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -15,18 +17,59 @@
 
 namespace npud::client {
 
+// What jobs with the same kernels, arguments and options have in common. It
+// keeps none of those alive.
+struct Shape {
+  // When one was last sent to npud or answered by it.
+  Clock::time_point seen = Clock::time_point::min();
+  uint64_t opening = 0;  // The one in which `route` was granted.
+  uint32_t route = 0;
+};
+
+// Recognises repeated jobs, and decides when one is worth a route. One for each
+// client. Not thread-safe.
+class Routes {
+ public:
+  // Null if the job cannot have a route. Allocates only for a new shape.
+  std::shared_ptr<Shape> ShapeOf(const PendingJob& job);
+
+  // The job's route on the open ring, or 0.
+  uint32_t RouteOf(const PendingJob& job) const {
+    return job.shape && job.shape->opening == opening_ ? job.shape->route : 0;
+  }
+
+  // Call once for each job that goes to npud. Says whether to ask for a route.
+  bool OnSend(const PendingJob& job, Clock::time_point now);
+  // npud's answer to such a request. Returns whether it is a route.
+  bool OnAnswer(const PendingJob& job, uint32_t route, Clock::time_point now);
+  // Forgets every route. The ring completed `carried` jobs.
+  void OnRingEnd(uint64_t carried, Clock::time_point now);
+
+ private:
+  // A request stalls the jobs behind it, so one that did not pay is followed by
+  // more and more jobs that do not ask.
+  void BackOff(Clock::time_point now);
+
+  std::map<std::vector<uint64_t>, std::shared_ptr<Shape>> shapes_;
+  std::vector<uint64_t> key_;  // Reused by every look-up.
+  uint64_t opening_ = 1;
+  uint32_t backoff_ = 0;
+  uint32_t jobs_to_skip_ = 0;
+  Clock::time_point backoff_end_;
+};
+
 // Whatever the worker writes, each job that is pushed comes back exactly once:
 // from Collect, Close or End. Not thread-safe.
 //
 //   unused -Opened-> open -Close-> closing -End-> unused
-class RingLane {
+class RingQueue {
  public:
   using JobSink = absl::FunctionRef<void(PendingJob&)>;
 
-  // Waits for the worker without the lock that guards the lane.
+  // Waits for the worker without the lock that guards the ring.
   struct Watch {
     // Returns after a completion, a closing or `timeout`, or once `stop` holds
-    // and the lane has been nudged.
+    // and the ring has been nudged.
     void Wait(absl::FunctionRef<bool()> stop, std::chrono::nanoseconds spin,
               std::chrono::nanoseconds timeout) const;
 
@@ -47,7 +90,7 @@ class RingLane {
   // How many jobs this opening has completed.
   uint64_t collected() const { return collected_; }
 
-  // The lane must be open and not full.
+  // The ring must be open and not full.
   void Push(uint32_t route, PendingJob& job);
   // Hands back the jobs that have completed, in order.
   void Collect(absl::FunctionRef<void(PendingJob&, const Timing&)> completed);
@@ -66,7 +109,7 @@ class RingLane {
   // What may be said of the completions that have been seen so far.
   bool state_kept() const { return untrusted_->state_kept != 0; }
 
-  // The lane must be open.
+  // The ring must be open.
   Watch watch() const { return {untrusted_, collected_}; }
   void Nudge() const;
 
@@ -86,4 +129,4 @@ class RingLane {
 
 }  // namespace npud::client
 
-#endif  // NPUD_CLIENT_CPP_RING_LANE_H_
+#endif  // NPUD_CLIENT_CPP_FAST_PATH_H_

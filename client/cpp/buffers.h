@@ -1,22 +1,25 @@
-// The socket on which npud takes buffers' descriptors, which gRPC cannot carry.
+// How a buffer's memfd reaches npud, and is kept for the next npud too.
 
-#ifndef NPUD_CLIENT_CPP_BUFFER_SOCKET_H_
-#define NPUD_CLIENT_CPP_BUFFER_SOCKET_H_
+#ifndef NPUD_CLIENT_CPP_BUFFERS_H_
+#define NPUD_CLIENT_CPP_BUFFERS_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/cpp/fork_guard.h"
-#include "client/cpp/state.h"
+#include "client/cpp/objects.h"
 #include "common/os/lock.h"
 #include "common/os/unique_fd.h"
 
 namespace npud::client {
 
+// The socket on which npud takes descriptors, which gRPC cannot carry.
 // Connects on first use. Thread-safe.
 class BufferSocket {
  public:
@@ -49,6 +52,15 @@ class BufferSocket {
   std::optional<CloseOnFork> guard_ ABSL_GUARDED_BY(mutex_);
 };
 
+// Returns a descriptor for `memfd` that the program will not miss: one in the
+// lower half of its soft limit, or else one beyond that limit. Returns an
+// invalid one if the hard limit leaves no room.
+UniqueFd KeepDescriptor(UniqueFd memfd);
+
+// Moves a mapping whose memfd was not kept onto a new one, at the same address.
+// Nobody may write to it meanwhile.
+absl::StatusOr<UniqueFd> MoveToNewMemfd(std::span<std::byte> mapping);
+
 }  // namespace npud::client
 
-#endif  // NPUD_CLIENT_CPP_BUFFER_SOCKET_H_
+#endif  // NPUD_CLIENT_CPP_BUFFERS_H_

@@ -1,8 +1,8 @@
 // What kernels and buffers refer to. It is all that a new npud needs to be told
 // after a restart. An epoch counts the npuds that a client has reached, from 1.
 
-#ifndef NPUD_CLIENT_CPP_STATE_H_
-#define NPUD_CLIENT_CPP_STATE_H_
+#ifndef NPUD_CLIENT_CPP_OBJECTS_H_
+#define NPUD_CLIENT_CPP_OBJECTS_H_
 
 #include <atomic>
 #include <chrono>
@@ -100,4 +100,4 @@ struct Private {
 
 }  // namespace npud::client
 
-#endif  // NPUD_CLIENT_CPP_STATE_H_
+#endif  // NPUD_CLIENT_CPP_OBJECTS_H_
