@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
+#include "common/os/errors.h"
 
 namespace npud {
 
@@ -26,7 +27,7 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Adopt(EventLoop& loop, pid_t pid,
   std::unique_ptr<Child> child(new Child(pid));
   child->pidfd_.Reset(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
   if (!child->pidfd_.valid()) {
-    return absl::ErrnoToStatus(errno, "cannot watch a child process");
+    return ErrnoError(errno, "cannot watch a child process");
   }
   NPUD_ASSIGN_OR_RETURN(
       child->watch_,

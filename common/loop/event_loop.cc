@@ -1,4 +1,6 @@
 #include "common/loop/event_loop.h"
+#include "common/os/background.h"
+#include "common/os/errors.h"
 
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -21,13 +23,20 @@ absl::StatusOr<std::unique_ptr<EventLoop>> EventLoop::Create() {
   epoll_event event = {.events = EPOLLIN, .data = {.u64 = kTimerId}};
   if (!epoll.valid() || !timer.valid() ||
       epoll_ctl(epoll.get(), EPOLL_CTL_ADD, timer.get(), &event) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot create the event loop");
+    return ErrnoError(errno, "cannot create the event loop");
   }
   return std::unique_ptr<EventLoop>(
       new EventLoop(std::move(epoll), std::move(timer)));
 }
 
-absl::Time EventLoop::Now() {
+std::unique_ptr<EventLoop> EventLoop::CreateManual() {
+  std::unique_ptr<EventLoop> loop(new EventLoop({}, {}));
+  loop->manual_time_ = absl::UnixEpoch();
+  return loop;
+}
+
+absl::Time EventLoop::Now() const {
+  if (manual_time_) return *manual_time_;
   timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return absl::TimeFromTimespec(now);
@@ -39,7 +48,7 @@ absl::StatusOr<EventLoop::Handle> EventLoop::Watch(int fd, uint32_t events,
   const uint64_t id = next_id_++;
   epoll_event event = {.events = events, .data = {.u64 = id}};
   if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot watch a descriptor");
+    return ErrnoError(errno, "cannot watch a descriptor");
   }
   watches_[id] = std::move(callback);
   return Handle([this, fd, id] {
@@ -67,6 +76,18 @@ EventLoop::Handle EventLoop::Soon(Callback callback) {
     mutex_.AssumeHeld();
     soon_.extract(id);
   });
+}
+
+void EventLoop::Offload(size_t bytes, Callback work, Callback then) {
+  if (bytes <= kSlowBytes) {
+    work();
+    return then();
+  }
+  RunInBackground(
+      [this, work = std::move(work), then = std::move(then)]() mutable {
+        std::exchange(work, nullptr)();
+        Call([&] { std::exchange(then, nullptr)(); });
+      });
 }
 
 void EventLoop::Call(absl::FunctionRef<void()> work) {
@@ -103,6 +124,17 @@ void EventLoop::Run() {
   }
 }
 
+void EventLoop::Advance(absl::Duration time) {
+  const Locked lock(mutex_);
+  const absl::Time until = Now() + time;
+  while (!timers_.empty() && timers_.begin()->first.first <= until) {
+    manual_time_ = std::max(Now(), timers_.begin()->first.first);
+    timers_.extract(timers_.begin()).mapped()();
+    Settle();
+  }
+  manual_time_ = until;
+}
+
 void EventLoop::FireTimers() {
   uint64_t expirations;
   if (read(timer_.get(), &expirations, sizeof(expirations)) > 0) {
@@ -119,7 +151,7 @@ void EventLoop::Settle() {
   while (!soon_.empty()) soon_.extract(soon_.begin()).mapped()();
   // Only an earlier time re-arms: most timers are cancelled, and one early
   // wake-up is cheaper than a system call for each.
-  if (timers_.empty() || timers_.begin()->first.first >= armed_for_) return;
+  if (manual_time_ || timers_.empty() || timers_.begin()->first.first >= armed_for_) return;
   armed_for_ = timers_.begin()->first.first;
   // Zero would disarm the timer.
   const itimerspec setting = {

@@ -14,6 +14,7 @@
 #include <memory>
 #include <unordered_map>
 #include <utility>
+#include <optional>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/functional/function_ref.h"
@@ -51,8 +52,12 @@ class EventLoop {
 
   static absl::StatusOr<std::unique_ptr<EventLoop>> Create();
 
-  // Monotonic, so comparable only with itself. Needs no lock.
-  static absl::Time Now();
+  // For tests: one that watches no descriptor, and whose clock only Advance()
+  // moves.
+  static std::unique_ptr<EventLoop> CreateManual();
+
+  // Monotonic, so comparable only with itself.
+  absl::Time Now() const;
 
   // Calls back for as long as `fd` has one of the epoll `events`, an error or a
   // hang-up. One watch a descriptor, and the handle must go before it closes.
@@ -68,12 +73,21 @@ class EventLoop {
   // go. This is how one part tells another without being re-entered.
   Handle Soon(Callback callback);
 
+  // Runs `work`, which must need no lock and takes time in proportion to
+  // `bytes`, and `then`. If that is slow, `work` runs in the background and
+  // `then` later, under the lock. Each is destroyed where it ran. Before the loop
+  // goes, call AwaitBackground().
+  void Offload(size_t bytes, Callback work, Callback then);
+
   // Runs `work` under the lock. For threads that do not hold it.
   void Call(absl::FunctionRef<void()> work) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Serves callbacks until one calls Stop().
   void Run() ABSL_LOCKS_EXCLUDED(mutex_);
   void Stop();
+
+  // Moves a manual loop's clock, and serves each timer at its time.
+  void Advance(absl::Duration time) ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   EventLoop(UniqueFd epoll, UniqueFd timer)
@@ -84,6 +98,8 @@ class EventLoop {
 
   const UniqueFd epoll_;
   const UniqueFd timer_;
+
+  std::optional<absl::Time> manual_time_;
 
   Mutex mutex_;
   uint64_t next_id_ ABSL_GUARDED_BY(mutex_) = 1;

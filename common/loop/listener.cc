@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "common/base/status_macros.h"
+#include "common/os/errors.h"
 
 namespace npud {
 
@@ -42,8 +43,9 @@ void Listener::OnReadable() {
       accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!connection.valid()) {
     if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return;
-    return Pause(absl::ErrnoToStatus(errno, "cannot accept a connection"));
+    return Pause(ErrnoError(errno, "cannot accept a connection"));
   }
+  // Over TCP the kernel names nobody, which is no error.
   if (const auto peer = GetPeer(connection.get()); peer.ok()) {
     handler_(std::move(connection), *peer);
   }

@@ -12,17 +12,16 @@
 
 namespace npud {
 
-// A listening Unix socket, whose file exists for as long as this does. Clients
+// A listening socket. A Unix socket's file exists for as long as this does. Clients
 // can connect at once, and wait until Accept() is called.
 class Listener {
  public:
-  // Gets each connection, non-blocking, and who made it.
+  // Gets each connection, non-blocking, and on a Unix socket who made it.
   using Handler = std::function<void(UniqueFd, Peer)>;
 
   static absl::StatusOr<std::unique_ptr<Listener>> Create(
       EventLoop& loop, const std::string& path, int type);
-  // Serves a non-blocking socket that another process made, and leaves its
-  // file.
+  // Serves a non-blocking socket that was made elsewhere, and leaves its file.
   static std::unique_ptr<Listener> Adopt(EventLoop& loop, UniqueFd socket) {
     return std::unique_ptr<Listener>(new Listener(loop, "", std::move(socket)));
   }

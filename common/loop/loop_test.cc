@@ -11,6 +11,7 @@
 
 #include "common/loop/event_loop.h"
 #include "common/loop/packet_channel.h"
+#include "common/os/background.h"
 
 namespace npud {
 namespace {
@@ -32,7 +33,7 @@ class Loop : public testing::Test {
 };
 
 TEST_F(Loop, TimersFireInOrderUnlessCancelled) {
-  const absl::Time due = EventLoop::Now() + absl::Milliseconds(5);
+  const absl::Time due = loop_->Now() + absl::Milliseconds(5);
   loop_->Call([&] {
     Keep(loop_->At(absl::InfiniteFuture(), Log('!')));
     Keep(loop_->At(due, Log('b')));
@@ -43,7 +44,7 @@ TEST_F(Loop, TimersFireInOrderUnlessCancelled) {
   });
   loop_->Run();
   EXPECT_EQ(log_, "abc");
-  EXPECT_GE(EventLoop::Now(), due);
+  EXPECT_GE(loop_->Now(), due);
 }
 
 TEST_F(Loop, SoonFollowsTheCurrentCallback) {
@@ -83,6 +84,30 @@ TEST_F(Loop, AnotherThreadCanSetATimerAndStopIt) {
   EXPECT_EQ(log_, "a");
 }
 
+TEST_F(Loop, AManualClockStopsAtEachTimer) {
+  loop_ = EventLoop::CreateManual();
+  const absl::Time start = loop_->Now();
+  absl::Time fired;
+  loop_->Call([&] {
+    Keep(loop_->After(absl::Hours(1), [&] { fired = loop_->Now(); }));
+    Keep(loop_->After(absl::Hours(3), Log('!')));
+  });
+  loop_->Advance(absl::Hours(2));
+  EXPECT_EQ(fired, start + absl::Hours(1));
+  EXPECT_EQ(loop_->Now(), start + absl::Hours(2));
+  EXPECT_EQ(log_, "");
+}
+
+TEST_F(Loop, SlowWorkRunsWithoutTheLock) {
+  loop_->Call([this] {
+    // This would deadlock under the lock.
+    loop_->Offload(kSlowBytes + 1, [this] { loop_->Call(Log('b')); }, Log('c'));
+    log_ += 'a';
+  });
+  AwaitBackground();
+  EXPECT_EQ(log_, "abc");
+}
+
 TEST_F(Loop, AChannelKeepsWhatTheSocketHasNoRoomFor) {
   constexpr int kPackets = 2000;
   int ends[2];
@@ -96,18 +121,16 @@ TEST_F(Loop, AChannelKeepsWhatTheSocketHasNoRoomFor) {
     EXPECT_EQ(packet.bytes, text(received));
     if (++received == kPackets) receiver.reset();
   };
-  const auto on_close = [&](const absl::Status& cause) {
-    EXPECT_TRUE(absl::IsUnavailable(cause));
-    sender.reset();
+  const auto on_close = [&] {
+sender.reset();
     loop_->Stop();
   };
   loop_->Call([&] {
-    sender.emplace(*loop_, UniqueFd(ends[0]), 2000,
-                   PacketChannel::Handlers{.on_close = on_close});
-    receiver.emplace(*loop_, UniqueFd(ends[1]), 2000,
-                     PacketChannel::Handlers{.on_packet = on_packet});
-    for (int n = 0; n < kPackets; ++n) sender->Send(text(n));
-    EXPECT_GT(sender->backlog(), 0);
+    sender.emplace(*loop_, UniqueFd(ends[0]),
+                   PacketChannel::Options{.max_packet_bytes = 2000, .on_close = on_close});
+    receiver.emplace(*loop_, UniqueFd(ends[1]),
+                     PacketChannel::Options{.max_packet_bytes = 2000, .on_packet = on_packet});
+    for (int n = 0; n < kPackets; ++n) EXPECT_TRUE(sender->Send(text(n)));
   });
   loop_->Run();
   EXPECT_EQ(received, kPackets);

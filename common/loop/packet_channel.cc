@@ -2,45 +2,67 @@
 
 #include <sys/epoll.h>
 
+#include <cstdint>
 #include <utility>
+
+#include "common/os/background.h"
 
 namespace npud {
 
-PacketChannel::PacketChannel(EventLoop& loop, UniqueFd socket,
-                             size_t max_packet_bytes, Handlers handlers)
+PacketChannel::PacketChannel(EventLoop& loop, UniqueFd socket, Options options)
     : loop_(loop),
       socket_(std::move(socket)),
-      max_packet_bytes_(max_packet_bytes),
-      handlers_(std::move(handlers)) {
+      options_(std::make_shared<const Options>(std::move(options))) {
   Watch(/*for_room=*/false);
 }
 
-void PacketChannel::Send(std::string bytes,
+bool PacketChannel::Send(std::string bytes,
                          std::shared_ptr<const UniqueFd> fd) {
-  if (closed_) return;
+  if (options_ == nullptr) return false;
   outbox_.push_back({std::move(bytes), std::move(fd)});
-  if (!awaiting_room_) Flush();
+  return Flush();
 }
 
-bool PacketChannel::ReceiveOne() {
-  auto packet = ReceivePacket(socket_.get(), max_packet_bytes_);
-  if (!packet.ok()) Close(packet.status());
-  if (!packet.ok() || !packet->has_value()) return false;
-  // A copy, because the handler may destroy this object.
-  const auto on_packet = handlers_.on_packet;
-  on_packet(**std::move(packet));
-  return true;
+void PacketChannel::Finish() {
+  // From here on the peer's sends fail, so it knows what has not arrived.
+  shutdown(socket_.get(), SHUT_RDWR);
+  Receive(std::numeric_limits<size_t>::max());
 }
 
-void PacketChannel::Flush() {
+void PacketChannel::Close() {
+  const auto options = std::exchange(options_, nullptr);
+  outbox_.clear();
+  wake_ = {};
+  if (options != nullptr) options->on_close();
+}
+
+void PacketChannel::Receive(size_t most) {
+  const std::weak_ptr alive = alive_;
+  const std::shared_ptr options = options_;
+  for (; most > 0 && !alive.expired() && options_ != nullptr; --most) {
+    auto packet = ReceivePacket(socket_.get(), options->max_packet_bytes);
+    if (!packet.ok()) return Close();
+    if (!packet->has_value()) return;
+    options->on_packet(**packet);
+    CloseQuickly(std::move((*packet)->fd));
+  }
+}
+
+bool PacketChannel::Flush() {
+  absl::StatusOr<bool> sent = true;
   for (; !outbox_.empty(); outbox_.pop_front()) {
     const Outgoing& next = outbox_.front();
-    const auto sent =
-        SendPacket(socket_.get(), next.bytes, next.fd ? next.fd->get() : -1);
-    if (!sent.ok()) return Close(sent.status());
-    if (!*sent) break;
+    sent = SendPacket(socket_.get(), next.bytes, next.fd ? next.fd->get() : -1);
+    if (!sent.value_or(false)) break;
+  }
+  const bool open = sent.ok() && outbox_.size() <= options_->max_backlog;
+  if (!open) {
+    // The loop then reads what is left, and finds the end.
+    shutdown(socket_.get(), SHUT_RDWR);
+    outbox_.clear();
   }
   if (awaiting_room_ == outbox_.empty()) Watch(!outbox_.empty());
+  return open;
 }
 
 void PacketChannel::Watch(bool for_room) {
@@ -49,17 +71,9 @@ void PacketChannel::Watch(bool for_room) {
   const uint32_t events = for_room ? EPOLLIN | EPOLLOUT : EPOLLIN;
   auto watch = loop_.Watch(socket_.get(), events, [this] {
     if (awaiting_room_) Flush();
-    ReceiveOne();
+    Receive(options_->batch);
   });
-  if (!watch.ok()) return Close(watch.status());
-  wake_ = *std::move(watch);
-}
-
-void PacketChannel::Close(const absl::Status& cause) {
-  if (std::exchange(closed_, true)) return;
-  outbox_.clear();
-  wake_ =
-      loop_.Soon([on_close = handlers_.on_close, cause] { on_close(cause); });
+  wake_ = watch.ok() ? *std::move(watch) : loop_.Soon([this] { Finish(); });
 }
 
 }  // namespace npud

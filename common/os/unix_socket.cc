@@ -148,8 +148,11 @@ absl::StatusOr<std::optional<Packet>> ReceivePacket(int socket, size_t limit) {
                     .msg_iovlen = 1,
                     .msg_control = control,
                     .msg_controllen = CMSG_LEN(sizeof(int))};
-  const ssize_t count =
-      TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
+  ssize_t count = 0;
+  // A peer that left packets unread causes a reset, ahead of its own last ones.
+  do {
+    count = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+  } while (count < 0 && (errno == EINTR || errno == ECONNRESET));
   if (count < 0) {
     if (errno == EAGAIN) return std::nullopt;
     return absl::ErrnoToStatus(errno, "cannot receive");

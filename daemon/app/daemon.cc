@@ -12,6 +12,8 @@
 #include "common/base/text.h"
 #include "common/os/stopping_file.h"
 #include "daemon/app/refusal.h"
+#include "daemon/device/worker_process.h"
+#include "daemon/telemetry/history.h"
 
 namespace npud::daemon {
 namespace {
@@ -56,7 +58,7 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Create(EventLoop& loop,
   Daemon* self = daemon.get();
   NPUD_ASSIGN_OR_RETURN(
       self->rpc_, RpcServer::Start(loop, {self->connections_, self->monitor_,
-                                          self->reporter_, self->events_,
+                                          self->reporter_, self->feed_,
                                           self->interventions_}));
   if (metrics.valid()) {
     self->scrapes_.emplace(loop, std::move(metrics),
@@ -74,19 +76,17 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
     : loop_(loop),
       options_(options),
       device_(device),
-      arbiter_(loop, PolicyFor(options, device)),
-      pool_(loop, device, options.spare_workers,
+      arbiter_(loop, PolicyFor(options, device), std::make_shared<History>(loop, events_)),
+      pool_(loop, [this] { return StartWorkerProcess(loop_, device_); }, options.spare_workers,
             [this, on_start = std::move(on_start)](const auto& report) {
               report.ok() ? OnOpened(*report)
                           : rpc_->Refuse(CannotStartError(report.status()));
               on_start(report.status());
             }),
       monitor_(loop, arbiter_, pool_, device, options.recovery_command),
-      domains_(loop, arbiter_, pool_),
+      executor_({loop, arbiter_, pool_, events_}),
       store_(options.limits),
-      environment_{.loop = loop,
-                   .arbiter = arbiter_,
-                   .domains = domains_,
+      environment_{.machine = executor_.environment(), .executor = executor_,
                    .store = store_,
                    .limits = options.limits,
                    .simulated = device.simulated,
@@ -94,16 +94,19 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
                    .admin_group = options.admin_group},
       connections_(environment_),
       buffers_(loop, connections_, environment_.users),
-      gate_(loop, arbiter_, device.generation,
+      gate_(loop, arbiter_, events_, device.generation,
             {.socket = options.socket,
              .user_connections = options.limits.ConnectionsOfAUser()}),
-      reporter_(device_, opened_, pool_, monitor_, environment_, connections_),
-      events_(loop, arbiter_.events()),
-      interventions_(arbiter_, connections_),
-      sockets_(std::move(sockets)) {}
+      reporter_({loop, device_, opened_, arbiter_, pool_, monitor_,
+                 std::bind_front(&Daemon::AddClients, this)}, events_),
+      feed_(loop, events_),
+      interventions_(executor_.environment(), std::bind_front(&Connections::ForEach, &connections_)),
+      sockets_(std::move(sockets)) {
+  monitor_.OnChange([this] { reporter_.RecordChanges(); });
+}
 
 // The parts record events as they end, when those who listen are gone.
-Daemon::~Daemon() { arbiter_.events().RemoveSinks(); }
+Daemon::~Daemon() { events_.RemoveSinks(); }
 
 void Daemon::Reconfigure(const Options& options) {
   arbiter_.SetPolicy(PolicyFor(options, device_));
@@ -139,17 +142,27 @@ void Daemon::OnOpened(const wire::Opened& report) {
   }
 }
 
+void Daemon::AddClients(uid_t viewer, v1::DaemonStatus& status) const {
+  const ArtifactStore::Usage usage = store_.UsageOf(viewer);
+  v1::Store& store = *status.mutable_store();
+  store.set_artifacts(usage.count);
+  store.set_bytes(usage.bytes);
+  store.set_limit_bytes(store_.max_user_bytes());
+  status.mutable_counters()->set_artifacts_received(usage.received);
+  status.set_connections(connections_.size());
+}
+
 std::string Daemon::StatusLine() const {
   return absl::StrCat(
       reporter_.StatusLine(),
       stragglers_.empty() ? "" : "; still running: ", stragglers_);
 }
 
-void Daemon::Drain(std::function<void()> done) {
+void Daemon::Stop(std::function<void()> done) {
   sockets_ = {};
   std::vector<const Owner*> busy;
   connections_.ForEach([&](Session& session) {
-    session.Drain(
+    session.Refuse(
         absl::UnavailableError("npud is stopping; the job did not run"));
     if (!session.idle()) busy.push_back(&session.owner());
   });
@@ -159,8 +172,8 @@ void Daemon::Drain(std::function<void()> done) {
     spdlog::info("still running: {}", names);
   }
   TouchStoppingFile(options_.socket);
-  drain_ = loop_.After(absl::Milliseconds(10),
-                       [this, done = std::move(done)] { Drain(done); });
+  stop_ = loop_.After(absl::Milliseconds(10),
+                       [this, done = std::move(done)] { Stop(done); });
 }
 
 }  // namespace npud::daemon

@@ -28,7 +28,7 @@
 
 namespace npud::daemon {
 
-// Puts the parts together. All but Shutdown() needs the loop's lock.
+// Puts the parts together. All but CheckPeerNames() and Shutdown() needs the loop's lock.
 class Daemon {
  public:
   // Hears once whether the device could be opened.
@@ -50,7 +50,9 @@ class Daemon {
   absl::Time core_wake_time() const { return arbiter_.scheduler().wake_time(); }
 
   // Refuses new work, and calls back when what is running has finished.
-  void Drain(std::function<void()> done);
+  void Stop(std::function<void()> done);
+
+  absl::Status CheckPeerNames() { return rpc_->CheckPeerNames(); }
   // Call it without the lock, before destroying this object.
   void Shutdown() { rpc_->Shutdown(); }
 
@@ -59,6 +61,7 @@ class Daemon {
          Sockets sockets, StartHandler on_start);
 
   void OnOpened(const wire::Opened& report);
+  void AddClients(uid_t viewer, v1::DaemonStatus& status) const;
 
   EventLoop& loop_;
   const Options options_;
@@ -67,22 +70,23 @@ class Daemon {
   wire::Opened opened_;
 
   // Each part uses only those above it.
+  EventLog events_;
   Arbiter arbiter_;
   WorkerPool pool_;
   Monitor monitor_;
-  Domains domains_;
+  Executor executor_;
   ArtifactStore store_;
   SessionEnvironment environment_;
   Connections connections_;
   BufferService buffers_;
   GateService gate_;
   Reporter reporter_;
-  EventFeed events_;
+  EventFeed feed_;
   Interventions interventions_;
   std::optional<ScrapeServer> scrapes_;
   std::unique_ptr<RpcServer> rpc_;
   Sockets sockets_;
-  EventLoop::Handle drain_;
+  EventLoop::Handle stop_;
   // Whose running jobs a stop is waiting for.
   std::string stragglers_;
 };

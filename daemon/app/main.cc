@@ -11,7 +11,6 @@
 #include "daemon/app/command_line.h"
 #include "daemon/app/process.h"
 #include "daemon/app/serve.h"
-#include "daemon/telemetry/log.h"
 #include "daemon/app/recovery_unit.h"
 #include "daemon/app/refusal.h"
 #include "daemon/worker/wire.h"
@@ -38,7 +37,7 @@ absl::StatusOr<int> Execute(const CommandLine& line) {
     case CommandLine::Action::kServe:
       break;
   }
-  StartLog(options);
+  
   return Process::Imitate(Serve(configuration));
 }
 
@@ -54,21 +53,21 @@ int main(int argc, char** argv) {
       absl::SimpleAtoi(argv[2], &limit)) {
     npud::worker::Main(argv[1], limit);
   }
-  const auto parsed = npud::ParseCommandLine(argc, argv);
+  const auto parsed = npud::daemon::ParseCommandLine(argc, argv);
   if (const int* code = std::get_if<int>(&parsed)) {
     if (*code == npud::kExitOk) return *code;
-    npud::RefuseClients(absl::InvalidArgumentError(
+    npud::daemon::RefuseClients(absl::InvalidArgumentError(
         "its command line has a mistake; see `journalctl -u npud`"));
     return *code;
   }
-  const auto& line = *std::get_if<npud::CommandLine>(&parsed);
-  const auto code = npud::Execute(line);
+  const auto& line = *std::get_if<npud::daemon::CommandLine>(&parsed);
+  const auto code = npud::daemon::Execute(line);
   if (code.ok()) return *code;
   for (const auto mistake : absl::StrSplit(code.status().message(), '\n')) {
     std::cerr << "npud: " << mistake << "\n";
   }
-  if (line.action == npud::CommandLine::Action::kServe) {
-    npud::RefuseClients(code.status());
+  if (line.action == npud::daemon::CommandLine::Action::kServe) {
+    npud::daemon::RefuseClients(code.status());
   }
   return npud::kExitRefused;
 }

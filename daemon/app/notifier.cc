@@ -45,7 +45,7 @@ void Notifier::SetRemark(std::string remark) {
 
 void Notifier::Tick() {
   const bool feed = watchdog_ != absl::InfiniteDuration() &&
-                    vitals_().core_wake_time > EventLoop::Now() - watchdog_ / 2;
+                    vitals_().core_wake_time > loop_.Now() - watchdog_ / 2;
   Send(feed ? "WATCHDOG=1\n" : "");
   tick_ =
       loop_.After(std::min(kStatusPeriod, watchdog_ / 4), [this] { Tick(); });

@@ -17,7 +17,7 @@ namespace npud::daemon {
 namespace {
 
 // All that systemd hears in three ticks, if the core is next due at `due`.
-std::string HeardWhenCoreIsDue(absl::Time due) {
+std::string HeardWhenCoreIsDue(absl::Duration due) {
   const std::string name = absl::StrCat("@npud-notifier-test-", getpid());
   sockaddr_un address = {.sun_family = AF_UNIX};
   name.copy(address.sun_path + 1, name.size(), 1);
@@ -34,7 +34,7 @@ std::string HeardWhenCoreIsDue(absl::Time due) {
   loop->Call([&] {
     notifier.emplace(*loop, [&] {
       if (++asked == 6) loop->Stop();
-      return Notifier::Vitals{"ready", due};
+      return Notifier::Vitals{"ready", loop->Now() + due};
     });
   });
   loop->Run();
@@ -50,14 +50,13 @@ std::string HeardWhenCoreIsDue(absl::Time due) {
 }
 
 TEST(Notifier, FeedsTheWatchdogForACoreWithNothingOverdue) {
-  for (const absl::Time due :
-       {absl::InfiniteFuture(), EventLoop::Now() + absl::Hours(1)}) {
+  for (const absl::Duration due : {absl::InfiniteDuration(), absl::Hours(1)}) {
     EXPECT_NE(HeardWhenCoreIsDue(due).find("WATCHDOG=1"), std::string::npos);
   }
 }
 
 TEST(Notifier, StarvesItForAStuckCoreThoughTheLoopRuns) {
-  EXPECT_EQ(HeardWhenCoreIsDue(EventLoop::Now() - absl::Seconds(1)),
+  EXPECT_EQ(HeardWhenCoreIsDue(-absl::Seconds(1)),
             "STATUS=ready\n");
 }
 

@@ -12,7 +12,7 @@
 
 namespace npud::daemon {
 
-// config/settings.cc says what each means, and reads it.
+// settings.cc says what each means, and reads it.
 struct Options {
   // Empty selects the usual path, or with a command a private one.
   std::string socket;

@@ -1,18 +1,13 @@
 #include "daemon/app/refusal.h"
 
-#include <grpcpp/generic/async_generic_service.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
-#include <grpcpp/server_posix.h>
 #include <sys/socket.h>
 
-#include <chrono>
 #include <csignal>
-#include <map>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
+#include <list>
 
 #include "absl/strings/str_replace.h"
 #include "common/base/endpoints.h"
@@ -23,6 +18,7 @@
 #include "common/loop/listener.h"
 #include "daemon/rpc/sockets.h"
 #include "daemon/app/notifier.h"
+#include "daemon/rpc/rpc_server.h"
 
 namespace npud::daemon {
 namespace {
@@ -31,26 +27,6 @@ namespace {
 constexpr absl::Duration kDuration = absl::Seconds(5);
 // A gate with less time left may not ask again.
 constexpr int64_t kLastRequestMs = 500;
-
-// Ends every call, of any service, with one error.
-class Refuser : public grpc::CallbackGenericService {
- public:
-  explicit Refuser(const absl::Status& error)
-      : error_(static_cast<grpc::StatusCode>(error.code()),
-               std::string(error.message())) {}
-
-  grpc::ServerGenericBidiReactor* CreateReactor(
-      grpc::GenericCallbackServerContext*) override {
-    struct Reactor : grpc::ServerGenericBidiReactor {
-      explicit Reactor(const grpc::Status& error) { Finish(error); }
-      void OnDone() override { delete this; }
-    };
-    return new Reactor(error_);
-  }
-
- private:
-  const grpc::Status error_;
-};
 
 // A command that has begun waits for a mended npud, as for one that is away.
 gate::Reply ReplyTo(const gate::Request& untrusted, const absl::Status& error) {
@@ -66,12 +42,8 @@ gate::Reply ReplyTo(const gate::Request& untrusted, const absl::Status& error) {
 
 void Refuse(EventLoop& loop, const std::string& path,
             const absl::Status& error) {
-  Refuser refuser(error);
-  const std::unique_ptr<grpc::Server> server =
-      grpc::ServerBuilder()
-          .RegisterCallbackGenericService(&refuser)
-          .BuildAndStart();
-  std::map<gate::Connection*, std::shared_ptr<gate::Connection>> gates;
+  std::unique_ptr<RpcServer> server;
+  std::list<GateConnection> gates;
   std::vector<std::unique_ptr<Listener>> listeners;
   const auto serve = [&](const char* suffix, int type,
                          Listener::Handler handler) {
@@ -82,18 +54,16 @@ void Refuse(EventLoop& loop, const std::string& path,
   };
   EventLoop::Handle end;
   loop.Call([&] {
-    serve("", SOCK_STREAM, [&](UniqueFd fd, const Peer&) {
-      if (server) grpc::AddInsecureChannelFromFd(server.get(), fd.Release());
+    server = RpcServer::StartRefusing(loop, error).value_or(nullptr);
+    serve("", SOCK_STREAM, [&](UniqueFd fd, const Peer& peer) {
+      if (server) server->Serve(std::move(fd), peer);
     });
     serve(kBufferSocketSuffix, SOCK_SEQPACKET, [](UniqueFd, const Peer&) {});
     serve(kGateSocketSuffix, SOCK_SEQPACKET, [&](UniqueFd fd, const Peer&) {
-      const auto connection = gate::Connection::Create(
+      gates.emplace_back(
           loop, std::move(fd),
-          [&](auto& gate, const auto& request) {
-            gate.Send(ReplyTo(request, error));
-          },
-          [&](auto& gate) { gates.erase(&gate); });
-      if (connection.ok()) gates[connection->get()] = *connection;
+          [&](auto& gate, const auto& request) { gate.Send(ReplyTo(request, error)); },
+          [&](auto& closed) { gates.remove_if([&](auto& gate) { return &gate == &closed; }); });
     });
     end = loop.After(kDuration, [&] { loop.Stop(); });
   });
@@ -103,10 +73,7 @@ void Refuse(EventLoop& loop, const std::string& path,
     listeners.clear();
     gates.clear();
   });
-  if (server) {
-    server->Shutdown(std::chrono::system_clock::now() +
-                     std::chrono::milliseconds(200));
-  }
+  if (server) server->Shutdown();
 }
 
 }  // namespace

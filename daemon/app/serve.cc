@@ -11,6 +11,7 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <malloc.h>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
@@ -26,12 +27,14 @@
 #include "daemon/app/notifier.h"
 #include "daemon/app/recovery_unit.h"
 #include "daemon/app/refusal.h"
+#include "common/os/errors.h"
 
 namespace npud::daemon {
 namespace {
 
 // Not logged, because the user must see it at any log level.
 Exit Fail(const absl::Status& cause, int code) {
+  FlushLog();
   std::cerr << "npud: " << Printable(std::string(cause.message())) << "\n";
   return {.code = absl::IsPermissionDenied(cause) && code != kExitCannotExecute
                       ? kExitNoPermission
@@ -46,7 +49,13 @@ absl::StatusOr<std::string> MakePrivateFolder() {
                       access(base, W_OK) == 0;
   std::string path = std::string(usable ? base : "/tmp") + "/npud-XXXXXX";
   if (mkdtemp(path.data()) != nullptr) return path;
-  return absl::ErrnoToStatus(errno, "cannot make a private folder; set TMPDIR");
+  return ErrnoError(errno, "cannot make a private folder; set TMPDIR");
+}
+
+// A wrapped command's output should stay its own.
+std::string LogLevelOf(const Options& options) {
+  if (!options.log_level.empty()) return options.log_level;
+  return options.command.empty() ? "info" : "warning";
 }
 
 bool Reloads(const Configuration& configuration) {
@@ -68,7 +77,8 @@ class Supervisor {
     absl::Status status;
     loop_.Call([&] { status = Start(device); });
     if (status.ok()) {
-      loop_.Run();
+ status = daemon_->CheckPeerNames();
+ if (status.ok()) loop_.Run();
       daemon_->Shutdown();
     }
     loop_.Call([this] {
@@ -140,7 +150,7 @@ class Supervisor {
       spdlog::error("not reloaded; the old settings stay");
       return notifier_->SetRemark("the last reload failed");
     }
-    SetLogLevel(configuration_.options());
+    SetLogLevel(LogLevelOf(configuration_.options()));
     daemon_->Reconfigure(configuration_.options());
     std::string remark;
     if (!changes->need_restart.empty()) {
@@ -159,7 +169,7 @@ class Supervisor {
     if (std::exchange(stopping_, true)) return;
     exit_ = exit;
     if (notifier_) notifier_->Stopping();
-    daemon_->Drain([this] { loop_.Stop(); });
+    daemon_->Stop([this] { loop_.Stop(); });
   }
 
   EventLoop& loop_;
@@ -225,7 +235,12 @@ absl::StatusOr<Exit> ServeOrFail(Configuration& configuration) {
 }  // namespace
 
 Exit Serve(Configuration& configuration) {
+  // Each thread's own arena would take 64 MiB of a limited address space.
+  mallopt(M_ARENA_MAX, 2);
+  StartLog();
+  SetLogLevel(LogLevelOf(configuration.options()));
   const absl::StatusOr<Exit> exit = ServeOrFail(configuration);
+  FlushLog();
   if (exit.ok()) return *exit;
   const Exit failure = Fail(exit.status(), kExitRefused);
   RefuseClients(exit.status());

@@ -9,6 +9,8 @@
 #include "common/base/units.h"
 #include "common/os/tcp_address.h"
 #include "daemon/app/values.h"
+#include "absl/strings/numbers.h"
+#include "common/base/text.h"
 
 namespace npud::daemon {
 namespace {
@@ -65,8 +67,14 @@ Setting Live(Setting setting) {
 #define NPUD_FIELD(path) \
   [](auto& options) -> auto& { return options.path; }
 
+// A bare number is refused, since `quantum = 100` would hardly mean seconds.
+absl::StatusOr<absl::Duration> ParseTimeWithUnit(const std::string& text) {
+  if (double number = 0; !absl::SimpleAtod(text, &number)) return ParseTime(text);
+  return absl::InvalidArgumentError(Quoted(text) + " is not a positive duration such as 500ms, 30s or 10m");
+}
+
 std::vector<Setting> MakeSettings() {
-  const Kind<absl::Duration> time = {"TIME", ParseTime, absl::FormatDuration};
+  const Kind<absl::Duration> time = {"TIME", ParseTimeWithUnit, absl::FormatDuration};
   const Kind<uint64_t> size = {"SIZE", ParseSize, FormatExactSize};
   const Kind<bool> on_off = {"on|off", ParseSwitch, [](bool on) -> std::string {
                                return on ? "on" : "off";

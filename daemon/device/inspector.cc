@@ -37,7 +37,7 @@ void Inspector::Ask(const wire::Question& question, Answer answer) {
 void Inspector::Send() {
   wire::ToWorker command;
   *command.mutable_inspect() = question_;
-  worker_->SendContextCommand(command);
+  worker_->Send(command, nullptr);
   timeout_ = loop_.After(kAnswerTimeout, [this] {
     Fail("the driver does not answer; look for amdxdna in dmesg",
          /*hung=*/true);

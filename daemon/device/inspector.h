@@ -7,7 +7,7 @@
 
 #include "common/loop/event_loop.h"
 #include "daemon/device/worker_pool.h"
-#include "daemon/device/worker_process.h"
+#include "daemon/device/worker.h"
 #include "proto/worker.pb.h"
 
 namespace npud::daemon {
@@ -36,7 +36,7 @@ class Inspector {
   EventLoop& loop_;
   WorkerPool& pool_;
   WorkerPool::Order order_;
-  std::unique_ptr<WorkerProcess> worker_;
+  std::unique_ptr<Worker> worker_;
   wire::Question question_;
   Answer answer_;
   EventLoop::Handle timeout_;

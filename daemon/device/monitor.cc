@@ -82,7 +82,7 @@ void Monitor::Start(int device_limit) {
   ending_.set_patience(short_watchdog_ ? kShortWatchdogFails
                                        : kLongWatchdogFails);
   interruptions_.set_swaps_out(HasParameter("context_limit"));
-  used_at_ = EventLoop::Now();
+  used_at_ = loop_.Now();
   outsiders_.Doubt();
   AdvanceSoon();
 }
@@ -101,7 +101,7 @@ void Monitor::Resume() {
   spdlog::info("resuming");
   health_.Resume();
   drain_report_.emplace();
-  used_at_ = EventLoop::Now();
+  used_at_ = loop_.Now();
   lost_slots_ = 0;
   Withhold();
   for (const auto& done : std::exchange(drainers_, {})) {
@@ -125,7 +125,7 @@ void Monitor::OnSettled() {
   const core::Scheduler& core = arbiter_.scheduler();
   if (!core.queue().empty() || !core.ledger().leases.empty() ||
       core.ledger().Committed() > 0)
-    used_at_ = EventLoop::Now();
+    used_at_ = loop_.Now();
   outsiders_.Observe();
   AdvanceSoon();
 }
@@ -155,7 +155,7 @@ void Monitor::OnSuspicion(const std::string& symptom) {
 
 void Monitor::OnEvidence(Arbiter::RunEvidence evidence, uid_t user,
                          const std::string& design) {
-  const absl::Time now = EventLoop::Now();
+  const absl::Time now = loop_.Now();
   if (evidence == Arbiter::RunEvidence::kWorks) return failures_.Clear();
   // Only the out-of-tree driver looks at a design when it takes a run.
   const bool blameless = evidence == Arbiter::RunEvidence::kRefusedAfresh &&
@@ -183,11 +183,11 @@ void Monitor::OnOutsider() {
 std::shared_ptr<void> Monitor::AwaitEnd(Arbiter::Death death,
                                         std::function<void()> done) {
   AdvanceSoon();
-  return ending_.Add(std::move(death), std::move(done), EventLoop::Now());
+  return ending_.Add(std::move(death), std::move(done), loop_.Now());
 }
 
 const char* Monitor::Interruption() {
-  return interruptions_.SinceRun(EventLoop::Now(), pool_.ended());
+  return interruptions_.SinceRun(loop_.Now(), pool_.ended());
 }
 
 std::string Monitor::OverdueRun() {
@@ -201,7 +201,7 @@ std::string Monitor::OverdueRun() {
 
 void Monitor::Condemn(const std::string& diagnosis, absl::Duration at_least) {
   if (state() != State::kSick) spdlog::error("the NPU is sick: {}", diagnosis);
-  health_.Condemn(diagnosis, EventLoop::Now() + at_least);
+  health_.Condemn(diagnosis, loop_.Now() + at_least);
   // At once, so that whoever is requeued for the same fault is told.
   if (state() == State::kSick) arbiter_.SetMode(core::Mode::kSick);
 }
@@ -221,21 +221,21 @@ Health::Facts Monitor::Facts() const {
           .cached = cached,
           .unsettled = ledger.Ending() > 0 || !drain_report_,
           .paused_for_watchdog =
-              ending_.running() || EventLoop::Now() < paused_until_};
+              ending_.running() || loop_.Now() < paused_until_};
 }
 
 bool Monitor::Dormant() const {
   const core::Scheduler& core = arbiter_.scheduler();
   return state() == State::kReady && core.ledger().Used() == 0 &&
          core.queue().empty() &&
-         EventLoop::Now() >= used_at_ + core.policy().idle_timeout;
+         loop_.Now() >= used_at_ + core.policy().idle_timeout;
 }
 
 absl::Time Monitor::CountDue() const {
   if (recovery_.running()) return absl::InfiniteFuture();
   // A sick device is left closed, and its probes tell of overdue runs.
   absl::Time due = ending_.Due(state() == State::kDraining);
-  if (EventLoop::Now() < paused_until_)
+  if (loop_.Now() < paused_until_)
     due = std::min(due, counted_at_ + kWhilePaused);
   if (state() == State::kOpening || state() == State::kReady)
     return std::min(due, outsiders_.Due());
@@ -255,7 +255,7 @@ void Monitor::Advance() {
                        "; npud goes on draining until `npuctl resume`")));
     }
   }
-  const Health::Plan plan = health_.Next(Facts(), EventLoop::Now());
+  const Health::Plan plan = health_.Next(Facts(), loop_.Now());
   if (plan.mode != arbiter_.scheduler().mode()) arbiter_.SetMode(plan.mode);
   // An idle npud lets go of the device, so that an upgrade can reload its
   // driver.
@@ -272,13 +272,14 @@ void Monitor::Advance() {
       AdvanceSoon();
     });
   }
+  if (on_change_) on_change_();
   if (state() == State::kDrained) {
-    for (const auto& done : std::exchange(drainers_, {})) done(*drain_report_);
+ for (const auto& done : std::exchange(drainers_, {})) done(*drain_report_);
   }
   absl::Time wake = plan.wake_time;
   for (const absl::Time time :
        {paused_until_, used_at_ + arbiter_.scheduler().policy().idle_timeout}) {
-    if (time > EventLoop::Now()) wake = std::min(wake, time);
+    if (time > loop_.Now()) wake = std::min(wake, time);
   }
   const absl::Time count_due = CountDue();
   if (count_due < wake && !inspector_.busy()) {
@@ -291,13 +292,13 @@ void Monitor::Advance() {
 // Whatever it is asked for, an inspection tells of these.
 void Monitor::Inspect(wire::Question question,
                       const Inspector::Answer& answer) {
-  const absl::Time asked = EventLoop::Now();
+  const absl::Time asked = loop_.Now();
   question.set_list(question.list() || ending_.Due(/*even_overdue=*/true) !=
                                            absl::InfiniteFuture());
   question.set_ping(question.probe() || asked >= pinged_at_ + kPingInterval);
   if (question.ping()) pinged_at_ = asked;
   inspector_.Ask(question, [=, this](const wire::Inspection& result) {
-    counted_at_ = EventLoop::Now();
+    counted_at_ = loop_.Now();
     pings_work_ |=
         question.ping() && result.failure().empty() && result.ping_errno() == 0;
     if (const char* cause = interruptions_.SinceActivity(counted_at_))
@@ -332,7 +333,7 @@ void Monitor::Probe() {
       failure = FirmwareFailure(error);
     }
     const bool was_sick = state() == State::kSick;
-    health_.Probed(failure.empty() ? OverdueRun() : failure, EventLoop::Now());
+    health_.Probed(failure.empty() ? OverdueRun() : failure, loop_.Now());
     if (state() == State::kSick && !was_sick) {
       spdlog::error("the NPU is sick: {}", health_.diagnosis());
     } else if (state() == State::kReady && was_sick) {
@@ -348,7 +349,7 @@ void Monitor::Count() {
   wire::Question question;
   question.set_list(outsiders_.doubted() || outsiders_.count() > 0 ||
                     Facts().paused_for_watchdog || !drain_report_);
-  outsiders_.BeginCount(EventLoop::Now());
+  outsiders_.BeginCount(loop_.Now());
   for (Recounter& recounter : recounters_) recounter.counting = true;
   const bool for_drain =
       !drain_report_ && arbiter_.scheduler().ledger().Used() == 0;

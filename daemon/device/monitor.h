@@ -47,6 +47,9 @@ class Monitor final : public Arbiter::Watcher {
   // Calls back after a new count, or soon if there cannot be one.
   void Recount(std::function<void()> done);
 
+  // `callback` runs whenever the state or the outsiders may have changed.
+  void OnChange(std::function<void()> callback) { on_change_ = std::move(callback); }
+
   Health::State state() const { return health_.state(); }
   int lost_slots() const { return lost_slots_; }
 
@@ -105,6 +108,7 @@ class Monitor final : public Arbiter::Watcher {
   // While the watchdog is left to find a run that hangs.
   absl::Time paused_until_ = absl::InfinitePast();
   absl::Time counted_at_ = absl::InfinitePast();
+  std::function<void()> on_change_;
   std::vector<DrainHandler> drainers_;
   // Empty while a drain is yet to count.
   std::optional<v1::DrainResponse> drain_report_ = v1::DrainResponse();

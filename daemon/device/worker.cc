@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <utility>
 
-#include "proto/worker.pb.h"
+#include "common/os/background.h"
 
 namespace npud::daemon {
 namespace {
@@ -15,30 +14,44 @@ std::atomic<uint64_t> next_id = 1;
 
 Blob::Blob(UniqueFd fd, uint64_t size, bool writable)
     : id_(next_id++),
-      fd_(std::make_shared<UniqueFd>(std::move(fd))),
+      fd_(new UniqueFd(std::move(fd)),
+          [](UniqueFd* last) {
+            CloseQuickly(std::move(*std::unique_ptr<UniqueFd>(last)));
+          }),
       size_(size),
       writable_(writable) {}
 
 Blob::~Blob() {
-  wire::ToWorker message;
-  message.set_detach(id_);
+  wire::ToWorker command;
+  command.set_detach(id_);
   for (const auto& weak : workers_) {
-    if (const auto worker = weak.lock())
-      worker->Send(message.SerializeAsString());
+    if (const auto worker = weak.lock()) (*worker)->Send(command, nullptr);
   }
 }
 
-void Blob::AttachTo(const std::shared_ptr<PacketChannel>& worker) {
-  const auto is_worker = [&](const auto& w) { return w.lock() == worker; };
-  if (std::ranges::any_of(workers_, is_worker)) return;
-  std::erase_if(workers_, [](const auto& w) { return w.expired(); });
-  workers_.push_back(worker);
-  wire::ToWorker message;
-  wire::Attach& attach = *message.mutable_attach();
-  attach.set_blob(id_);
-  attach.set_size(size_);
-  attach.set_writable(writable_);
-  worker->Send(message.SerializeAsString(), fd_);
+void Worker::Attach(Blob& blob) {
+  const auto is_this = [&](const auto& w) { return w.lock() == self_; };
+  if (std::ranges::any_of(blob.workers_, is_this)) return;
+  std::erase_if(blob.workers_, [](const auto& w) { return w.expired(); });
+  blob.workers_.push_back(self_);
+  wire::ToWorker command;
+  wire::Attach& attach = *command.mutable_attach();
+  attach.set_blob(blob.id_);
+  attach.set_size(blob.size_);
+  attach.set_writable(blob.writable_);
+  Send(command, &blob);
+}
+
+// Each calls a copy, because the handler may hand the worker on or destroy it.
+void Worker::Deliver(const wire::FromWorker& message) const {
+  const auto on_message = handlers_.on_message;
+  on_message(message);
+}
+
+void Worker::DeliverExit(Exit exit) {
+  token_ = nullptr;
+  const Child::ExitHandler on_exit = handlers_.on_exit;
+  on_exit(exit);
 }
 
 }  // namespace npud::daemon

@@ -19,10 +19,10 @@ constexpr absl::Duration kOpenTimeout = absl::Seconds(15);
 
 }  // namespace
 
-WorkerPool::WorkerPool(EventLoop& loop, Device device, int spares,
+WorkerPool::WorkerPool(EventLoop& loop, Launcher launch, int spares,
                        StartHandler on_start)
     : loop_(loop),
-      device_(std::move(device)),
+      launch_(std::move(launch)),
       spares_(spares),
       on_start_(std::move(on_start)) {
   RebalanceSoon();
@@ -35,7 +35,7 @@ WorkerPool::Order WorkerPool::Acquire(Delivery delivery) {
   return order;
 }
 
-void WorkerPool::Retire(std::unique_ptr<WorkerProcess> worker) {
+void WorkerPool::Retire(std::unique_ptr<Worker> worker) {
   worker->Kill();
   Keep(std::move(worker)).phase = Member::Phase::kRetired;
 }
@@ -92,7 +92,7 @@ void WorkerPool::Rebalance() {
 }
 
 void WorkerPool::StartOne() {
-  auto worker = WorkerProcess::Start(loop_, device_);
+  auto worker = launch_();
   if (!worker.ok()) return OnFailure(worker.status(), /*permanent=*/false);
   ++started_;
   (*worker)->Keep(census_);
@@ -101,7 +101,7 @@ void WorkerPool::StartOne() {
       loop_.After(kOpenTimeout, [this, &member] { OnTimeout(member); });
 }
 
-WorkerPool::Member& WorkerPool::Keep(std::unique_ptr<WorkerProcess> worker) {
+WorkerPool::Member& WorkerPool::Keep(std::unique_ptr<Worker> worker) {
   const pid_t pid = worker->pid();
   Member& member = members_[pid];
   member.process = std::move(worker);
@@ -155,7 +155,7 @@ void WorkerPool::OnFailure(const absl::Status& cause, bool permanent) {
   diagnosis_ = cause;
   const absl::Duration delay =
       kFirstRetry * (1 << std::min(failures_++, kTriesUntilSick - 2));
-  next_try_ = EventLoop::Now() + delay;
+  next_try_ = loop_.Now() + delay;
   const std::string text(cause.message());
   if (failures_ < kTriesUntilSick && !permanent) {
     return spdlog::warn("{}; trying again in {}", text,

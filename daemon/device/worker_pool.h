@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/loop/event_loop.h"
-#include "daemon/device/worker_process.h"
+#include "daemon/device/worker.h"
 #include "proto/worker.pb.h"
 
 namespace npud::daemon {
@@ -20,14 +20,16 @@ namespace npud::daemon {
 class WorkerPool {
  public:
   using Delivery =
-      std::function<void(absl::StatusOr<std::unique_ptr<WorkerProcess>>)>;
+      std::function<void(absl::StatusOr<std::unique_ptr<Worker>>)>;
   // Dropping it withdraws the order.
   using Order = std::shared_ptr<const Delivery>;
   // Called once: with what the first worker learned of the device, or with why
   // none could open it.
   using StartHandler = std::function<void(const absl::StatusOr<wire::Opened>&)>;
 
-  WorkerPool(EventLoop& loop, Device device, int spares, StartHandler on_start);
+  using Launcher = std::function<absl::StatusOr<std::unique_ptr<Worker>>()>;
+
+  WorkerPool(EventLoop& loop, Launcher launch, int spares, StartHandler on_start);
 
   // Delivers later, never from within this call. The receiver must set the
   // worker's handlers at once. Fails in bounded time if the device does not
@@ -35,7 +37,7 @@ class WorkerPool {
   Order Acquire(Delivery delivery);
 
   // Kills a worker that has no context, without waiting for it.
-  void Retire(std::unique_ptr<WorkerProcess> worker);
+  void Retire(std::unique_ptr<Worker> worker);
 
   // While closed it keeps no spares, and starts workers only for orders.
   void SetOpen(bool open);
@@ -62,14 +64,14 @@ class WorkerPool {
   struct Member {
     enum class Phase { kOpening, kSpare, kRetired };
 
-    std::unique_ptr<WorkerProcess> process;
+    std::unique_ptr<Worker> process;
     Phase phase = Phase::kOpening;
     EventLoop::Handle timeout;
   };
 
   void Rebalance();
   void StartOne();
-  Member& Keep(std::unique_ptr<WorkerProcess> worker);
+  Member& Keep(std::unique_ptr<Worker> worker);
   void OnOpened(Member& member, const wire::Opened& report);
   void OnTimeout(Member& member);
   void OnFailure(const absl::Status& cause, bool permanent);
@@ -77,7 +79,7 @@ class WorkerPool {
   int Count(Member::Phase phase) const;
 
   EventLoop& loop_;
-  const Device device_;
+  const Launcher launch_;
   const int spares_;
   StartHandler on_start_;
   bool open_ = true;

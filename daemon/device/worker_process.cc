@@ -1,16 +1,22 @@
 #include "daemon/device/worker_process.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <optional>
+#include <string>
+#include <utility>
 
 #include "common/base/status_macros.h"
+#include "common/loop/child.h"
+#include "common/loop/packet_channel.h"
 #include "common/os/shared_memory.h"
+#include "common/os/spawn.h"
 #include "daemon/worker/wire.h"
+#include "common/os/errors.h"
 
 namespace npud::daemon {
 namespace {
@@ -18,126 +24,110 @@ namespace {
 // The driver gives a run two seconds before it aborts it.
 constexpr absl::Duration kTimeToStop = absl::Seconds(3);
 
-struct SocketPair {
-  UniqueFd ours;
-  UniqueFd theirs;
-};
+class WorkerProcess : public Worker {
+ public:
+  explicit WorkerProcess(EventLoop& loop) : loop_(loop) {}
 
-absl::StatusOr<SocketPair> MakeSocketPair() {
-  std::array<int, 2> fds;
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds.data()) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot create a worker's socket");
+  ~WorkerProcess() override {
+    if (!has_run_) return;
+    WorkerProcess::Stop();
+    child_->AwaitExit(kTimeToStop);
   }
-  fcntl(fds[0], F_SETFL, O_NONBLOCK);
-  return SocketPair{UniqueFd(fds[0]), UniqueFd(fds[1])};
-}
 
-absl::StatusOr<pid_t> Spawn(const Device& device, int contexts, int runs,
-                            int lifeline) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  // npud's own descriptors fill the low numbers, so none is overwritten.
-  posix_spawn_file_actions_adddup2(&actions, contexts, wire::kContextSocket);
-  posix_spawn_file_actions_adddup2(&actions, runs, wire::kRunSocket);
-  posix_spawn_file_actions_adddup2(&actions, lifeline, wire::kLifeline);
-  posix_spawn_file_actions_addclosefrom_np(&actions, wire::kLifeline + 1);
-  posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, 1, "/dev/null", O_WRONLY, 0);
-  // XRT would read an xrt.ini in the working directory.
-  posix_spawn_file_actions_addchdir_np(&actions, "/");
+  absl::Status Start(const Device& device) {
+    NPUD_ASSIGN_OR_RETURN(const UniqueFd contexts, Open(contexts_));
+    NPUD_ASSIGN_OR_RETURN(const UniqueFd runs, Open(runs_));
+    NPUD_ASSIGN_OR_RETURN(*lifeline_, CreateSharedMemory(1));
+    const UniqueFd lent = Lend(lifeline_->get());
+    if (!lent.valid()) return ErrnoError(errno, "cannot start a worker");
+    // It inherits npud's blocked signals, so a Ctrl-C or a SIGTERM for the
+    // whole service reaches only npud, which lets running work finish.
+    const SpawnOptions options = {
+        // This names the running program even after an upgrade has replaced it.
+        .program = "/proc/self/exe",
+        // npud's own descriptors fill the low numbers, so none is overwritten.
+        .descriptors = {{STDIN_FILENO, SpawnOptions::kNull},
+                        {STDOUT_FILENO, SpawnOptions::kNull},
+                        {wire::kContextSocket, contexts.get()},
+                        {wire::kRunSocket, runs.get()},
+                        {wire::kLifeline, lent.get()}},
+        .close_others = true,
+        // XRT would read an xrt.ini in the working directory.
+        .directory = "/"};
+    NPUD_ASSIGN_OR_RETURN(const pid_t pid,
+                          Spawn({wire::kWorkerName, device.pci_address,
+                                 std::to_string(device.context_limit)},
+                                options));
+    NPUD_ASSIGN_OR_RETURN(
+        child_, Child::Adopt(loop_, pid, [this](Exit exit) { OnExit(exit); }));
+    return absl::OkStatus();
+  }
 
-  // It inherits npud's blocked signals, so a Ctrl-C or a SIGTERM for the whole
-  // service reaches only npud, which lets running work finish.
-  std::string name = wire::kWorkerName;
-  std::string address = device.pci_address;
-  std::string limit = std::to_string(device.context_limit);
-  std::array<char*, 4> arguments = {name.data(), address.data(), limit.data(),
-                                    nullptr};
-  pid_t pid = 0;
-  // This path names the running program even after an upgrade replaced its
-  // file.
-  const int error = posix_spawn(&pid, "/proc/self/exe", &actions, nullptr,
-                                arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return absl::ErrnoToStatus(error, "cannot start a worker");
-  return pid;
-}
+  void Send(const wire::ToWorker& command, const Blob* blob) override {
+    const bool runs = command.has_run() || command.has_route();
+    has_run_ |= runs;
+    (runs || command.has_attach() || command.has_detach() ? runs_ : contexts_)
+        ->Send(command.SerializeAsString(), blob ? blob->fd() : nullptr);
+  }
+
+  void Stop() override {
+    if (std::exchange(stopping_, true)) return;
+    contexts_->EndSending();
+    child_->Signal(SIGCONT);
+    kill_ = loop_.After(kTimeToStop, [this] { Kill(); });
+  }
+
+  void Kill() override { child_->Signal(SIGKILL); }
+
+  std::function<bool()> MemoryWatch() const override {
+    return [lifeline = lifeline_] { return IsLent(lifeline->get()); };
+  }
+
+  pid_t pid() const override { return child_->pid(); }
+
+ private:
+  // Returns the worker's end.
+  absl::StatusOr<UniqueFd> Open(std::optional<PacketChannel>& channel) {
+    std::array<int, 2> fds;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds.data()) != 0) {
+      return ErrnoError(errno, "cannot create a worker's socket");
+    }
+    fcntl(fds[0], F_SETFL, O_NONBLOCK);
+    const auto on_packet = [this](Packet& packet) {
+      wire::FromWorker message;
+      message.ParseFromString(packet.bytes) ? Deliver(message) : Stop();
+    };
+    channel.emplace(loop_, UniqueFd(fds[0]),
+                    PacketChannel::Options{.max_packet_bytes = wire::kMaxPacketBytes,
+                                           .on_packet = on_packet,
+                                           .on_close = [this] { Stop(); }});
+    return UniqueFd(fds[1]);
+  }
+
+  void OnExit(Exit exit) {
+    // A run's claim must be seen, or the run could be sent again.
+    contexts_->Finish();
+    runs_->Finish();
+    DeliverExit(exit);
+  }
+
+  EventLoop& loop_;
+  const std::shared_ptr<UniqueFd> lifeline_ = std::make_shared<UniqueFd>();
+  bool has_run_ = false;
+  bool stopping_ = false;
+  EventLoop::Handle kill_;
+  std::unique_ptr<Child> child_;
+  std::optional<PacketChannel> contexts_;
+  std::optional<PacketChannel> runs_;
+};
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
+absl::StatusOr<std::unique_ptr<Worker>> StartWorkerProcess(
     EventLoop& loop, const Device& device) {
-  NPUD_ASSIGN_OR_RETURN(SocketPair contexts, MakeSocketPair());
-  NPUD_ASSIGN_OR_RETURN(SocketPair runs, MakeSocketPair());
-  NPUD_ASSIGN_OR_RETURN(UniqueFd lifeline, CreateSharedMemory(1));
-  const UniqueFd lent = Lend(lifeline.get());
-  if (!lent.valid()) return absl::ErrnoToStatus(errno, "cannot start a worker");
-  NPUD_ASSIGN_OR_RETURN(const pid_t pid, Spawn(device, contexts.theirs.get(),
-                                               runs.theirs.get(), lent.get()));
-  std::unique_ptr<WorkerProcess> worker(new WorkerProcess(loop));
-  worker->lifeline_ = std::make_shared<UniqueFd>(std::move(lifeline));
-  NPUD_ASSIGN_OR_RETURN(
-      worker->child_, Child::Adopt(loop, pid, [self = worker.get()](Exit exit) {
-        self->OnExit(exit);
-      }));
-  worker->contexts_ = worker->Open(std::move(contexts.ours));
-  worker->runs_ = worker->Open(std::move(runs.ours));
+  auto worker = std::make_unique<WorkerProcess>(loop);
+  NPUD_RETURN_IF_ERROR(worker->Start(device));
   return worker;
-}
-
-WorkerProcess::~WorkerProcess() {
-  if (!has_run_) return;
-  Stop();
-  child_->AwaitExit(kTimeToStop);
-}
-
-std::shared_ptr<PacketChannel> WorkerProcess::Open(UniqueFd socket) {
-  const auto on_packet = [this](Packet packet) {
-    wire::FromWorker message;
-    if (!message.ParseFromString(packet.bytes)) return Stop();
-    // A copy, because the handler may hand the worker on.
-    const auto on_message = handlers_.on_message;
-    on_message(message);
-  };
-  return std::make_shared<PacketChannel>(
-      loop_, std::move(socket), wire::kMaxPacketBytes,
-      PacketChannel::Handlers{on_packet, [this](const auto&) { Stop(); }});
-}
-
-void WorkerProcess::SendContextCommand(const wire::ToWorker& command,
-                                       const Blob* design) {
-  contexts_->Send(command.SerializeAsString(),
-                  design == nullptr ? nullptr : design->fd());
-}
-
-void WorkerProcess::SendRun(const wire::ToWorker& command) {
-  has_run_ = true;
-  runs_->Send(command.SerializeAsString());
-}
-
-void WorkerProcess::Stop() {
-  if (std::exchange(stopping_, true)) return;
-  contexts_->EndSending();
-  child_->Signal(SIGCONT);
-  kill_ = loop_.After(kTimeToStop, [this] { Kill(); });
-}
-
-std::function<bool()> WorkerProcess::MemoryWatch() const {
-  return [lifeline = lifeline_] { return IsLent(lifeline->get()); };
-}
-
-void WorkerProcess::Kill() { child_->Signal(SIGKILL); }
-
-void WorkerProcess::OnExit(Exit exit) {
-  // A run's claim must be seen, or the run could be sent again. A peer that
-  // dies with packets unread makes one read fail before the rest arrive.
-  for (PacketChannel* channel : {contexts_.get(), runs_.get()}) {
-    while (channel->ReceiveOne() || channel->ReceiveOne()) {
-    }
-  }
-  token_ = nullptr;
-  const Child::ExitHandler on_exit = handlers_.on_exit;
-  on_exit(exit);
 }
 
 }  // namespace npud::daemon

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -10,46 +11,26 @@
 namespace npud::daemon {
 namespace {
 
-bool OnlyOneUser(const Arbiter& arbiter) {
-  const core::Ledger& ledger = arbiter.scheduler().ledger();
-  const auto gated = [](const auto& entry) {
-    return entry.second.kind == core::Kind::kGated;
-  };
-  return ledger.leases.size() <= 1 &&
-         std::ranges::none_of(ledger.slots, gated) &&
-         arbiter.watcher().OutsiderCount() == 0;
+// What a dead client held must be free again within a second.
+constexpr absl::Duration kAbandonedGrace = absl::Milliseconds(500);
+
+Outcome OutcomeOf(v1::RunState state) {
+  switch (state) {
+    case v1::RUN_STATE_COMPLETED:
+      return Outcome::kCompleted;
+    case v1::RUN_STATE_ABORT:
+      return Outcome::kAbort;
+    case v1::RUN_STATE_TIMEOUT:
+      return Outcome::kTimeout;
+    case v1::RUN_STATE_LOST:
+      return Outcome::kLost;
+    default:
+      return Outcome::kError;
+  }
 }
 
-}  // namespace
-
-Solitude::Solitude(const Arbiter& arbiter)
-    : alone_(OnlyOneUser(arbiter)),
-      grants_(arbiter.scheduler().grants()) {}
-
-bool Solitude::Lasted(const Arbiter& arbiter) const {
-  return alone_ && OnlyOneUser(arbiter) &&
-         grants_ == arbiter.scheduler().grants();
-}
-
-uint32_t LiveContexts(const Arbiter& arbiter) {
-  return std::ranges::count_if(
-      arbiter.scheduler().ledger().slots, [](const auto& entry) {
-        return entry.second.state >= core::Slot::State::kLive;
-      });
-}
-
-wire::Finished TimedOut(absl::Duration run_timeout) {
-  wire::Finished outcome;
-  outcome.set_state(v1::RUN_STATE_TIMEOUT);
-  outcome.set_detail(absl::StrCat("the run passed its timeout of ",
-                                  absl::FormatDuration(run_timeout)));
-  return outcome;
-}
-
-v1::JobResult Interpret(const wire::Finished& untrusted, bool alone) {
-  v1::JobResult result;
-  result.set_state(untrusted.state());
-  if (untrusted.state() == v1::RUN_STATE_COMPLETED) return result;
+// Adds all that is known of a failure's cause.
+void Explain(const wire::Finished& untrusted, bool alone, v1::JobResult& result) {
   std::string detail = Printable(untrusted.detail(), 1024);
   if (untrusted.state() == v1::RUN_STATE_TIMEOUT && alone) {
     result.set_blame(v1::BLAME_CERTAIN);
@@ -74,36 +55,96 @@ v1::JobResult Interpret(const wire::Finished& untrusted, bool alone) {
         health.exception_pc(), health.module());
   }
   result.set_detail(detail);
-  return result;
 }
 
-absl::Status QueueDeadlineError(absl::Duration timeout,
-                                const Arbiter& arbiter) {
-  return absl::DeadlineExceededError(
-      absl::StrCat("the job did not start within its queue timeout of ",
-                   absl::FormatDuration(timeout),
-                   arbiter.scheduler().mode() == core::Mode::kDraining
-                       ? "; a drain holds it back until `npuctl resume`"
-                       : "; see who holds the NPU with `npuctl status`, or "
-                         "allow it longer"));
+}  // namespace
+
+// Two readings are equal only if nothing was granted between them.
+ActiveRun::Alone ActiveRun::ReadAlone() const {
+  const Arbiter& arbiter = environment_.arbiter;
+  const core::Ledger& ledger = arbiter.scheduler().ledger();
+  const auto gated = [](const auto& entry) {
+    return entry.second.kind == core::Kind::kGated;
+  };
+  if (ledger.leases.size() > 1 || std::ranges::any_of(ledger.slots, gated) ||
+      arbiter.watcher().OutsiderCount() > 0) {
+    return std::nullopt;
+  }
+  return arbiter.scheduler().grants();
 }
 
-absl::Status DenialError(core::Denial denial, const Task& task,
-                         const Arbiter& arbiter) {
-  if (denial == core::Denial::kNotLoaded) return task.if_not_loaded;
-  if (denial == core::Denial::kSick) {
-    return absl::InternalError("the NPU is sick: " +
-                               arbiter.watcher().Diagnosis());
+void ActiveRun::TimeOut() {
+  if (verdict_) return;
+  overran_ = true;
+  wire::Finished verdict;
+  verdict.set_state(v1::RUN_STATE_TIMEOUT);
+  verdict.set_detail("the run passed its timeout of " + absl::FormatDuration(timeout_));
+  verdict.mutable_timing()->set_npu_ns(absl::ToInt64Nanoseconds(timeout_));
+  EndWithWorker(std::move(verdict));
+}
+
+bool ActiveRun::Accept(const wire::Finished& untrusted) {
+  if (untrusted.stuck()) {
+    if (!verdict_) EndWithWorker(untrusted);
+    environment_.arbiter.watcher().OnSuspicion(untrusted.detail());
   }
-  if (denial != core::Denial::kTooManyPins) {
-    return QueueDeadlineError(task.request.deadline - task.submitted, arbiter);
+  return !verdict_;
+}
+
+void ActiveRun::EndWithWorker(wire::Finished verdict) {
+  verdict_ = std::move(verdict);
+  host_.EndWorker(Printable(verdict_->detail()));
+}
+
+void ActiveRun::OnWorkerDied(Exit exit) {
+  if (verdict_) return;
+  verdict_.emplace().set_state(v1::RUN_STATE_LOST);
+  verdict_->set_detail(absl::StrCat("the worker ", exit.Describe(),
+                                    " while the job may have been running"));
+}
+
+void ActiveRun::Abandon(std::function<void()> on_expendable) {
+  if (std::exchange(abandoned_, true)) return;
+  grace_ = environment_.loop.After(
+      kAbandonedGrace, [this, on_expendable = std::move(on_expendable)] {
+        expendable_ = true;
+        on_expendable();
+      });
+}
+
+JobEnd ActiveRun::Judge(const wire::Finished& untrusted,
+                        const Job* created_for) const {
+  using Evidence = Arbiter::RunEvidence;
+  Arbiter::Watcher& watcher = environment_.arbiter.watcher();
+  JobEnd end = {.outcome = OutcomeOf(untrusted.state())};
+  v1::JobResult& result = end.result;
+  result.set_state(untrusted.state());
+  result.set_context(created_for ? v1::CONTEXT_USE_CREATED : v1::CONTEXT_USE_REUSED);
+  *result.mutable_timing() = untrusted.timing();
+  if (end.outcome == Outcome::kCompleted) {
+    watcher.OnEvidence(Evidence::kWorks, 0, "");
+    return end;
   }
-  const int budget = arbiter.scheduler().budget();
-  const int unpinned = arbiter.scheduler().policy().unpinned_slots;
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "too many pinned contexts: all clients together may pin ",
-      std::max(0, budget - unpinned), ", the budget of ", budget, " less ",
-      unpinned, "; release a pinned kernel, or load this one unpinned"));
+  Explain(untrusted, began_ && began_ == ReadAlone(), result);
+  const bool timed_out = end.outcome == Outcome::kTimeout;
+  if (overran_) return end;
+  if (timed_out && result.blame() == v1::BLAME_POSSIBLE) {
+    watcher.OnEvidence(Evidence::kHitsBystanders, 0, "");
+  } else if (created_for && (timed_out || end.outcome == Outcome::kError)) {
+    const core::Request& request = created_for->request;
+    watcher.OnEvidence(result.driver_errno() == EIO ? Evidence::kRefusedAfresh
+                                                    : Evidence::kFailsAfresh,
+                       request.origin.owner->uid,
+                       request.key.substr(0, request.key.find('/')));
+  }
+  return end;
+}
+
+uint32_t LiveContexts(const Arbiter& arbiter) {
+  return std::ranges::count_if(
+      arbiter.scheduler().ledger().slots, [](const auto& entry) {
+        return entry.second.state >= core::Slot::State::kLive;
+      });
 }
 
 }  // namespace npud::daemon

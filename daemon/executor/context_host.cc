@@ -21,7 +21,7 @@ uint64_t Number(core::SlotId slot) { return static_cast<uint64_t>(slot); }
 void ContextHost::Prepare(core::SlotId id, DesignImage design) {
   Slot& slot = slots_[id];
   slot.design = std::move(design);
-  slot.asked = EventLoop::Now();
+  slot.asked = loop_.Now();
   if (worker_ != nullptr) return SendPrepare(id);
   if (order_ != nullptr) return;
   order_ =
@@ -29,7 +29,7 @@ void ContextHost::Prepare(core::SlotId id, DesignImage design) {
 }
 
 void ContextHost::OnDelivery(
-    absl::StatusOr<std::unique_ptr<WorkerProcess>> worker) {
+    absl::StatusOr<std::unique_ptr<Worker>> worker) {
   order_ = nullptr;
   if (!worker.ok()) {
     while (!slots_.empty()) {
@@ -57,7 +57,7 @@ void ContextHost::SendPrepare(core::SlotId id) {
 }
 
 void ContextHost::Create(core::SlotId id) {
-  slots_.at(id).asked = EventLoop::Now();
+  slots_.at(id).asked = loop_.Now();
   wire::ToWorker command;
   command.set_create(Number(id));
   Ask(id, command, FromWorker::kCreated);
@@ -75,7 +75,7 @@ void ContextHost::Ask(core::SlotId id, const wire::ToWorker& command,
   slot.awaited = answer;
   slot.timeout =
       loop_.After(kAnswerTimeout, [this] { EndWorker("it is silent"); });
-  worker_->SendContextCommand(command,
+  worker_->Send(command,
                               std::exchange(slot.design, {}).blob.get());
 }
 
@@ -120,11 +120,11 @@ void ContextHost::OnMessage(const FromWorker& untrusted) {
     Free(id);
     return observer_.OnLoadFailed(id, wire::FromProto(outcome.error()));
   }
-  observer_.OnLoadTime(id, EventLoop::Now() - slot.asked);
+  observer_.OnLoadTime(id, loop_.Now() - slot.asked);
   if (untrusted.has_prepared()) return holder_.Prepared(id);
   if (outcome.refusal() == wire::SlotOutcome::NONE) return holder_.Created(id);
   if (outcome.refusal() == wire::SlotOutcome::DEVICE_GONE) {
-    observer_.OnSuspicion("the device has gone from under a worker");
+    arbiter_.watcher().OnSuspicion("the device has gone from under a worker");
     return EndWorker("its device is gone");
   }
   holder_.Refused(id,
@@ -138,7 +138,7 @@ void ContextHost::OnExit(Exit exit) {
   if (!std::exchange(dying_, false)) {
     spdlog::warn("worker {} {}", worker_->pid(), exit.Describe());
   }
-  const std::unique_ptr<WorkerProcess> dead = std::move(worker_);
+  const std::unique_ptr<Worker> dead = std::move(worker_);
   std::vector<core::SlotId> suspects;
   for (auto& [id, slot] : slots_) {
     if (slot.awaited != FromWorker::EVENT_NOT_SET) suspects.push_back(id);
@@ -166,7 +166,7 @@ void ContextHost::FreeEnding() {
 void ContextHost::Free(core::SlotId id, const Slot& slot) {
   holder_.Freed(id);
   for (const auto& callback : slot.when_freed) callback();
-  // Later than the core's next commands, which may have a use for the worker.
+  // Later than the core's next decisions, which may have a use for the worker.
   retire_ = loop_.After(absl::ZeroDuration(), [this] {
     if (!slots_.empty()) return;
     if (worker_ != nullptr) pool_.Retire(std::move(worker_));

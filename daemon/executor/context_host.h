@@ -13,12 +13,12 @@
 #include "common/loop/child.h"
 #include "common/loop/event_loop.h"
 #include "daemon/device/worker_pool.h"
-#include "daemon/device/worker_process.h"
+#include "daemon/device/worker.h"
 
 namespace npud::daemon {
 
 // A domain's slots and the worker that has their contexts. It carries out the
-// core's commands for slots and answers them. It has a worker only while it has
+// core's decisions for slots and answers them. It has a worker only while it has
 // a slot.
 class ContextHost {
  public:
@@ -38,7 +38,7 @@ class ContextHost {
                               const std::vector<core::SlotId>& suspects) = 0;
     // Follows, at once or later: nothing can write to its buffers any more.
     virtual void OnRunsEnded() = 0;
-    virtual void OnSuspicion(const std::string& symptom) = 0;
+    
     virtual void OnEmpty() = 0;
 
    protected:
@@ -53,7 +53,7 @@ class ContextHost {
         holder_(holder),
         observer_(observer) {}
 
-  // The core's commands of these names. Prepare orders a worker if need be.
+  // The core's decisions of these names. Prepare orders a worker if need be.
   void Prepare(core::SlotId slot, DesignImage design);
   void Create(core::SlotId slot);
   void Evict(core::SlotId slot);
@@ -64,7 +64,7 @@ class ContextHost {
   void EndWorker(const std::string& reason = "");
 
   // Not null while a slot has a context.
-  WorkerProcess* worker() const { return worker_.get(); }
+  Worker* worker() const { return worker_.get(); }
   // A worker has been killed or has died, and OnRunsEnded is yet to come.
   bool dying() const { return dying_ || ending_ != nullptr; }
   bool empty() const {
@@ -81,7 +81,7 @@ class ContextHost {
     std::vector<std::function<void()>> when_freed;
   };
 
-  void OnDelivery(absl::StatusOr<std::unique_ptr<WorkerProcess>> worker);
+  void OnDelivery(absl::StatusOr<std::unique_ptr<Worker>> worker);
   void SendPrepare(core::SlotId id);
   void Ask(core::SlotId id, const wire::ToWorker& command,
            wire::FromWorker::EventCase answer);
@@ -98,7 +98,7 @@ class ContextHost {
   Observer& observer_;
   std::map<core::SlotId, Slot> slots_;
   WorkerPool::Order order_;
-  std::unique_ptr<WorkerProcess> worker_;
+  std::unique_ptr<Worker> worker_;
   bool dying_ = false;
   // A dead worker's slots, and the wait for the driver to let go of them.
   std::map<core::SlotId, Slot> ending_slots_;

@@ -4,7 +4,7 @@
 
 namespace npud::daemon {
 
-std::shared_ptr<const Domains::Membership> Domains::Join(const Owner& owner) {
+std::shared_ptr<const Executor::Membership> Executor::Join(const Owner& owner) {
   const bool shared = !owner.share_group.empty();
   auto entry = std::ranges::find_if(entries_, [&](const Entry& e) {
     return shared && e.owner.uid == owner.uid &&
@@ -15,8 +15,8 @@ std::shared_ptr<const Domains::Membership> Domains::Join(const Owner& owner) {
         shared ? Owner{.uid = owner.uid, .share_group = owner.share_group}
                : owner;
     entry = entries_.insert(
-        entries_.end(), {name, arbiter_.NewTenant(),
-                         std::make_unique<Domain>(loop_, arbiter_, pool_, name,
+        entries_.end(), {name, environment_.arbiter.NewTenant(),
+                         std::make_unique<Domain>(environment_, name,
                                                   [this] { SweepSoon(); })});
   }
   if (auto members = entry->members.lock()) return members;
@@ -31,8 +31,8 @@ std::shared_ptr<const Domains::Membership> Domains::Join(const Owner& owner) {
   return members;
 }
 
-void Domains::SweepSoon() {
-  sweep_ = loop_.Soon([this] {
+void Executor::SweepSoon() {
+  sweep_ = environment_.loop.Soon([this] {
     std::erase_if(entries_, [](const Entry& entry) {
       return entry.members.expired() && entry.domain->empty();
     });

@@ -12,7 +12,7 @@
 namespace npud::daemon {
 
 // Keeps each domain while it has members or holds anything.
-class Domains {
+class Executor {
  public:
   // A share in a domain. When a private domain's last one goes, so do its
   // contexts and any run. A share group's stay, for its next member.
@@ -21,8 +21,10 @@ class Domains {
     core::TenantId tenant;
   };
 
-  Domains(EventLoop& loop, Arbiter& arbiter, WorkerPool& pool)
-      : loop_(loop), arbiter_(arbiter), pool_(pool) {}
+  explicit Executor(const ExecutorEnvironment& environment)
+      : environment_(environment) {}
+
+  const ExecutorEnvironment& environment() const { return environment_; }
 
   // Joins the user's domain for `owner.share_group`, or if that is empty makes
   // a private one. The result must not outlive this object.
@@ -38,9 +40,7 @@ class Domains {
 
   void SweepSoon();
 
-  EventLoop& loop_;
-  Arbiter& arbiter_;
-  WorkerPool& pool_;
+  const ExecutorEnvironment environment_;
   std::list<Entry> entries_;
   EventLoop::Handle sweep_;
 };

@@ -1,21 +1,54 @@
+// The one record of a job, from its checks until it has ended.
+
 #ifndef NPUD_DAEMON_EXECUTOR_JOB_H_
 #define NPUD_DAEMON_EXECUTOR_JOB_H_
 
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "daemon/scheduler/tile_state.h"
-#include "daemon/scheduler/core/types.h"
-#include "daemon/telemetry/event.h"
+#include "common/loop/event_loop.h"
 #include "daemon/device/worker.h"
+#include "daemon/device/worker_pool.h"
+#include "daemon/scheduler/arbiter.h"
+#include "daemon/scheduler/tile_state.h"
+#include "daemon/telemetry/event_log.h"
 #include "proto/npud.pb.h"
 #include "proto/worker.pb.h"
 
 namespace npud::daemon {
+
+class Domain;
+struct RingPort;
+
+// What the executor is given. Tests pass a manual clock and their own workers.
+struct ExecutorEnvironment {
+  EventLoop& loop;
+  Arbiter& arbiter;
+  WorkerPool& pool;
+  EventLog& events;
+};
+
+// How a job ended.
+struct JobEnd {
+  bool ran() const { return error.ok(); }
+
+  Outcome outcome = Outcome::kNone;
+  // Why it did not run, as its client is told.
+  absl::Status error;
+
+  // If it ran: the state, the timing, the route, and CREATED or REUSED.
+  v1::JobResult result;
+  core::SlotId context{};
+  // In which the tile state lasted, and why the one before ended.
+  TileState::Epoch epoch = 0;
+  const char* state_lost_because = "";
+};
 
 // What a context is created from.
 struct DesignImage {
@@ -23,41 +56,95 @@ struct DesignImage {
   bool full_elf = false;
 };
 
-// A checked job, as a domain runs it.
-struct Task {
-  Origin origin;
-  // Which context it needs, and how it waits for that.
+using JobId = uint64_t;
+
+struct Job {
+  // kQueued -> kWaiting -> kReady -> kSent -> kRunning -> kEnded
+  //
+  // A job may end in any state. These steps go back:
+  //   kWaiting, kReady -> kQueued    a more urgent job of its client passes it
+  //   kReady, kSent -> kWaiting      its context or its worker has gone
+  //   kSent -> kReady                the worker was busy with a ring
+  //   kWaiting, kSent -> kRetrying   the worker refused it beside open rings
+  // None leads back from kRunning, so a job runs at most once.
+  enum class State {
+    kQueued,    // Behind its client's earlier jobs.
+    kWaiting,   // In the core's queue, for a lease.
+    kReady,     // It has the lease, and waits for the worker.
+    kSent,      // The worker may claim it at any moment.
+    kRunning,   // Claimed. It ends only when nothing can write to its buffers.
+    kRetrying,  // It waits for the rings to close, and is then kWaiting.
+    kEnded,
+  };
+
+  struct Lease {
+    core::TicketId ticket{};
+    // From the slot's grant on, or for a resident context the lease's.
+    std::optional<core::SlotId> slot;
+    bool granted = false;
+    bool revoked = false;
+  };
+
+  JobId id() const { return request.origin.job; }
+  absl::Time deadline() const { return request.deadline; }
+
+  // Set by the session.
+
+  // Whose it is, which context it needs, and until when it may wait.
   core::Request request;
+  absl::Time submitted;
+  absl::Duration run_timeout;
+  Domain* domain = nullptr;
   DesignImage design;
   // The context is destroyed afterwards.
   bool single_use = false;
-  // The result if `request.may_create` is false and the context is gone.
-  absl::Status if_not_loaded;
-
+  // If set, it runs in this very context or not at all.
+  std::optional<core::SlotId> only_in;
   wire::Run run;
   // Every blob that `run` names.
   std::vector<std::shared_ptr<Blob>> blobs;
-  absl::Duration run_timeout;
-  absl::Time submitted;
-
+  // What it loads into the tiles; see TileState::Use.
+  std::string configuration;
+  // While its inline inputs are being copied in, it stays in kQueued.
+  bool filling = false;
   // Through which its client would repeat it; may be null.
   std::shared_ptr<RingPort> ring;
   // The ring's entries may go to the NPU several at a time.
   bool batching = false;
 
-  // What it loads into the tiles; see TileState::Use.
-  std::string configuration;
-  // Once it has run, gets its epoch and why the last one ended, and says in the
-  // result whether the state was kept.
-  std::function<void(TileState::Epoch, const char* cause, v1::JobResult&)>
-      note_state;
+  // Called, if set, when its client's earlier jobs have ended. It sets `only_in`.
+  std::function<void(Job&)> on_next;
+  // Called, if set, just before it is sent. False cancels it.
+  std::function<bool()> may_start;
+  // Called once. Null when its client has gone.
+  std::function<void(JobEnd)> on_end;
 
-  // Called before it can start, if set. False cancels it.
-  std::function<bool()> may_dispatch;
-  // Gets an error if the task did not run. Otherwise the result has the state,
-  // the timing, the route, and CREATED or REUSED.
-  std::function<void(absl::StatusOr<v1::JobResult>)> done;
+  // Kept by the executor.
+
+  State state = State::kQueued;
+  Lease lease;
+  // The context that was created for it, and how long that took.
+  std::optional<core::SlotId> created;
+  absl::Duration load_time;
+  // How many workers have failed with it before it started.
+  int restarts = 0;
+  // Rings were open when the worker was last asked something for it.
+  bool beside_rings = false;
+  // How it ends if it was stopped in kSent, and comes back unclaimed.
+  std::optional<JobEnd> stop;
 };
+
+// The ends of a job that did not run.
+JobEnd Cancelled(absl::Status error);
+JobEnd Rejected(absl::Status error);
+JobEnd Sick(const std::string& message);
+JobEnd Overdue(const Job& job, const Arbiter& arbiter);
+JobEnd ContextGone(const Job& job);
+JobEnd Denied(core::Denial denial, const Job& job, const Arbiter& arbiter);
+
+// Its entry in the history.
+Event JobEvent(const Origin& origin, absl::Time submitted, absl::Time now,
+               const JobEnd& end);
 
 }  // namespace npud::daemon
 

@@ -1,42 +1,51 @@
 #include "daemon/executor/job_queue.h"
 
-#include "daemon/telemetry/job_event.h"
+#include "daemon/executor/domain.h"
 
 namespace npud::daemon {
+namespace {
+
+std::pair<int, JobId> Rank(const Job& job) {
+  return {-job.request.priority, job.id()};
+}
+
+}  // namespace
 
 JobQueue::~JobQueue() {
-  const absl::Status gone = absl::UnavailableError("the connection closed");
-  CancelAll(gone);
-  if (current_) End(current_->id, gone);
+  const JobEnd gone = Cancelled(absl::UnavailableError("the connection closed"));
+  StopAll(gone);
+  if (current_ == nullptr) return;
+  current_->domain->Abandon(*current_);
+  End(current_->id(), gone);
 }
 
-JobQueue::JobId JobQueue::Add(Job job, Done done) {
-  const JobId id = job.origin().job;
-  entries_.emplace(id, Entry{std::move(job), std::move(done)});
-  Park(id);
-  if (current_ && Rank(id) < Rank(current_->id) &&
-      current_->domain->Cancel(current_->task)) {
-    Park(std::exchange(current_, std::nullopt)->id);
+void JobQueue::Add(std::shared_ptr<Job> job) {
+  const JobId id = job->id();
+  job->request.tenant = tenant_;
+  entries_[id] = {job, std::exchange(job->on_end, [this, id](JobEnd end) {
+                    End(id, std::move(end));
+                  })};
+  ExpireAt(id, job->deadline());
+  queued_.insert(Rank(*job));
+  if (current_ != nullptr && Rank(*job) < Rank(*current_) &&
+      current_->domain->TakeBack(*current_)) {
+    queued_.insert(Rank(*std::exchange(current_, nullptr)));
   }
   StartNext();
-  return id;
 }
 
-void JobQueue::Cancel(JobId id, const absl::Status& cause) {
-  if (!entries_.contains(id)) return;
-  if (current_ && current_->id == id) {
-    if (!current_->domain->Cancel(current_->task)) {
-      return current_->domain->Abandon(current_->task, cause);
-    }
-    current_.reset();
-  }
-  End(id, cause);
-  StartNext();
+void JobQueue::Stop(JobId id, const JobEnd& end) {
+  if (!contains(id)) return;
+  Job& job = *entries_.at(id).job;
+  if (&job != current_ || job.domain->TakeBack(job)) return End(id, end);
+  if (!job.stop) job.stop = end;
 }
 
-void JobQueue::CancelAll(const absl::Status& cause) {
-  while (!parked_.empty()) End(parked_.begin()->second, cause);
-  if (current_) Cancel(current_->id, cause);
+void JobQueue::StopAll(const JobEnd& end) {
+  const bool held = std::exchange(held_, true);
+  while (!queued_.empty()) End(queued_.begin()->second, end);
+  if (current_ != nullptr) Stop(current_->id(), end);
+  SetHeld(held);
 }
 
 void JobQueue::SetHeld(bool held) {
@@ -44,46 +53,38 @@ void JobQueue::SetHeld(bool held) {
   StartNext();
 }
 
-std::pair<int, JobQueue::JobId> JobQueue::Rank(JobId id) const {
-  return {-entries_.at(id).job.priority(), id};
+void JobQueue::StartNext() {
+  if (held_ || current_ != nullptr || queued_.empty()) return;
+  const std::shared_ptr<Job>& job = entries_.at(queued_.begin()->second).job;
+  if (job->filling) return;
+  queued_.erase(queued_.begin());
+  current_ = job.get();
+  if (job->on_next) job->on_next(*job);
+  job->domain->Start(job);
 }
 
-void JobQueue::Park(JobId id) {
-  parked_.insert(Rank(id));
+// A job's deadline is enforced here. Only while it is in the core's queue is the
+// core left to deny it, since that allows a granted context the time to load.
+void JobQueue::ExpireAt(JobId id, absl::Time time) {
   Entry& entry = entries_.at(id);
-  entry.deadline = loop_.At(entry.job.deadline(), [this, id, &job = entry.job] {
-    End(id, domain_.DeadlineError(job.deadline() - job.submitted()));
+  entry.deadline = environment_.loop.At(time, [this, &job = *entry.job] {
+    if (job.state != Job::State::kWaiting)
+      return Stop(job.id(), Overdue(job, environment_.arbiter));
+    ExpireAt(job.id(), environment_.loop.Now() + absl::Milliseconds(10));
   });
 }
 
-void JobQueue::StartNext() {
-  if (held_ || current_ || parked_.empty()) return;
-  const JobId id = parked_.extract(parked_.begin()).value().second;
-  Entry& entry = entries_.at(id);
-  entry.deadline = {};
-  Task task = entry.job.MakeTask();
-  task.request.tenant = tenant_;
-  task.done = [weak = std::weak_ptr(self_), id](auto outcome) {
-    const auto self = weak.lock();
-    if (self == nullptr) return;
-    JobQueue& queue = **self;
-    queue.current_.reset();
-    queue.End(id, std::move(outcome));
-    queue.StartNext();
-  };
-  const Pin* pin = entry.job.pin();
-  Domain& domain = pin == nullptr ? domain_ : pin->membership->domain;
-  current_ = {id, &domain, domain.Start(std::move(task))};
-}
-
-void JobQueue::End(JobId id, absl::StatusOr<v1::JobResult> result) {
-  parked_.erase(Rank(id));
-  const Job& job = entries_.at(id).job;
-  RecordJob(events_, job.origin(), job.submitted(), result);
-  if (result.ok()) result = job.Conclude(*std::move(result));
-  // The job lets go of its buffers and pins before the client hears of it.
-  const Done done = std::move(entries_.extract(id).mapped().done);
-  done(std::move(result));
+void JobQueue::End(JobId id, JobEnd end) {
+  const Entry entry = std::move(entries_.extract(id).mapped());
+  Job& job = *entry.job;
+  queued_.erase(Rank(job));
+  if (&job == current_) current_ = nullptr;
+  if (job.state == Job::State::kQueued) job.state = Job::State::kEnded;
+  job.on_next = nullptr;
+  environment_.events.Record(
+      JobEvent(job.request.origin, job.submitted, environment_.loop.Now(), end));
+  entry.tell_client(std::move(end));
+  StartNext();
 }
 
 }  // namespace npud::daemon

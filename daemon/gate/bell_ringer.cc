@@ -13,7 +13,7 @@ constexpr absl::Duration kTimeToAnswer = absl::Milliseconds(500);
 
 void BellRinger::Start() {
   if (active()) return;
-  since_ = EventLoop::Now();
+  since_ = environment_.loop.Now();
   Ring();
 }
 
@@ -25,7 +25,7 @@ void BellRinger::End(bool again) {
 
 void BellRinger::Ring() {
   environment_.journal.Ring(bell_);
-  const absl::Duration waited = EventLoop::Now() - *since_;
+  const absl::Duration waited = environment_.loop.Now() - *since_;
   next_ = environment_.loop.After(
       std::clamp(waited / 2, kShortestPause, kLongestPause),
       [this] { Ring(); });

@@ -45,7 +45,7 @@ Claim::Claim(const GateEnvironment& environment, GateConnection* connection,
              const gate::Request& untrusted)
     : environment_(environment),
       asked_(untrusted),
-      deadline_(EventLoop::Now() +
+      deadline_(environment.loop.Now() +
                 absl::Milliseconds(std::clamp<int64_t>(untrusted.timeout_ms, 0,
                                                        gate::kLongestTimeoutMs))) {
   if (connection == nullptr) return;
@@ -80,13 +80,13 @@ void Claim::WaitsAgain() {
 void Claim::Offer(std::function<void()> grant) {
   offer_ = std::move(grant);
   const bool needs_call =
-      answers_calls_ && EventLoop::Now() - heard_ > kStillThere;
+      answers_calls_ && environment_.loop.Now() - heard_ > kStillThere;
   needs_call ? Call() : OnHere();
 }
 
 void Claim::OnHere() {
   if (!waiting_) return;
-  heard_ = EventLoop::Now();
+  heard_ = environment_.loop.Now();
   called_ = false;
   holder_->SetStopped(false);
   roll_call_ = {};

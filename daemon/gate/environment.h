@@ -13,7 +13,7 @@ struct GateEnvironment {
   EventLoop& loop;
   Arbiter& arbiter;
   Journal journal;
-  GateReports reports{loop, arbiter};
+  GateReports reports;
   // The driver's limit on contexts, or 0 for the budget.
   int device_limit = 0;
 };

@@ -48,7 +48,7 @@ class Npud final : public Arbiter::Watcher {
  public:
   Npud(EventLoop& loop, const std::string& socket) : arbiter_(loop, {}) {
     arbiter_.set_watcher(this);
-    gate_.emplace(loop, arbiter_, Generation::kNpu2,
+    gate_.emplace(loop, arbiter_, events_, Generation::kNpu2,
                   GateOptions{.socket = socket, .user_connections = 6});
     // A damaged record may hold more than any npud would grant.
     most_ = std::max(kBudget, Used());
@@ -72,6 +72,7 @@ class Npud final : public Arbiter::Watcher {
   }
 
  private:
+  EventLog events_;
   Arbiter arbiter_;
   std::optional<GateService> gate_;
   int most_ = 0;

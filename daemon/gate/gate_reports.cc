@@ -17,19 +17,19 @@ void GateReports::Suspect(const Owner& owner, int64_t untrusted_errno) {
       [this, symptom = absl::StrCat("the driver refused a context to ",
                                     Quoted(owner.label), " (pid ", owner.pid,
                                     ") with: ", std::strerror(error))] {
-        next_probe_ = EventLoop::Now() + absl::Seconds(1);
+        next_probe_ = loop_.Now() + absl::Seconds(1);
         arbiter_.watcher().OnSuspicion(symptom);
       };
-  if (EventLoop::Now() >= next_probe_) return raise();
+  if (loop_.Now() >= next_probe_) return raise();
   deferred_ = loop_.At(next_probe_, raise);
 }
 
 void GateReports::NoteRetry(Owner owner, const gate::Request& untrusted) {
-  const absl::Time now = EventLoop::Now();
+  const absl::Time now = loop_.Now();
   if (now < next_retry_) return;
   next_retry_ =
       std::max(next_retry_, now - absl::Seconds(10)) + absl::Milliseconds(100);
-  arbiter_.events().Record(
+  events_.Record(
       {.type = EventType::kRetried,
        .start = now,
        .end = now,

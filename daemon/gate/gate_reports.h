@@ -7,6 +7,7 @@
 #include "common/gate/protocol.h"
 #include "daemon/scheduler/arbiter.h"
 #include "common/loop/event_loop.h"
+#include "daemon/telemetry/event_log.h"
 
 namespace npud::daemon {
 
@@ -14,8 +15,7 @@ namespace npud::daemon {
 // none decides anything about the device's health: that takes npud's own probe.
 class GateReports {
  public:
-  GateReports(EventLoop& loop, Arbiter& arbiter)
-      : loop_(loop), arbiter_(arbiter) {}
+  GateReports(EventLoop& loop, Arbiter& arbiter, EventLog& events) : loop_(loop), arbiter_(arbiter), events_(events) {}
 
   // Has the device probed, at most once a second since a probe pauses everyone.
   void Suspect(const Owner& owner, int64_t untrusted_errno);
@@ -29,6 +29,7 @@ class GateReports {
  private:
   EventLoop& loop_;
   Arbiter& arbiter_;
+EventLog& events_;
   absl::Time next_probe_ = absl::InfinitePast();
   absl::Time next_retry_ = absl::InfinitePast();
   EventLoop::Handle deferred_;

@@ -25,14 +25,13 @@ constexpr size_t kFewConnections = 2;
 
 }  // namespace
 
-GateService::GateService(EventLoop& loop, Arbiter& arbiter,
-                         Generation generation, const GateOptions& options)
+GateService::GateService(EventLoop& loop, Arbiter& arbiter, EventLog& events, Generation generation, const GateOptions& options)
     : generation_(generation),
       user_connections_(options.user_connections),
       environment_{
           .loop = loop,
           .arbiter = arbiter,
-          .journal = {loop, options.socket, [this] { return ListGrants(); }}},
+          .journal = {loop, options.socket, [this] { return ListGrants(); }}, .reports = {loop, arbiter, events}},
       reservations_(environment_) {
   Restore();
 }
@@ -86,7 +85,7 @@ void GateService::Serve(UniqueFd connection, const Peer& peer) {
   if (absl::IsUnimplemented(found.status())) {
     Reply reply = {.type = Reply::Type::kFailed, .exit_code = kExitNoDaemon};
     gate::SetText(reply.text, std::string(found.status().message()));
-    SendReply(connection.get(), reply);
+    return TurnAway(std::move(connection), reply);
   }
   if (!found.ok()) return;
   Process& process = **found;
@@ -100,17 +99,15 @@ void GateService::Serve(UniqueFd connection, const Peer& peer) {
         absl::StrCat("this user has npud's limit of ", user_connections_,
                      " gate connections; run fewer programs at once, "
                      "or raise npud's --user-connections and `ulimit -n`"));
-    SendReply(connection.get(), reply);
+    TurnAway(std::move(connection), reply);
     return ForgetIfUnused(process);
   }
-  auto created = GateConnection::Create(
+  process.connections.push_back(std::make_shared<GateConnection>(
       environment_.loop, std::move(connection),
       [this, &process](GateConnection& from, const Request& untrusted) {
         OnRequest(process, from, untrusted);
       },
-      [this, &process](GateConnection& closed) { OnHangUp(process, closed); });
-  if (!created.ok()) return ForgetIfUnused(process);
-  process.connections.push_back(*std::move(created));
+      [this, &process](GateConnection& closed) { OnHangUp(process, closed); }));
   if (process.connections.size() >
       (has_room ? kMaxConnections : kFewConnections)) {
     CloseSpareConnection(process);
@@ -173,7 +170,7 @@ bool GateService::MakeRoomFor(const Process& process) {
 // Turning the newest away instead could lose the report of a freed slot.
 void GateService::CloseSpareConnection(Process& process) {
   const auto spare = std::ranges::find_if(
-      process.connections, [&](const std::shared_ptr<GateConnection>& connection) {
+      process.connections, [&](const auto& connection) {
         return !reservations_.DependsOn(*connection) &&
                !(process.contexts && process.contexts->DependsOn(*connection));
       });

@@ -38,7 +38,7 @@ class GateService {
  public:
   // Takes over the last npud's grants. The arbiter must have its watcher and
   // not yet be serving, and the gate's socket must be listening.
-  GateService(EventLoop& loop, Arbiter& arbiter, Generation generation,
+  GateService(EventLoop& loop, Arbiter& arbiter, EventLog& events, Generation generation,
               const GateOptions& options = {});
   GateService(const GateService&) = delete;
   GateService& operator=(const GateService&) = delete;

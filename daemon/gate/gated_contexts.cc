@@ -140,7 +140,7 @@ void GatedContexts::Report(GateConnection& connection, const gate::Request& untr
       return context.OnHere();
     case gate::Request::Type::kCreated:
       if (creating)
-        holder_.Created(*context.slot, context.terms.returning != 0);
+        holder_.Created(*context.slot);
       if (granted) context.state = State::kLive;
       // After the core's event, so that the next grant's save serves for both.
       return environment_.journal.SaveSoon();

@@ -13,6 +13,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/os/file.h"
+#include "common/os/errors.h"
 
 namespace npud::daemon {
 namespace {
@@ -124,7 +125,7 @@ std::vector<Grant> Journal::Load() const {
 absl::Status Journal::Write(const Record& record) {
   const auto failure = [this] {
     const int error = errno;
-    return absl::ErrnoToStatus(error, "cannot write " + Quoted(path_));
+    return ErrnoError(error, "cannot write " + Quoted(path_));
   };
   if (record.grants.empty()) {
     return unlink(path_.c_str()) == 0 || errno == ENOENT ? absl::OkStatus()

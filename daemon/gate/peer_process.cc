@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "common/os/file.h"
+#include "common/os/errors.h"
 
 namespace npud::daemon {
 namespace {
@@ -66,7 +67,7 @@ absl::StatusOr<PeerProcess> OpenPeerProcess(int socket, const Peer& peer) {
   struct stat info;
   if (!pidfd.valid() || fstat(pidfd.get(), &info) != 0) {
     if (errno == ENOPROTOOPT || errno == ENOSYS) return CannotFollow();
-    return absl::ErrnoToStatus(errno, "cannot follow a process");
+    return ErrnoError(errno, "cannot follow a process");
   }
   if (peer.pid == 0 && !HasOwnInode(pidfd)) return CannotFollow();
   return PeerProcess{.key = {.pid = peer.pid, .inode = info.st_ino},

@@ -19,28 +19,26 @@ void BufferService::Serve(UniqueFd connection, const Peer& peer) {
   if (charge == nullptr) return;
   const uint64_t id = next_id_++;
   channels_.try_emplace(
-      id, loop_, std::move(connection), kMaxRequestBytes,
-      PacketChannel::Handlers{
-          [this, id, charge, uid = peer.uid](Packet p) {
-            OnPacket(id, uid, std::move(p));
-          },
-          [this, id](const absl::Status&) { channels_.erase(id); }});
+      id, loop_, std::move(connection),
+      PacketChannel::Options{
+          .max_packet_bytes = kMaxRequestBytes,
+          .max_backlog = kMaxBacklog,
+          .on_packet = [this, id, charge, uid = peer.uid](Packet& packet) { OnPacket(id, uid, packet); },
+          .on_close = [this, id] { channels_.erase(id); }});
 }
 
-void BufferService::OnPacket(uint64_t id, uid_t uid, Packet untrusted) {
+void BufferService::OnPacket(uint64_t id, uid_t uid, Packet& untrusted) {
   v1::AttachBufferResponse response;
-  if (const auto buffer = Attach(uid, std::move(untrusted)); buffer.ok()) {
+  if (const auto buffer = Attach(uid, untrusted); buffer.ok()) {
     response.set_buffer(*buffer);
   } else {
     *response.mutable_error() = wire::ToProto(buffer.status());
   }
-  PacketChannel& channel = channels_.at(id);
-  channel.Send(response.SerializeAsString());
-  if (channel.backlog() > kMaxBacklog) channels_.erase(id);
+  channels_.at(id).Send(response.SerializeAsString());
 }
 
 absl::StatusOr<uint64_t> BufferService::Attach(uid_t uid,
-                                               Packet untrusted) const {
+                                               Packet& untrusted) const {
   v1::AttachBufferRequest request;
   if (!request.ParseFromString(untrusted.bytes) || !untrusted.fd.valid()) {
     return absl::InvalidArgumentError(
@@ -51,7 +49,7 @@ absl::StatusOr<uint64_t> BufferService::Attach(uid_t uid,
     return absl::NotFoundError(
         "no open connection has this buffer token; take it from Hello");
   }
-  return session->buffers().Attach(std::move(untrusted.fd));
+  return session->buffers().Attach(untrusted.fd);
 }
 
 }  // namespace npud::daemon

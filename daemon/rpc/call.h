@@ -1,11 +1,11 @@
 // What every call on gRPC's asynchronous API needs. That API is used because it
-// needs no thread for a waiting job, and no polling while npud is idle.
+// needs no thread for a waiting job, and no polling while npud is idle. All of
+// this runs under the loop's lock.
 
 #ifndef NPUD_DAEMON_RPC_CALL_H_
 #define NPUD_DAEMON_RPC_CALL_H_
 
-#include <grpcpp/completion_queue.h>
-#include <grpcpp/server_context.h>
+#include <grpcpp/grpcpp.h>
 
 #include <functional>
 #include <memory>
@@ -13,32 +13,46 @@
 #include <utility>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "common/base/text.h"
-#include "daemon/session/artifact.h"
-#include "common/loop/event_loop.h"
+#include "absl/functional/function_ref.h"
 #include "daemon/rpc/connections.h"
-#include "daemon/rpc/relay.h"
+#include "daemon/rpc/messages.h"
+#include "proto/admin.grpc.pb.h"
+#include "proto/health.grpc.pb.h"
 #include "proto/npud.grpc.pb.h"
 
 namespace npud::daemon {
 
-// What a completion queue's tag points to. It is called without the loop's
-// lock, and then deleted.
+// What a completion queue's tag points to. It is called once, and then deleted.
 using Tag = std::function<void(bool ok)>;
 
-// What calls share. The loop's lock guards the last four.
-struct CallEnvironment {
-  EventLoop& loop;
-  const Connections& connections;
-  v1::Npud::AsyncService service;
-  std::unique_ptr<grpc::ServerCompletionQueue> queue;
+// Lets a generated service's calls arrive as bytes, for messages.h.
+template <typename Generated>
+class RawService : public Generated::AsyncService {
+ public:
+  using grpc::Service::RequestAsyncBidiStreaming;
+  using grpc::Service::RequestAsyncServerStreaming;
+  using grpc::Service::RequestAsyncUnary;
 
-  // Runs `work` now, or if the device is still opening, once it is open.
-  void WhenOpen(std::function<void()> work) {
-    if (open || !refusal.ok()) return work();
-    postponed.push_back(std::move(work));
+  // What those three call a method.
+  static int IndexOf(const std::string& method) {
+    return google::protobuf::DescriptorPool::generated_pool()
+        ->FindServiceByName(Generated::service_full_name())
+        ->FindMethodByName(method)->index();
   }
+};
+
+// What calls share.
+struct CallEnvironment {
+  // Runs `work` now, or if the device is still opening, once it is open.
+  void WhenOpen(std::function<void()> work);
+
+  EventLoop& loop;
+  // Null for a server that only refuses.
+  const Connections* connections = nullptr;
+  RawService<v1::Npud> npud;
+  RawService<v1::Admin> admin;
+  RawService<grpc::health::v1::Health> health;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue;
 
   bool open = false;
   // Set if the device will never open. No call has a session then.
@@ -54,69 +68,95 @@ class Call : public std::enable_shared_from_this<Call> {
   explicit Call(CallEnvironment& environment) : environment_(environment) {}
   virtual ~Call() = default;
 
+  // Null if the connection has ended.
+  Session* session() const;
+
  protected:
   // A tag that keeps the call alive and then runs `work`.
-  void* Then(Tag work) {
-    return new Tag([self = shared_from_this(),
-                    work = std::move(work)](bool ok) { work(ok); });
-  }
+  void* Then(Tag work);
 
   // Asks for the next call of a method: `request` gets the tag to pass to gRPC.
-  // Needs the lock. OnStart and OnEnd follow, in either order.
-  void Await(absl::FunctionRef<void(void*)> request) {
-    if (environment_.closed) return;
-    void* ended = Then([this](bool) {
-      environment_.loop.Call([this] {
-        cancelled_ = context_.IsCancelled();
-        OnEnd();
-      });
-    });
-    context_.AsyncNotifyWhenDone(ended);
-    request(Then([this, ended](bool ok) {
-      // gRPC never delivers `ended` for a call that did not start.
-      if (!ok) return delete static_cast<Tag*>(ended);
-      OnStart();
-    }));
-  }
-
-  // Hashes and parses a request's artifacts. Call it without the lock.
-  template <typename Request>
-  static Uploads TakeUploads(Request& request) {
-    constexpr size_t kSlowBytes = 64 << 10;
-    if (request.ByteSizeLong() > kSlowBytes) Relay::HandOver();
-    return Uploads(request);
-  }
-
-  // Called without the lock.
+  // OnStart and OnEnd follow, in either order.
+  void Await(absl::FunctionRef<void(void*)> request);
   virtual void OnStart() = 0;
-  // Called with it.
   virtual void OnEnd() = 0;
 
-  // The rest needs the lock.
-  void Identify() {
-    connection_ = environment_.connections.FindByPeer(context_.peer());
-  }
-  // Null if the connection has ended.
-  Session* session() const {
-    return connection_ && environment_.refusal.ok() ? connection_->session.get()
-                                                    : nullptr;
-  }
-
-  absl::Status WhyNoSession() const {
-    if (!environment_.refusal.ok()) return environment_.refusal;
-    return connection_ ? connection_->verdict
-                       : Connections::Connection().verdict;
-  }
-
-  static grpc::Status ToGrpc(const absl::Status& status) {
-    return {static_cast<grpc::StatusCode>(status.code()),
-            Printable(std::string(status.message()), 2048)};
-  }
+  absl::Status WhyNoSession() const;
+  static grpc::Status ToGrpc(const absl::Status& status);
 
   CallEnvironment& environment_;
   grpc::ServerContext context_;
   std::shared_ptr<Connections::Connection> connection_;
-  bool cancelled_ = false;
+  bool ended_ = false;
+};
+
+// One call of a method that has one request and one response.
+class UnaryCall : public Call {
+ public:
+  using Call::Call;
+
+  // Serves a method until the queue closes. `handle` gets the call, its session
+  // and a Received<Request>, and must see to it that Reply is called once. A
+  // call without a session is told why instead. With `needs_device`, it first
+  // waits while npud opens the device.
+  template <typename Request, typename Service, typename Handler>
+  static void Serve(CallEnvironment& environment, Service& service,
+                    const char* method, bool needs_device, Handler handle) {
+    const int index = Service::IndexOf(method);
+    const auto await = [&service, index](UnaryCall& call, void* tag) {
+      auto* queue = call.environment_.queue.get();
+      service.RequestAsyncUnary(index, &call.context_, &call.request_,
+                                &call.writer_, queue, queue, tag);
+    };
+    const auto start = [handle](UnaryCall& call) {
+      Decode<Request>(call.environment_.loop, call.request_,
+                      [handle, &call, self = call.shared_from_this()](auto& request) {
+                        if (call.ended_ || call.session() == nullptr)
+                          return call.Reply(call.WhyNoSession());
+                        if (!request.status.ok()) return call.Reply(request.status);
+                        handle(call, *call.session(), request);
+                      });
+    };
+    Listen(environment, std::make_shared<const Method>(Method{await, start, needs_device}));
+  }
+
+  void Reply(const absl::Status& error);
+  void Reply(const Outgoing& response);
+  template <typename Response>
+  void Reply(absl::StatusOr<Response> response) {
+    if (!response.ok()) return Reply(response.status());
+    Reply(Outgoing{std::make_shared<Response>(*std::move(response))});
+  }
+
+  // Reply, for later. It does not keep a cancelled call, which would hold up the
+  // server's shutdown.
+  auto Replier() {
+    return [weak = weak_from_this()](auto response) {
+      if (const auto self = weak.lock()) static_cast<UnaryCall&>(*self).Reply(std::move(response));
+    };
+  }
+
+  // Runs `undo` if the client gives the call up.
+  void OnCancel(std::function<void(Session&)> undo) { undo_ = std::move(undo); }
+  void KeepUntilEnd(std::shared_ptr<void> token) { kept_ = std::move(token); }
+  const std::string& buffer_token() const { return connection_->token; }
+
+ private:
+  struct Method {
+    std::function<void(UnaryCall&, void* tag)> await;
+    std::function<void(UnaryCall&)> start;
+    bool needs_device;
+  };
+
+  static void Listen(CallEnvironment& environment, std::shared_ptr<const Method> method);
+  void OnStart() override;
+  void OnEnd() override;
+
+  std::shared_ptr<const Method> method_;
+  grpc::ByteBuffer request_;
+  grpc::ServerAsyncResponseWriter<grpc::ByteBuffer> writer_{&context_};
+  std::function<void(Session&)> undo_;
+  std::shared_ptr<void> kept_;
 };
 
 }  // namespace npud::daemon

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
+#include "common/os/errors.h"
 
 namespace npud::daemon {
 namespace {
@@ -47,7 +48,7 @@ absl::StatusOr<UniqueFd> Connections::Add(UniqueFd socket, const Peer& peer) {
   connection->token.resize(16);
   if (!for_grpc.valid() ||
       getrandom(connection->token.data(), connection->token.size(), 0) < 0) {
-    return absl::ErrnoToStatus(errno, "cannot take a connection");
+    return ErrnoError(errno, "cannot take a connection");
   }
   next_fd_ = (for_grpc.get() + 1) %
              std::min(kNumbersInRotation, environment_.limits.descriptors);
@@ -58,7 +59,7 @@ absl::StatusOr<UniqueFd> Connections::Add(UniqueFd socket, const Peer& peer) {
   connection->socket = std::move(socket);
   NPUD_ASSIGN_OR_RETURN(
       connection->hang_up,
-      environment_.loop.Watch(connection->socket.get(), EPOLLRDHUP,
+      environment_.machine.loop.Watch(connection->socket.get(), EPOLLRDHUP,
                               [this, name] { Remove(name); }));
   by_peer_[name] = std::move(connection);
   return for_grpc;
@@ -67,7 +68,7 @@ absl::StatusOr<UniqueFd> Connections::Add(UniqueFd socket, const Peer& peer) {
 void Connections::Remove(const std::string& grpc_peer) {
   const auto node = by_peer_.extract(grpc_peer);
   if (node.empty()) return;
-  // Calls may keep the struct, and drop it without the lock.
+  // Calls may keep the struct.
   Connection& connection = *node.mapped();
   connection.hang_up = {};
   connection.socket.Reset();

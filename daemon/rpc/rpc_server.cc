@@ -1,61 +1,75 @@
 #include "daemon/rpc/rpc_server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 #include <spdlog/spdlog.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
+#include <array>
 #include <chrono>
+#include <optional>
 #include <thread>
 #include <utility>
-#include <vector>
 
-#include "common/formats/artifact_limits.h"
+#include "common/base/status_macros.h"
+#include "common/os/background.h"
+#include "common/os/errors.h"
+#include "common/rpc/channel.h"
 #include "daemon/rpc/call.h"
-#include "daemon/rpc/health_service.h"
 #include "daemon/rpc/methods.h"
-#include "daemon/rpc/relay.h"
 
 namespace npud::daemon {
 namespace {
 
-// One polls at a time. The other takes over while that one parses a large
-// upload, so that it does not hold up other clients.
-constexpr int kThreads = 2;
-constexpr int kMaxMessageBytes =
-    formats::kMaxDesignBytes + formats::kMaxInstructionBytes + (1 << 20);
-
 class RpcServerImpl : public RpcServer {
  public:
-  RpcServerImpl(EventLoop& loop, const Parts& parts)
-      : parts_(parts), calls_{.loop = loop, .connections = parts.connections} {}
+  RpcServerImpl(EventLoop& loop, const std::optional<Parts>& parts)
+      : parts_(parts),
+        calls_{.loop = loop, .connections = parts ? &parts->connections : nullptr} {}
 
   absl::Status Start() {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    builder.RegisterService(&calls_.service);
-    builder.RegisterService(&admin_);
-    builder.RegisterService(&health_);
-    builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+    builder.RegisterService(&calls_.npud);
+    builder.RegisterService(&calls_.admin);
+    builder.RegisterService(&calls_.health);
+    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(MaxBytesInFlight()));
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 1024);
     calls_.queue = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) return absl::UnknownError("cannot start gRPC");
-    // One waiting call a thread, since a call renews itself only once handled.
-    for (int i = 0; i < kThreads; ++i) {
-      ServeJobMethods(calls_, parts_);
-      ServeAdminMethods(calls_, admin_, parts_);
-      health_.Serve(calls_);
-      threads_.emplace_back([this] { Poll(); });
-    }
+    ServeMethods(calls_, parts_ ? &*parts_ : nullptr);
+    // One thread, since several would wake each other for every event.
+    poller_ = std::thread([this] { Poll(); });
+    // So that there is a background thread even when no more can be had.
+    RunInBackground([] {});
     return absl::OkStatus();
   }
 
+  absl::Status CheckPeerNames() override {
+    std::array<int, 2> ends;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0)
+      return ErrnoError(errno, "cannot try gRPC out");
+    calls_.loop.Call([&] { Serve(UniqueFd(ends[0]), {geteuid(), getpid()}); });
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(30));
+    grpc::health::v1::HealthCheckResponse response;
+    // Only a call that has found its connection's session is answered.
+    const grpc::Status status =
+        grpc::health::v1::Health::NewStub(CreateGrpcChannel(UniqueFd(ends[1])))
+            ->Check(&context, {}, &response);
+    if (status.ok()) return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        "with gRPC " + grpc::Version() + ", npud cannot tell who makes a call (" +
+        status.error_message() + "); build it with the system's gRPC");
+  }
+
   void Serve(UniqueFd connection, const Peer& peer) override {
-    auto fd = parts_.connections.Add(std::move(connection), peer);
-    if (!fd.ok())
-      return spdlog::debug("{}", std::string(fd.status().message()));
+    absl::StatusOr<UniqueFd> fd = std::move(connection);
+    if (parts_) fd = parts_->connections.Add(*std::move(fd), peer);
+    if (!fd.ok()) return spdlog::debug("{}", std::string(fd.status().message()));
     grpc::AddInsecureChannelFromFd(server_.get(), fd->Release());
   }
 
@@ -71,13 +85,13 @@ class RpcServerImpl : public RpcServer {
 
   void Shutdown() override {
     calls_.loop.Call([this] { calls_.postponed.clear(); });
-    // Streams never end by themselves, so this is how long answers get to
-    // leave.
+    // Streams never end by themselves, so this is how long answers get to leave.
     const auto grace = std::chrono::milliseconds(200);
     server_->Shutdown(std::chrono::system_clock::now() + grace);
     calls_.loop.Call([this] { calls_.closed = true; });
     calls_.queue->Shutdown();
-    for (std::thread& thread : threads_) thread.join();
+    poller_.join();
+    AwaitBackground();
   }
 
  private:
@@ -86,30 +100,31 @@ class RpcServerImpl : public RpcServer {
   }
 
   void Poll() {
-    relay_.Run([this] {
-      void* tag = nullptr;
-      bool ok = false;
-      if (!calls_.queue->Next(&tag, &ok)) return false;
-      (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok);
-      return true;
-    });
+    void* tag = nullptr;
+    bool ok = false;
+    while (calls_.queue->Next(&tag, &ok))
+      calls_.loop.Call([&] { (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok); });
   }
 
-  const Parts parts_;
-  v1::Admin::AsyncService admin_;
-  HealthService health_;
+  const std::optional<Parts> parts_;
   CallEnvironment calls_;
   std::unique_ptr<grpc::Server> server_;
-  Relay relay_;
-  std::vector<std::thread> threads_;
+  std::thread poller_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
-    EventLoop& loop, const Parts& parts) {
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(EventLoop& loop, const Parts& parts) {
   auto server = std::make_unique<RpcServerImpl>(loop, parts);
-  if (absl::Status status = server->Start(); !status.ok()) return status;
+  NPUD_RETURN_IF_ERROR(server->Start());
+  return server;
+}
+
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::StartRefusing(
+    EventLoop& loop, const absl::Status& error) {
+  auto server = std::make_unique<RpcServerImpl>(loop, std::nullopt);
+  server->Refuse(error);
+  NPUD_RETURN_IF_ERROR(server->Start());
   return server;
 }
 

@@ -15,7 +15,7 @@
 
 namespace npud::daemon {
 
-// Runs gRPC's server and its threads, with the health and reflection services;
+// Runs gRPC's server and its thread, with the health and reflection services;
 // methods.h has the calls. Until Open(), those that need the device wait.
 class RpcServer {
  public:
@@ -28,9 +28,16 @@ class RpcServer {
     Interventions& interventions;
   };
 
-  // Needs the loop's lock, like all but Shutdown().
+  // Needs the loop's lock, like all that does not say otherwise.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(EventLoop& loop,
                                                           const Parts& parts);
+  // One whose every call ends with `error`.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> StartRefusing(
+      EventLoop& loop, const absl::Status& error);
+  // npud knows who makes a call by the name that gRPC gives its connection, which
+  // gRPC does not promise. This tries that out. Call it without the lock.
+  virtual absl::Status CheckPeerNames() = 0;
+
   virtual ~RpcServer() = default;
 
   // Takes a connection to the gRPC socket, and gives it a session.

@@ -34,7 +34,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Open(EventLoop& loop,
   }
   auto listener = Listener::Create(loop, path, type);
   if (listener.ok() && lchown(path.c_str(), kKeepOwner, group) != 0) {
-    return absl::ErrnoToStatus(
+    return ErrnoError(
         errno,
         "cannot give the socket to --socket-group; npud's user must be "
         "a member");

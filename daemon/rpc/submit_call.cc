@@ -11,34 +11,26 @@ namespace {
 
 constexpr uint64_t kMaxOutboxBytes = 1 << 20;
 
-// With an allowance for the message's own memory.
-uint64_t Weight(const v1::Completion& completion) {
-  return completion.ByteSizeLong() + 256;
-}
-
 }  // namespace
 
 void SubmitCall::Serve(CallEnvironment& environment) {
   const auto call = std::make_shared<SubmitCall>(environment);
   call->Await([&](void* tag) {
     auto* queue = environment.queue.get();
-    environment.service.RequestSubmit(&call->context_, &call->stream_, queue,
-                                      queue, tag);
+    environment.npud.RequestAsyncBidiStreaming(
+        RawService<v1::Npud>::IndexOf("Submit"), &call->context_, &call->stream_, queue, queue, tag);
   });
 }
 
 void SubmitCall::OnStart() {
-  environment_.loop.Call([this] {
-    Identify();
-    environment_.WhenOpen([this, self = shared_from_this()] {
-      if (session() == nullptr) {
-        read_all_ = true;
-        verdict_ = WhyNoSession();
-      }
-      Pump();
-    });
-    Serve(environment_);
+  environment_.WhenOpen([this, self = shared_from_this()] {
+    if (session() == nullptr) {
+      read_all_ = true;
+      verdict_ = WhyNoSession();
+    }
+    Pump();
   });
+  Serve(environment_);
 }
 
 void SubmitCall::OnEnd() {
@@ -46,100 +38,108 @@ void SubmitCall::OnEnd() {
   if (session() == nullptr) return;
   session()->CloseRings();
   // A copy, because each cancellation erases its job.
-  for (const auto& [tag, id] : decltype(unfinished_)(unfinished_)) {
-    session()->Cancel(id);
-  }
+  for (const auto& [tag, id] : decltype(unfinished_)(unfinished_)) session()->Cancel(id);
 }
 
-void SubmitCall::OnRead(bool ok) {
-  Uploads uploads;
-  if (ok && incoming_.has_job())
-    uploads = TakeUploads(*incoming_.mutable_job());
-  environment_.loop.Call([&] {
+void SubmitCall::Read() {
+  reading_ = true;
+  const auto done = [this] {
     reading_ = false;
-    if (ok && !finished_ && session() != nullptr) {
-      Handle(*session(), uploads);
-    } else {
-      read_all_ = true;
-    }
-    // Stored artifacts may be dropped only under the lock.
-    uploads = {};
     Pump();
-  });
+  };
+  stream_.Read(&incoming_, Then([this, done](bool ok) {
+    read_all_ |= !ok;
+    if (!ok) return done();
+    Decode<v1::Submission>(environment_.loop, incoming_,
+                           [this, self = shared_from_this(), done](auto& submission) {
+                             read_all_ |= finished_ || session() == nullptr;
+                             if (!read_all_) Handle(submission);
+                             done();
+                           });
+  }));
 }
 
-void SubmitCall::Handle(Session& session, const Uploads& uploads) {
-  const uint64_t tag = incoming_.tag();
+void SubmitCall::Handle(const Received<v1::Submission>& untrusted) {
+  const v1::Submission& submission = *untrusted.message;
+  const uint64_t tag = submission.tag();
   const auto known = unfinished_.find(tag);
-  if (incoming_.has_release()) return session.Release(incoming_.release());
-  if (incoming_.has_cancel()) {
-    if (known != unfinished_.end()) session.Cancel(known->second);
+  verdict_ = untrusted.status;
+  if (verdict_.ok() && submission.has_release()) return session()->Release(submission.release());
+  if (verdict_.ok() && submission.has_cancel()) {
+    if (known != unfinished_.end()) session()->Cancel(known->second);
     return;
   }
-  if (known != unfinished_.end() || !incoming_.has_job()) {
-    read_all_ = true;
-    verdict_ = absl::InvalidArgumentError(absl::StrCat(
+  if (known != unfinished_.end() || !submission.has_job()) {
+    verdict_.Update(absl::InvalidArgumentError(absl::StrCat(
         "submission ", tag,
-        " has no action or reuses an unfinished job's tag; give it both anew"));
-    return;
+        " has no action or reuses an unfinished job's tag; give it both anew")));
   }
-  const auto id = session.Submit(
-      incoming_.job(), uploads,
-      [this, weak = weak_from_this(), tag](auto result) {
-        const auto self = weak.lock();
-        if (self == nullptr) return;
-        unfinished_.erase(tag);
-        Complete(tag, std::move(result));
+  read_all_ = !verdict_.ok();
+  if (read_all_) return;
+  // A job may be told of its end from within the call.
+  unfinished_[tag] = 0;
+  const absl::StatusOr<JobId> id = session()->Submit(
+      {untrusted.message, &submission.job()}, untrusted.uploads,
+      [this, weak = weak_from_this(), tag](auto answer) {
+        if (const auto self = weak.lock()) Complete(tag, std::move(answer));
       },
       [this, weak = weak_from_this()](v1::RingClosed closed) {
-        const auto self = weak.lock();
-        if (self == nullptr) return;
         v1::Completion completion;
         *completion.mutable_ring_closed() = std::move(closed);
-        Send(std::move(completion));
+        if (const auto self = weak.lock()) Send(std::move(completion));
       });
   if (!id.ok()) return Complete(tag, id.status());
-  unfinished_[tag] = *id;
+  if (unfinished_.contains(tag)) unfinished_[tag] = *id;
 }
 
-void SubmitCall::Complete(uint64_t tag, absl::StatusOr<v1::JobResult> result) {
+void SubmitCall::Complete(uint64_t tag, absl::StatusOr<JobAnswer> answer) {
+  unfinished_.erase(tag);
   v1::Completion completion;
   completion.set_tag(tag);
-  if (result.ok()) {
-    *completion.mutable_result() = *std::move(result);
-  } else {
-    *completion.mutable_error() = wire::ToProto(result.status());
+  if (!answer.ok()) {
+    *completion.mutable_error() = wire::ToProto(answer.status());
+    return Send(std::move(completion));
   }
-  Send(std::move(completion));
+  *completion.mutable_result() = std::move(answer->result);
+  Send(std::move(completion), std::move(answer->outputs));
 }
 
-void SubmitCall::Send(v1::Completion completion) {
+void SubmitCall::Send(v1::Completion completion, std::vector<InlineOutput> outputs) {
   if (finished_) return;
-  outbox_bytes_ += Weight(completion);
-  Quota::Charge charge = session() == nullptr
-                             ? nullptr
-                             : session()->ChargeOutputs(completion.result());
-  outbox_.push_back({std::move(completion), std::move(charge)});
+  // With an allowance for the message's own memory.
+  uint64_t weight = completion.ByteSizeLong() + 256;
+  for (const InlineOutput& output : outputs) weight += output.blob->size();
+  outbox_bytes_ += weight;
+  const auto message = std::make_shared<v1::Completion>(std::move(completion));
+  v1::JobResult* result = message->has_result() ? message->mutable_result() : nullptr;
+  outbox_.push_back({message->tag(), weight, {message, result, std::move(outputs)}});
   Pump();
+}
+
+void SubmitCall::Write() {
+  writing_ = true;
+  const auto done = [this](bool) {
+    writing_ = false;
+    outbox_bytes_ -= outbox_.front().weight;
+    outbox_.pop_front();
+    Pump();
+  };
+  Encode(environment_.loop, outbox_.front().outgoing,
+         [this, self = shared_from_this(), done](const auto& bytes) {
+           if (finished_ || environment_.closed) return;
+           if (bytes.ok()) return stream_.Write(*bytes, Then(done));
+           v1::Completion failure;
+           failure.set_tag(outbox_.front().tag);
+           *failure.mutable_error() = wire::ToProto(bytes.status());
+           outbox_.front().outgoing = {std::make_shared<v1::Completion>(failure)};
+           Write();
+         });
 }
 
 void SubmitCall::Pump() {
   if (finished_ || environment_.closed) return;
-  if (!writing_ && !outbox_.empty()) {
-    writing_ = true;
-    stream_.Write(outbox_.front().completion, Then([this](bool) {
-                    environment_.loop.Call([this] {
-                      writing_ = false;
-                      outbox_bytes_ -= Weight(outbox_.front().completion);
-                      outbox_.pop_front();
-                      Pump();
-                    });
-                  }));
-  }
-  if (!reading_ && !read_all_ && outbox_bytes_ < kMaxOutboxBytes) {
-    reading_ = true;
-    stream_.Read(&incoming_, Then([this](bool ok) { OnRead(ok); }));
-  }
+  if (!writing_ && !outbox_.empty()) Write();
+  if (!reading_ && !read_all_ && outbox_bytes_ < kMaxOutboxBytes) Read();
   if (read_all_ && unfinished_.empty() && outbox_.empty()) {
     finished_ = true;
     stream_.Finish(ToGrpc(verdict_), Then([](bool) {}));

@@ -1,14 +1,10 @@
 #ifndef NPUD_DAEMON_RPC_SUBMIT_CALL_H_
 #define NPUD_DAEMON_RPC_SUBMIT_CALL_H_
 
-#include <grpcpp/support/async_stream.h>
-
 #include <cstdint>
 #include <deque>
 #include <unordered_map>
 
-#include "absl/status/statusor.h"
-#include "daemon/session/artifact.h"
 #include "daemon/rpc/call.h"
 
 namespace npud::daemon {
@@ -19,29 +15,30 @@ class SubmitCall : public Call {
  public:
   using Call::Call;
 
-  // Serves the method until the queue closes. Needs the lock.
+  // Serves the method until the queue closes.
   static void Serve(CallEnvironment& environment);
 
  private:
-  struct Outgoing {
-    v1::Completion completion;
-    Quota::Charge charge;
+  struct Unsent {
+    uint64_t tag;
+    uint64_t weight;
+    Outgoing outgoing;
   };
 
   void OnStart() override;
   void OnEnd() override;
-  void OnRead(bool ok);
-  void Handle(Session& session, const Uploads& uploads);
-  void Complete(uint64_t tag, absl::StatusOr<v1::JobResult> result);
-  void Send(v1::Completion completion);
+  void Read();
+  void Handle(const Received<v1::Submission>& untrusted);
+  void Complete(uint64_t tag, absl::StatusOr<JobAnswer> answer);
+  void Send(v1::Completion completion, std::vector<InlineOutput> outputs = {});
+  void Write();
   // Starts whichever read, write or finish is due.
   void Pump();
 
-  grpc::ServerAsyncReaderWriter<v1::Completion, v1::Submission> stream_{
-      &context_};
-  v1::Submission incoming_;
-  std::unordered_map<uint64_t, JobQueue::JobId> unfinished_;
-  std::deque<Outgoing> outbox_;
+  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
+  grpc::ByteBuffer incoming_;
+  std::unordered_map<uint64_t, JobId> unfinished_;
+  std::deque<Unsent> outbox_;
   uint64_t outbox_bytes_ = 0;
   bool reading_ = false;
   bool writing_ = false;

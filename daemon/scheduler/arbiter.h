@@ -1,7 +1,7 @@
 // Runs the core on the event loop, and knows who its ids stand for.
 //
 // Domains and gated processes are its holders. Each sends events through its
-// Holder and gets the core's commands back, never from within its own call.
+// Holder and gets the core's decisions back, never from within its own call.
 
 #ifndef NPUD_DAEMON_SCHEDULER_ARBITER_H_
 #define NPUD_DAEMON_SCHEDULER_ARBITER_H_
@@ -16,27 +16,29 @@
 #include <string_view>
 #include <utility>
 
-#include "daemon/telemetry/history.h"
 #include "daemon/scheduler/tile_state.h"
 #include "daemon/scheduler/core/scheduler.h"
 #include "daemon/scheduler/core/types.h"
-#include "daemon/telemetry/event_log.h"
 #include "common/loop/event_loop.h"
 
 namespace npud::daemon {
+
+using core::Origin;
+using core::Owner;
 
 class Holder;
 
 class Arbiter {
  public:
-  Arbiter(EventLoop& loop, const core::Policy& policy);
+  Arbiter(EventLoop& loop, const core::Policy& policy,
+ std::shared_ptr<core::Observer> observer = std::make_shared<core::Observer>());
 
   // core/scheduler.h has the contracts.
   void SetPolicy(const core::Policy& policy);
   void SetBudget(int slots);
   void SetMode(core::Mode mode);
   void SetWithheld(int slots);
-
+  
   // Denies a gated request or a reservation, unless it has the turn or has left
   // the queue. Returns whether it did. Not for use within a holder's call.
   bool Cancel(core::TicketId ticket);
@@ -95,6 +97,11 @@ class Arbiter {
   }
   Watcher& watcher() const { return *watcher_; }
 
+  // Numbers a job or a gated command.
+  Origin NewJob(std::shared_ptr<const Owner> owner) {
+    return {next_job_++, std::move(owner)};
+  }
+
   core::TenantId NewTenant();
   // The tenant that `uid`'s processes with this $NPUD_COMMAND share. It is
   // forgotten when the last pointer to it goes.
@@ -103,39 +110,28 @@ class Arbiter {
 
   // For reports: the ledger, the queue and the policy.
   const core::Scheduler& scheduler() const { return scheduler_; }
-  // How many gated contexts have been swapped out.
-  uint64_t swaps() const { return swaps_; }
   // Null once the holder is gone.
   const Holder* FindHolder(core::HolderId id) const;
-  // Whose queued request it is.
-  Origin OriginOf(const core::Request& request) const;
-  // `callback` runs whenever the core has nothing more to command.
-  void OnSettled(std::function<void()> callback) {
-    on_settled_ = std::move(callback);
-  }
+  
+TileState& tiles() { return tiles_; }
 
-  TileState& tiles() { return tiles_; }
-
-  // What passes through here is recorded already.
-  EventLog& events() { return events_; }
-
+  
  private:
   friend Holder;
 
-  // Returns the core for one event, whose commands are delivered soon after.
+  // Returns the core for one event, whose decisions are delivered soon after.
   core::Scheduler& Event();
   void Advance();
   void Deliver(const core::Decision& decision);
 
   EventLoop& loop_;
   core::Scheduler scheduler_;
-  EventLog events_;
-  Chronicle chronicle_{scheduler_, events_};
+  
   TileState tiles_{scheduler_};
   Watcher* watcher_ = nullptr;
-  std::function<void()> on_settled_;
+  
   uint64_t next_id_ = 1;
-  uint64_t swaps_ = 0;
+  uint64_t next_job_ = 1;
   std::map<core::HolderId, Holder*> holders_;
   std::map<std::pair<uid_t, std::string>, std::weak_ptr<const core::TenantId>>
       commands_;
@@ -154,16 +150,15 @@ class Holder {
   Holder& operator=(const Holder&) = delete;
   ~Holder();
 
-  // Fills in the request's ticket, holder and user. `origin` is the job that a
-  // lease is for.
-  core::TicketId Request(core::Request request, Origin origin = {});
+  // Fills in the request's ticket, holder and user. Requests without an origin
+  // are all one gated command.
+  core::TicketId Request(core::Request request);
   // Returns the ticket of a reservation, or the slot of a gated context.
   std::pair<core::TicketId, core::SlotId> Restore(core::Request request,
                                                   bool creating = false);
   void Release(core::TicketId ticket);
   void Prepared(core::SlotId slot);
-  // `returning`: it takes the place of one that was `swapped` out.
-  void Created(core::SlotId slot, bool returning = false);
+  void Created(core::SlotId slot);
   // `lost_slots`: how many the driver counts as free but does not grant.
   void Refused(core::SlotId slot, core::Refusal refusal, int lost_slots = 0);
   void Ending(core::SlotId slot);
@@ -181,7 +176,7 @@ class Holder {
   // The slot whose context has this key, if it still takes leases.
   std::optional<core::SlotId> Find(std::string_view key) const;
 
-  const Owner& owner() const { return *owner_; }
+  const Owner& owner() const { return *command_.owner; }
   uint64_t swaps() const { return swaps_; }
   // The process that has the contexts; by default the owner's.
   pid_t process() const { return process_; }
@@ -190,11 +185,12 @@ class Holder {
  private:
   friend Arbiter;
 
-  void Stamp(core::Request& request);
+  void Stamp(core::Request& request, core::TicketId ticket = {});
 
   Arbiter& arbiter_;
   const core::HolderId id_;
-  const std::shared_ptr<const Owner> owner_;
+  // Its number is 0 until it is needed.
+  Origin command_;
   const Handler handler_;
   pid_t process_;
   bool stopped_ = false;

@@ -6,13 +6,21 @@
 #include "common/base/status_macros.h"
 #include "common/os/shared_memory.h"
 #include "daemon/session/quotas.h"
+#include "common/os/background.h"
 
 namespace npud::daemon {
 namespace {
 
+void Delete(Artifact* last) {
+  std::unique_ptr<Artifact> artifact(last);
+  // Only this part needs the lock.
+  artifact->blob = nullptr;
+  if (artifact->bytes > kSlowBytes) DropInBackground(std::move(artifact));
+}
+
 Uploads::Result Parse(ArtifactRole role, const std::string& sha256,
                       std::string_view untrusted) {
-  auto artifact = std::make_shared<Artifact>();
+  const std::shared_ptr<Artifact> artifact(new Artifact, Delete);
   artifact->sha256 = sha256;
   std::string_view for_xrt = untrusted;
   if (role == ArtifactRole::kDesign) {

@@ -3,18 +3,17 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/os/file.h"
 #include "common/os/shared_memory.h"
 
 namespace npud::daemon {
 
-absl::StatusOr<uint64_t> Buffers::Attach(UniqueFd untrusted) {
+absl::StatusOr<uint64_t> Buffers::Attach(UniqueFd& untrusted) {
   NPUD_ASSIGN_OR_RETURN(const uint64_t size,
                         CheckSharedMemory(untrusted.get()));
   if (size == 0) {
     return absl::InvalidArgumentError("a buffer needs at least one byte");
   }
-  NPUD_ASSIGN_OR_RETURN(auto blob, Charge(std::move(untrusted), size));
+  NPUD_ASSIGN_OR_RETURN(auto blob, Charge(untrusted, size));
   attached_[next_id_] = std::move(blob);
   return next_id_++;
 }
@@ -24,18 +23,16 @@ std::shared_ptr<Blob> Buffers::Find(uint64_t id) const {
   return it == attached_.end() ? nullptr : it->second;
 }
 
-absl::StatusOr<std::shared_ptr<Blob>> Buffers::MakeInline(std::string_view data,
-                                                          uint64_t size) {
+absl::StatusOr<std::shared_ptr<Blob>> Buffers::MakeInline(uint64_t size) {
   NPUD_ASSIGN_OR_RETURN(UniqueFd fd, CreateSharedMemory(size));
-  NPUD_ASSIGN_OR_RETURN(auto blob, Charge(std::move(fd), size));
-  NPUD_RETURN_IF_ERROR(WriteAll(blob->fd()->get(), data));
-  return blob;
+  return Charge(fd, size);
 }
 
-absl::StatusOr<std::shared_ptr<Blob>> Buffers::Charge(UniqueFd fd,
+absl::StatusOr<std::shared_ptr<Blob>> Buffers::Charge(UniqueFd& fd,
                                                       uint64_t size) {
   const Quota::Charge bytes = quotas_.buffer_bytes.Take(size);
-  if (bytes == nullptr) {
+  const Quota::Charge kept = quotas_.kept_bytes.Take(size);
+if (bytes == nullptr || kept == nullptr) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "a buffer of ", FormatBytes(size), " beside this user's ",
         FormatBytes(quotas_.buffer_bytes.used()), " passes the limit of ",
@@ -50,9 +47,11 @@ absl::StatusOr<std::shared_ptr<Blob>> Buffers::Charge(UniqueFd fd,
         quotas_.buffers.used() - (own ? 1 : 0),
         "; free some, use sub-buffers, or raise npud's limit on open files"));
   }
-  return std::shared_ptr<Blob>(
+  const std::shared_ptr<Blob> blob(
       new Blob(std::move(fd), size, /*writable=*/true),
-      [bytes, own, shared](Blob* blob) { delete blob; });
+      [kept, own, shared](Blob* last) { delete last; });
+  // A ring keeps the blob itself, without this charge.
+  return std::shared_ptr<Blob>(std::make_shared<std::pair<std::shared_ptr<Blob>, Quota::Charge>>(blob, bytes), blob.get());
 }
 
 }  // namespace npud::daemon

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <string_view>
 #include <unordered_map>
 
 #include "absl/status/statusor.h"
@@ -19,18 +18,18 @@ class Buffers {
  public:
   explicit Buffers(UserQuotas& quotas) : quotas_(quotas) {}
 
-  // Returns the id, which means nothing on another connection.
-  absl::StatusOr<uint64_t> Attach(UniqueFd untrusted);
+  // Returns the id, which means nothing on another connection. It takes the
+  // descriptor only if it succeeds.
+  absl::StatusOr<uint64_t> Attach(UniqueFd& untrusted);
   void Release(uint64_t id) { attached_.erase(id); }
   // Null if there is none.
   std::shared_ptr<Blob> Find(uint64_t id) const;
 
-  // A buffer with no id that holds `data`, and zeros up to `size`.
-  absl::StatusOr<std::shared_ptr<Blob>> MakeInline(std::string_view data,
-                                                   uint64_t size);
+  // A buffer of zeros with no id.
+  absl::StatusOr<std::shared_ptr<Blob>> MakeInline(uint64_t size);
 
  private:
-  absl::StatusOr<std::shared_ptr<Blob>> Charge(UniqueFd fd, uint64_t size);
+  absl::StatusOr<std::shared_ptr<Blob>> Charge(UniqueFd& fd, uint64_t size);
 
   UserQuotas& quotas_;
   uint64_t next_id_ = 1;

@@ -6,7 +6,7 @@ namespace npud::daemon {
 
 Exclusivity::Exclusivity(Arbiter& arbiter, const Owner& owner,
                          core::TenantId tenant,
-                         std::function<void(const absl::Status&)> on_answer)
+                         std::function<void(std::optional<JobEnd>)> on_answer)
     : arbiter_(arbiter),
       tenant_(tenant),
       on_answer_(std::move(on_answer)),
@@ -26,20 +26,19 @@ void Exclusivity::WithdrawUnlessGranted() {
 
 void Exclusivity::OnDecision(const core::Decision& decision) {
   granted_ = decision.type == core::Decision::Type::kReserved;
-  if (granted_) return on_answer_(absl::OkStatus());
+  if (granted_) return on_answer_(std::nullopt);
   ticket_.reset();
   if (decision.denial == core::Denial::kSick) {
-    return on_answer_(absl::InternalError("the NPU is sick: " +
+    return on_answer_(Sick("the NPU is sick: " +
                                           arbiter_.watcher().Diagnosis()));
   }
   on_answer_(decision.denial == core::Denial::kCancelled
-                 ? absl::CancelledError(
+                 ? Cancelled(absl::CancelledError(
                        "this client's wait for the whole NPU was cancelled "
-                       "with `npuctl cancel`; the job did not run")
-                 : absl::DeadlineExceededError(
+                       "with `npuctl cancel`; the job did not run")) : JobEnd{Outcome::kStalled, absl::DeadlineExceededError(
                        "this client's command holds contexts, and waits for "
                        "another that waits for it; pass --exclusive to the "
-                       "outermost `npuctl exec`"));
+                       "outermost `npuctl exec`")});
 }
 
 }  // namespace npud::daemon

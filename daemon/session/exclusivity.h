@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "daemon/scheduler/arbiter.h"
+#include "daemon/executor/job.h"
 
 namespace npud::daemon {
 
@@ -13,9 +14,9 @@ namespace npud::daemon {
 // long as this object.
 class Exclusivity {
  public:
-  // `on_answer` gets OK, or why the jobs that waited for it must not run.
+  // `on_answer` gets nothing for a grant, or how the jobs that waited for it end.
   Exclusivity(Arbiter& arbiter, const Owner& owner, core::TenantId tenant,
-              std::function<void(const absl::Status&)> on_answer);
+              std::function<void(std::optional<JobEnd>)> on_answer);
 
   // Call it for each job. It asks again only after a denial or a withdrawal.
   void Request();
@@ -27,7 +28,7 @@ class Exclusivity {
 
   const Arbiter& arbiter_;
   const core::TenantId tenant_;
-  const std::function<void(const absl::Status&)> on_answer_;
+  const std::function<void(std::optional<JobEnd>)> on_answer_;
   Holder holder_;
   std::optional<core::TicketId> ticket_;
   bool granted_ = false;

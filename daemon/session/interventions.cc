@@ -41,7 +41,7 @@ absl::StatusOr<v1::CancelResponse> Interventions::Cancel(
   std::vector<core::TicketId> gated;
   for (const core::Waiter& waiter : arbiter_.scheduler().queue()) {
     const core::Request& request = waiter.request;
-    const Origin origin = arbiter_.OriginOf(request);
+    const Origin& origin = request.origin;
     if (!Names(untrusted, *origin.owner) &&
         (origin.job == 0 || origin.job != untrusted.job())) {
       continue;
@@ -56,16 +56,16 @@ absl::StatusOr<v1::CancelResponse> Interventions::Cancel(
   uint64_t cancelled = 0;
   for (const core::TicketId ticket : gated)
     cancelled += arbiter_.Cancel(ticket);
-  const absl::Status cause = absl::CancelledError(
+  const JobEnd cause = Cancelled(absl::CancelledError(
       absl::StrCat("cancelled by uid ", viewer.owner.uid,
-                   " with `npuctl cancel`; the job did not run"));
-  connections_.ForEach([&](Session& session) {
+                   " with `npuctl cancel`; the job did not run")));
+  for_each_session_([&](Session& session) {
     JobQueue* jobs = session.jobs();
     if (jobs == nullptr || !viewer.Oversees(session.uid())) return;
     const size_t before = jobs->size();
     found |= jobs->contains(untrusted.job());
-    jobs->Cancel(untrusted.job(), cause);
-    if (Names(untrusted, session.owner())) jobs->CancelAll(cause);
+    jobs->Stop(untrusted.job(), cause);
+    if (Names(untrusted, session.owner())) jobs->StopAll(cause);
     cancelled += before - jobs->size();
   });
   if (cancelled > 0) {
@@ -121,10 +121,19 @@ absl::StatusOr<v1::EvictContextsResponse> Interventions::Evict(
       absl::StrCat("there is no ", what, "; `npuctl status` lists them"));
 }
 
+absl::Status Interventions::Administer(const Viewer& viewer, const char* kind) {
+  if (!viewer.administrator) {
+    return absl::PermissionDeniedError(
+        "only root and members of npud's --admin-group may do this; use sudo");
+  }
+  Record(viewer, kind);
+  return absl::OkStatus();
+}
+
 void Interventions::Record(const Viewer& viewer, const char* kind,
                            uint64_t count, uint64_t job, uint64_t context) {
-  const absl::Time now = EventLoop::Now();
-  arbiter_.events().Record(
+  const absl::Time now = machine_.loop.Now();
+  machine_.events.Record(
       {.type = EventType::kAdmin,
        .start = now,
        .end = now,

@@ -2,12 +2,13 @@
 #define NPUD_DAEMON_SESSION_INTERVENTIONS_H_
 
 #include <cstdint>
+#include <functional>
 
 #include "absl/status/statusor.h"
 #include "daemon/scheduler/arbiter.h"
-#include "daemon/telemetry/viewer.h"
-#include "daemon/rpc/connections.h"
 #include "proto/admin.pb.h"
+#include "daemon/session/session.h"
+#include "absl/functional/function_ref.h"
 
 namespace npud::daemon {
 
@@ -15,21 +16,27 @@ namespace npud::daemon {
 // contracts.
 class Interventions {
  public:
-  Interventions(Arbiter& arbiter, const Connections& connections)
-      : arbiter_(arbiter), connections_(connections) {}
+  // Visits every session.
+  using Sessions = std::function<void(absl::FunctionRef<void(Session&)>)>;
+
+  Interventions(const ExecutorEnvironment& machine, Sessions sessions)
+      : machine_(machine), arbiter_(machine.arbiter), for_each_session_(std::move(sessions)) {}
 
   absl::StatusOr<v1::CancelResponse> Cancel(const v1::CancelRequest& untrusted,
                                             const Viewer& viewer);
   absl::StatusOr<v1::EvictContextsResponse> Evict(
       const v1::EvictContextsRequest& untrusted, const Viewer& viewer);
 
-  // Leaves a trace of who asked for `kind`, a literal.
+  // OK if the viewer may drain and resume, and then `kind`, a literal, is recorded.
+  absl::Status Administer(const Viewer& viewer, const char* kind);
+
+ private:
   void Record(const Viewer& viewer, const char* kind, uint64_t count = 0,
               uint64_t job = 0, uint64_t context = 0);
 
- private:
-  Arbiter& arbiter_;
-  const Connections& connections_;
+  const ExecutorEnvironment& machine_;
+Arbiter& arbiter_;
+const Sessions for_each_session_;
 };
 
 }  // namespace npud::daemon

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <functional>
 #include <optional>
 #include <utility>
@@ -12,7 +11,6 @@
 #include "absl/strings/strip.h"
 #include "common/base/lost_state.h"
 #include "common/base/status_macros.h"
-#include "common/os/shared_memory.h"
 #include "common/loop/event_loop.h"
 #include "daemon/worker/wire.h"
 
@@ -77,44 +75,20 @@ absl::StatusOr<std::shared_ptr<Kernel>> KernelOf(const v1::Step& step,
   return std::make_shared<Kernel>(std::move(kernel));
 }
 
-void NoteState(const std::vector<std::shared_ptr<Kernel>>& kernels,
-               TileState::Epoch epoch, const char* cause,
-               v1::JobResult& result) {
-  Pin* const pin = kernels.front()->pin.get();
-  // A pin's kernels share their state, so one's first run follows another's.
-  const auto kept = [&](const auto& kernel) {
-    return epoch != 0 &&
-           kernel->last_run.value_or(pin ? pin->last_run : 0) == epoch;
-  };
-  result.set_state_kept(std::ranges::all_of(kernels, kept));
-  if (pin != nullptr && pin->established && !result.state_kept()) {
-    result.add_warnings(LostStateWarning(cause));
-  }
-  for (const auto& kernel : kernels) kernel->last_run = epoch;
-  if (pin != nullptr) pin->last_run = epoch;
-}
-
 }  // namespace
 
-absl::StatusOr<Job> Job::Create(const v1::Job& untrusted,
-                                const Kernels& kernels, Buffers& buffers,
-                                KernelLoader& loader, const Limits& limits) {
+absl::Status JobCheck::Check(const v1::Job& untrusted, KernelLoader& loader,
+                             const Limits& limits, Job& job) {
   NPUD_RETURN_IF_ERROR(CheckShape(untrusted));
-  Job job;
-  Task& task = job.task_;
-  task.submitted = EventLoop::Now();
-  task.run_timeout = Timeout(untrusted.run_timeout_ms(), limits.run_timeout);
-  task.request.priority = untrusted.priority();
-  task.request.deadline = task.submitted + Timeout(untrusted.queue_timeout_ms(),
-                                                   limits.queue_timeout);
-  job.only_if_loaded_ = untrusted.only_if_loaded();
-  job.allow_failure_ = untrusted.allow_failure();
+  job.run_timeout = Timeout(untrusted.run_timeout_ms(), limits.run_timeout);
+  job.request.priority = untrusted.priority();
+  job.request.deadline = job.submitted + Timeout(untrusted.queue_timeout_ms(), limits.queue_timeout);
+  only_if_loaded_ = untrusted.only_if_loaded();
+  allow_failure_ = untrusted.allow_failure();
 
-  StepBinder binder(buffers, task, job.outputs_);
+  StepBinder binder(buffers_, job, inputs_, outputs_);
   for (int i = 0; i < untrusted.steps().size(); ++i) {
-    absl::Status status =
-        job.AddStep(untrusted.steps(i), !untrusted.skip_preflight(), kernels,
-                    loader, binder);
+    absl::Status status = AddStep(untrusted.steps(i), !untrusted.skip_preflight(), loader, binder);
     if (status.ok()) continue;
     if (untrusted.steps().size() == 1) return status;
     return absl::Status(status.code(),
@@ -122,31 +96,29 @@ absl::StatusOr<Job> Job::Create(const v1::Job& untrusted,
   }
   if (const auto index = binder.shares_cache_line();
       index &&
-      !std::exchange(job.kernels_.front()->warned_of_cache_lines, true)) {
-    job.warnings_.push_back(
+      !std::exchange(kernels_.front()->warned_of_cache_lines, true)) {
+    warnings_.push_back(
         absl::StrCat("the NPU writes buffer ", *index,
                      ", which begins or ends within a cache line; a write to "
                      "the bytes beside it during a run can undo the result, so "
                      "put both its ends at multiples of 64"));
   }
   // With room to spare for the ids that the domain adds.
-  if (task.run.ByteSizeLong() > wire::kMaxPacketBytes - 64) {
+  if (job.run.ByteSizeLong() > wire::kMaxPacketBytes - 64) {
     return absl::ResourceExhaustedError(
         "the chain has too many arguments and dirty ranges; split it");
   }
-  NPUD_RETURN_IF_ERROR(job.ChooseContext(untrusted));
+  NPUD_RETURN_IF_ERROR(ChooseContext(untrusted, job));
   if (untrusted.has_start_mark()) {
-    NPUD_ASSIGN_OR_RETURN(task.may_dispatch,
-                          Marker(untrusted.start_mark(), buffers));
-  }
-  return job;
+    NPUD_ASSIGN_OR_RETURN(job.may_start, Marker(untrusted.start_mark(), buffers_));
+}
+return absl::OkStatus();
 }
 
-absl::Status Job::AddStep(const v1::Step& untrusted, bool preflight,
-                          const Kernels& kernels, KernelLoader& loader,
+absl::Status JobCheck::AddStep(const v1::Step& untrusted, bool preflight, KernelLoader& loader,
                           StepBinder& binder) {
   NPUD_ASSIGN_OR_RETURN(kernels_.emplace_back(),
-                        KernelOf(untrusted, preflight, kernels, loader));
+                        KernelOf(untrusted, preflight, known_, loader));
   std::optional<Kernel> variant;
   if (untrusted.has_instructions()) {
     NPUD_ASSIGN_OR_RETURN(
@@ -162,7 +134,7 @@ absl::Status Job::AddStep(const v1::Step& untrusted, bool preflight,
   return binder.Add(untrusted, kernel, preflight && kernel.preflight);
 }
 
-absl::Status Job::ChooseContext(const v1::Job& untrusted) {
+absl::Status JobCheck::ChooseContext(const v1::Job& untrusted, Job& job) {
   const Kernel& first = *kernels_.front();
   for (const auto& kernel : kernels_) {
     if (kernel->design == first.design && kernel->pin == first.pin) continue;
@@ -178,74 +150,63 @@ absl::Status Job::ChooseContext(const v1::Job& untrusted) {
                      "; drop one of them"));
   }
   const formats::Design& design = *first.design->design;
-  task_.design = {first.design->blob,
+  job.design = {first.design->blob,
                   design.form == formats::DesignForm::kFullElf};
-  task_.single_use = untrusted.fresh_context();
-  task_.request.columns = static_cast<int>(design.columns);
-  task_.request.kind = first.pin ? core::Kind::kPinned : core::Kind::kCached;
-  task_.request.key = first.design->sha256;
-  if (task_.single_use) {
-    static std::atomic<uint64_t> serial = 0;
-    absl::StrAppend(&task_.request.key, "/", serial++);
-  }
+  job.single_use = single_use_ = untrusted.fresh_context();
+  job.request.columns = static_cast<int>(design.columns);
+  job.request.kind = first.pin ? core::Kind::kPinned : core::Kind::kCached;
+  job.request.key = first.design->sha256;
+  if (single_use_) absl::StrAppend(&job.request.key, "/", job.id());
   return absl::OkStatus();
 }
 
-bool Job::HadContext() const {
-  return !task_.single_use &&
-         std::ranges::any_of(kernels_, &Kernel::had_context);
+void JobCheck::RequireContext(Job& job) const {
+  if (pin() != nullptr) {
+    pin()->evicted = false;
+    job.only_in = pin()->context;
+  }
+  if (!only_if_loaded_ || job.only_in) return;
+  for (const auto& kernel : kernels_) {
+    if (!kernel->context) continue;
+    // If two kernels disagree, one's context is gone. No context has the id 0.
+    job.only_in = job.only_in.value_or(*kernel->context) == kernel->context
+                      ? *kernel->context : core::SlotId{};
+  }
 }
 
-Task Job::MakeTask() const {
-  Task task = task_;
-  task.note_state = std::bind_front(NoteState, kernels_);
-  const std::shared_ptr<Pin>& pin = kernels_.front()->pin;
-  if (pin) pin->evicted = false;
-  if (pin && pin->established) {
-    task.request.may_create = false;
-    task.if_not_loaded = absl::DataLossError(
-        "state lost: the pinned context was destroyed, by an exclusive "
-        "command, a drain, a failed run, a fault of the device or its worker's "
-        "death; evict the kernel or load "
-        "it again to start afresh");
-  } else if (only_if_loaded_ && HadContext()) {
-    task.request.may_create = false;
-    task.if_not_loaded = absl::FailedPreconditionError(
-        "the kernel's context was evicted; run without only_if_loaded to "
-        "reload it, or pin the kernel");
+void JobCheck::NoteState(JobEnd& end) const {
+  Pin* const pin = this->pin();
+  // A pin's kernels share their state, so one's first run follows another's.
+  const auto kept = [&](const auto& kernel) {
+    return end.epoch != 0 && kernel->epoch.value_or(pin ? pin->epoch : 0) == end.epoch;
+  };
+  end.result.set_state_kept(std::ranges::all_of(kernels_, kept));
+  if (pin != nullptr && pin->context && !end.result.state_kept())
+    end.result.add_warnings(LostStateWarning(end.state_lost_because));
+  for (const auto& kernel : kernels_) {
+    kernel->epoch = end.epoch;
+    if (single_use_) continue;
+    if (std::exchange(kernel->context, end.context).value_or(end.context) != end.context)
+      end.result.set_context(v1::CONTEXT_USE_RELOADED);
   }
-  return task;
+  if (pin == nullptr) return;
+  pin->epoch = end.epoch;
+  // The eviction may have come before this job got its context.
+  pin->context = pin->evicted ? pin->membership->domain.Find(kernels_.front()->design->sha256)
+                              : end.context;
 }
 
-absl::StatusOr<v1::JobResult> Job::Conclude(v1::JobResult outcome) const {
-  outcome.set_job(origin().job);
-  if (outcome.context() == v1::CONTEXT_USE_CREATED && HadContext()) {
-    outcome.set_context(v1::CONTEXT_USE_RELOADED);
-  }
-  for (const auto& kernel : kernels_) kernel->had_context |= !task_.single_use;
-  if (const auto& pin = kernels_.front()->pin) {
-    // The eviction may have come before this job got its context.
-    pin->established =
-        !pin->evicted || pin->membership->domain.HasContext(key());
-  }
-  if (outcome.state() != v1::RUN_STATE_COMPLETED && !allow_failure_) {
+absl::StatusOr<JobAnswer> JobCheck::Conclude(JobEnd end) {
+  NPUD_RETURN_IF_ERROR(end.error);
+  NoteState(end);
+  if (end.outcome != Outcome::kCompleted && !allow_failure_) {
     return absl::AbortedError(absl::StrCat(
         "the job ended in state ",
-        absl::StripPrefix(v1::RunState_Name(outcome.state()), "RUN_STATE_"),
-        ": ", outcome.detail()));
+        absl::StripPrefix(v1::RunState_Name(end.result.state()), "RUN_STATE_"),
+        ": ", end.result.detail()));
   }
-  for (const std::string& warning : warnings_) outcome.add_warnings(warning);
-  for (const InlineOutput& output : outputs_) {
-    NPUD_ASSIGN_OR_RETURN(
-        const Mapping mapping,
-        Mapping::Create(output.blob->fd()->get(), output.blob->size(),
-                        Mapping::Access::kRead));
-    v1::InlineOutput& reply = *outcome.add_outputs();
-    reply.set_step(output.step);
-    reply.set_index(output.index);
-    reply.set_data(std::string(mapping.view()));
-  }
-  return outcome;
+  for (const std::string& warning : warnings_) end.result.add_warnings(warning);
+  return JobAnswer{std::move(end.result), std::move(outputs_)};
 }
 
 }  // namespace npud::daemon

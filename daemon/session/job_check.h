@@ -1,12 +1,12 @@
-// From a client's job to a task for a worker, and from its outcome back.
+// From a client's message to a job for the executor, and from its end back.
 
 #ifndef NPUD_DAEMON_SESSION_JOB_CHECK_H_
 #define NPUD_DAEMON_SESSION_JOB_CHECK_H_
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -21,50 +21,49 @@ namespace npud::daemon {
 
 using Kernels = std::unordered_map<uint64_t, std::shared_ptr<Kernel>>;
 
-// A job that passed every check, and holds all that it needs.
-class Job {
+// What a client is told of a job that ran. The outputs are not yet in `result`,
+// since copying them may be slow.
+struct JobAnswer {
+  v1::JobResult result;
+  std::vector<InlineOutput> outputs;
+};
+
+// Checks one job, and keeps its kernels until it has ended.
+class JobCheck {
  public:
-  static absl::StatusOr<Job> Create(const v1::Job& untrusted,
-                                    const Kernels& kernels, Buffers& buffers,
-                                    KernelLoader& loader, const Limits& limits);
+  JobCheck(const Kernels& kernels, Buffers& buffers)
+      : known_(kernels), buffers_(buffers) {}
 
-  // The task, without its tenant or callback. What it may do about a missing
-  // context depends on the jobs before it, so ask only when those have ended.
-  Task MakeTask() const;
+  // Fills in what the job asks for. `job.submitted` must be set.
+  absl::Status Check(const v1::Job& untrusted, KernelLoader& loader,
+                     const Limits& limits, Job& job);
 
-  // Turns the task's outcome into the client's answer, and notes in the job's
-  // kernels that they have run.
-  absl::StatusOr<v1::JobResult> Conclude(v1::JobResult outcome) const;
+  // What must be copied before it starts.
+  std::vector<InlineInput> TakeInputs() { return std::move(inputs_); }
 
-  void set_ring(std::shared_ptr<RingPort> ring, bool batching) {
-    task_.ring = std::move(ring);
-    task_.batching = batching;
-  }
+  // For Job::on_next.
+  void RequireContext(Job& job) const;
 
-  // Names its context within its domain.
-  const std::string& key() const { return task_.request.key; }
-  const Origin& origin() const { return task_.origin; }
-  void set_origin(Origin origin) { task_.origin = std::move(origin); }
+  // Notes in the kernels where they have run, and makes the client's answer.
+  absl::StatusOr<JobAnswer> Conclude(JobEnd end);
+
   // Null unless its kernels are pinned.
-  const Pin* pin() const { return kernels_.front()->pin.get(); }
-  int priority() const { return task_.request.priority; }
-  absl::Time submitted() const { return task_.submitted; }
-  absl::Time deadline() const { return task_.request.deadline; }
+  Pin* pin() const { return kernels_.front()->pin.get(); }
 
  private:
-  Job() = default;
-
   absl::Status AddStep(const v1::Step& untrusted, bool preflight,
-                       const Kernels& kernels, KernelLoader& loader,
-                       StepBinder& binder);
-  absl::Status ChooseContext(const v1::Job& untrusted);
-  bool HadContext() const;
+                       KernelLoader& loader, StepBinder& binder);
+  absl::Status ChooseContext(const v1::Job& untrusted, Job& job);
+  void NoteState(JobEnd& end) const;
 
-  Task task_;
+  const Kernels& known_;
+  Buffers& buffers_;
   // Each step's handle.
   std::vector<std::shared_ptr<Kernel>> kernels_;
+  std::vector<InlineInput> inputs_;
   std::vector<InlineOutput> outputs_;
   std::vector<std::string> warnings_;
+  bool single_use_ = false;
   bool only_if_loaded_ = false;
   bool allow_failure_ = false;
 };

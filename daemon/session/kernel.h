@@ -22,13 +22,13 @@ namespace npud::daemon {
 // The context that a connection's pinned kernels of one design share. It has a
 // domain to itself, so that no other context's hang or eviction takes it along.
 struct Pin {
-  std::shared_ptr<const Domains::Membership> membership;
-  // A job has run in it, so it may have state to lose.
-  bool established = false;
+  std::shared_ptr<const Executor::Membership> membership;
+  // In which a job has run, so that it may have state to lose.
+  std::optional<core::SlotId> context;
   // Its owner has evicted it since the latest job was started, so that job
   // leaves no state that the owner expects.
   bool evicted = false;
-  TileState::Epoch last_run = 0;
+  TileState::Epoch epoch = 0;
 };
 
 // What a client's kernel handle stands for.
@@ -43,9 +43,9 @@ struct Kernel {
   std::vector<std::string> warnings;
 
   std::shared_ptr<Pin> pin;  // Null unless pinned.
-  bool had_context = false;
-  // Unset until it has run.
-  std::optional<TileState::Epoch> last_run;
+  // Those of its latest run. A single-use context does not count.
+  std::optional<core::SlotId> context;
+  std::optional<TileState::Epoch> epoch;
   bool warned_of_cache_lines = false;
 };
 

@@ -24,7 +24,7 @@ struct Limits {
   uint64_t store_bytes = 1 << 30;
   // For all of one user's connections together.
   uint64_t user_store_bytes = 768 << 20;
-  // config/configuration.cc makes the default half the machine's memory.
+  // app/configuration.cc makes the default half the machine's memory.
   uint64_t user_buffer_bytes = uint64_t{16} << 30;
   uint64_t user_connections = 1024;
   uint64_t user_jobs = 65536;
@@ -50,13 +50,7 @@ class Quota {
 
   // Null if the limit would be passed.
   Charge Take(uint64_t amount) {
-    const uint64_t before = used();
-    if (before > limit_ || amount > limit_ - before) return nullptr;
-    return Overdraw(amount);
-  }
-
-  // For what exists already. It may pass the limit.
-  Charge Overdraw(uint64_t amount) {
+    if (amount > limit_ - used()) return nullptr;
     *used_ += amount;
     return {used_.get(), [used = used_, amount](void*) { *used -= amount; }};
   }
@@ -77,6 +71,8 @@ struct UserQuotas {
   Quota side_connections;
   Quota jobs;
   Quota buffer_bytes;
+  // The same, and released buffers that a closing ring still has.
+  Quota kept_bytes;
   // Each buffer takes one of npud's descriptors.
   Quota buffers;
   // The same count, over all users.
@@ -100,6 +96,7 @@ class Users {
             Quota(connections + std::clamp<uint64_t>(connections / 4, 4, 64)),
         .jobs = Quota(limits_.user_jobs),
         .buffer_bytes = Quota(limits_.user_buffer_bytes),
+.kept_bytes = Quota(2 * limits_.user_buffer_bytes),
         .buffers = Quota(all_buffers_.limit() / 4 * 3),
         .all_buffers = all_buffers_};
     return users_.emplace(uid, quotas).first->second;

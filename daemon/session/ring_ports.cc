@@ -18,20 +18,10 @@ bool IsRepeatable(const v1::Job& job) {
          });
 }
 
-void Close(const RingPort& port) {
-  if (port.close) port.close();
-}
-
-// Its last runs are still counted, when it has closed.
-void Withdraw(RingPort& port) {
-  Close(port);
-  port.on_closed = nullptr;
-}
-
 }  // namespace
 
 RingPorts::~RingPorts() {
-  for (const auto& [id, entry] : entries_) Withdraw(*entry.port);
+  for (const auto& [id, entry] : entries_) entry.port->Withdraw();
 }
 
 absl::StatusOr<std::shared_ptr<RingPort>> RingPorts::For(
@@ -50,10 +40,10 @@ absl::StatusOr<std::shared_ptr<RingPort>> RingPorts::For(
   Entry& entry = entries_[id];
   if (entry.port == nullptr) {
     entry.port =
-        std::make_shared<RingPort>(RingPort{std::move(blob), on_runs_});
+        std::make_shared<RingPort>(RingPort{std::move(blob)});
   }
   // An open ring stays with the stream that opened it.
-  if (!entry.port->close) {
+  if (entry.port->open == nullptr) {
     entry.port->on_closed =
         [id, on_closed = std::move(on_closed)](v1::RingClosed closed) {
           closed.set_ring(id);
@@ -70,7 +60,7 @@ absl::StatusOr<std::shared_ptr<RingPort>> RingPorts::For(
 }
 
 void RingPorts::CloseAll() {
-  for (const auto& [id, entry] : entries_) Close(*entry.port);
+  for (const auto& [id, entry] : entries_) entry.port->Close();
 }
 
 void RingPorts::Release(const v1::ReleaseRequest& untrusted) {
@@ -80,16 +70,16 @@ void RingPorts::Release(const v1::ReleaseRequest& untrusted) {
       used += entry.kernels.erase(id);
     for (const uint64_t id : untrusted.buffers())
       used += entry.buffers.erase(id);
-    if (used > 0) Close(*entry.port);
+    if (used > 0) entry.port->Close();
   }
   for (const uint64_t id : untrusted.buffers()) {
-    if (const auto node = entries_.extract(id)) Withdraw(*node.mapped().port);
+    if (const auto node = entries_.extract(id)) node.mapped().port->Withdraw();
   }
 }
 
 bool RingPorts::AnyOpen() const {
   return std::ranges::any_of(entries_, [](const auto& entry) {
-    return entry.second.port->close != nullptr;
+    return entry.second.port->open != nullptr;
   });
 }
 

@@ -9,19 +9,19 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "daemon/executor/job.h"
 #include "daemon/session/buffers.h"
 #include "proto/npud.pb.h"
+#include "daemon/executor/open_ring.h"
 
 namespace npud::daemon {
 
 // The rings that one connection has offered. Destroying it closes them.
 class RingPorts {
  public:
-  using RunsHandler = RingPort::RunsHandler;
+  
   using ClosedHandler = std::function<void(v1::RingClosed)>;
 
-  explicit RingPorts(RunsHandler on_runs) : on_runs_(std::move(on_runs)) {}
+  RingPorts() = default;
   RingPorts(const RingPorts&) = delete;
   RingPorts& operator=(const RingPorts&) = delete;
   ~RingPorts();
@@ -46,7 +46,7 @@ class RingPorts {
     std::set<uint64_t> buffers;
   };
 
-  const RunsHandler on_runs_;
+  
   // By the ring's buffer.
   std::map<uint64_t, Entry> entries_;
 };

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "daemon/telemetry/job_event.h"
+#include "common/os/file.h"
 
 namespace npud::daemon {
 namespace {
@@ -19,24 +19,12 @@ constexpr size_t kMaxNameBytes = 256;
 
 Session::Session(SessionEnvironment& environment, const Peer& peer)
     : environment_(environment),
-      owner_{.uid = peer.uid, .pid = peer.pid},
+      owner_(std::make_shared<const Owner>(Owner{peer.uid, peer.pid})),
       administrator_(peer.uid == 0 || peer.uid == geteuid() ||
                      std::ranges::count(peer.groups, environment.admin_group) >
                          0),
       quotas_(environment.users.Of(peer.uid)),
-      buffers_(quotas_),
-      // A ring's last runs may be counted after the session has gone.
-      rings_([&environment, owner = shared_owner_](
-                 uint64_t runs, absl::Duration npu_time, absl::Time since) {
-        environment.jobs_completed += runs;
-        environment.arbiter.events().RecordRuns(owner, runs, npu_time, since);
-      }) {}
-
-absl::Status Session::CheckAdministrator() const {
-  if (administrator_) return absl::OkStatus();
-  return absl::PermissionDeniedError(
-      "only root and members of npud's --admin-group may do this; use sudo");
-}
+      buffers_(quotas_) {}
 
 absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
   if (membership_ != nullptr || next_kernel_ > 1) {
@@ -51,10 +39,9 @@ absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
         "printable text of up to ", kMaxNameBytes, " bytes"));
   }
   wants_exclusivity_ = untrusted.exclusive();
-  owner_.share_group = group;
-  owner_.label = Printable(untrusted.label(), kMaxNameBytes);
+  owner_ = std::make_shared<const Owner>(Owner{uid(), owner_->pid, Printable(untrusted.label(), kMaxNameBytes), group});
   if (!untrusted.command().empty()) {
-    command_ = environment_.arbiter.JoinCommand(
+    command_ = environment_.machine.arbiter.JoinCommand(
         uid(), untrusted.command().substr(0, kMaxNameBytes));
   }
   return absl::OkStatus();
@@ -62,20 +49,18 @@ absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
 
 Domain& Session::domain() {
   if (membership_ == nullptr) {
-    membership_ = environment_.domains.Join(owner_);
-    *shared_owner_ = owner_;
-    Arbiter& arbiter = environment_.arbiter;
+    membership_ = environment_.executor.Join(*owner_);
+    Arbiter& arbiter = environment_.machine.arbiter;
     // The rest of its share group must stay out too.
     const core::TenantId tenant = command_             ? *command_
                                   : wants_exclusivity_ ? arbiter.NewTenant()
                                                        : membership_->tenant;
-    jobs_.emplace(environment_.loop, arbiter.events(), membership_->domain,
-                  tenant);
+    jobs_.emplace(environment_.machine, tenant);
     if (wants_exclusivity_) {
       jobs_->SetHeld(true);
       exclusivity_.emplace(
-          arbiter, owner_, tenant, [this](const absl::Status& answer) {
-            answer.ok() ? jobs_->SetHeld(false) : jobs_->CancelAll(answer);
+          arbiter, *owner_, tenant, [this](const std::optional<JobEnd>& denial) {
+ denial ? jobs_->StopAll(*denial) : jobs_->SetHeld(false);
           });
     }
   }
@@ -108,19 +93,19 @@ std::shared_ptr<Pin> Session::PinFor(const Kernel& kernel) {
   const std::string& design = kernel.design->sha256;
   std::shared_ptr<Pin> pin = pins_[design].lock();
   if (pin == nullptr ||
-      (pin->established && !pin->membership->domain.HasContext(design))) {
-    Owner owner = owner_;
+      (pin->context && pin->context != pin->membership->domain.Find(design))) {
+    Owner owner = *owner_;
     owner.share_group.clear();
-    pin = std::make_shared<Pin>(Pin{environment_.domains.Join(owner)});
+    pin = std::make_shared<Pin>(Pin{environment_.executor.Join(owner)});
     pins_[design] = pin;
   }
   return pin;
 }
 
-absl::StatusOr<JobQueue::JobId> Session::Submit(
-    const v1::Job& untrusted, const Uploads& uploads, JobQueue::Done done,
-    RingPorts::ClosedHandler on_ring_closed) {
-  NPUD_RETURN_IF_ERROR(draining_);
+absl::StatusOr<JobId> Session::Submit(std::shared_ptr<const v1::Job> untrusted,
+                                      const Uploads& uploads, Done done,
+                                      RingPorts::ClosedHandler on_ring_closed) {
+  NPUD_RETURN_IF_ERROR(refusal_);
   domain();
   // A connection's first job is free, so one client's flood refuses no other.
   const Quota::Charge charge = quotas_.jobs.Take(1);
@@ -129,75 +114,74 @@ absl::StatusOr<JobQueue::JobId> Session::Submit(
         "this user has ", quotas_.jobs.limit(),
         " unfinished jobs; wait for some, or raise npud's --user-jobs"));
   }
+  const ExecutorEnvironment& machine = environment_.machine;
+  const auto job = std::make_shared<Job>();
+  job->request.origin = machine.arbiter.NewJob(owner_);
+  job->submitted = machine.loop.Now();
+  const auto check = std::make_shared<JobCheck>(kernels_, buffers_);
   KernelLoader loader(environment_.store, environment_.target, uid(), uploads);
-  absl::StatusOr<Job> created =
-      Job::Create(untrusted, kernels_, buffers_, loader, environment_.limits);
-  EventLog& events = environment_.arbiter.events();
-  Origin origin = events.NewJob(shared_owner_);
-  if (!created.ok()) {
-    RecordJob(events, origin, EventLoop::Now(), created.status());
-    return created.status();
+  absl::Status status = check->Check(*untrusted, loader, environment_.limits, *job);
+  if (status.ok()) {
+    job->domain = check->pin() ? &check->pin()->membership->domain : &domain();
+    status = OfferRing(*untrusted, *job, std::move(on_ring_closed));
   }
-  Job& job = *created;
-  job.set_origin(std::move(origin));
-  NPUD_RETURN_IF_ERROR(OfferRing(untrusted, job, std::move(on_ring_closed)));
+  if (!status.ok()) {
+    machine.events.Record(JobEvent(job->request.origin, job->submitted,
+                                   machine.loop.Now(), Rejected(status)));
+    return status;
+  }
+  job->on_next = [check](Job& next) { check->RequireContext(next); };
+  job->on_end = [this, check, charge, id = job->id(), done = std::move(done)](JobEnd end) {
+    if (exclusivity_ && jobs_->size() == 0) exclusivity_->WithdrawUnlessGranted();
+    end.result.set_job(id);
+    end.result.set_simulated(environment_.simulated);
+    done(check->Conclude(std::move(end)));
+  };
   if (exclusivity_) exclusivity_->Request();
-  return jobs_->Add(std::move(job),
-                    [this, charge, done = std::move(done)](auto result) {
-                      Record(result);
-                      if (exclusivity_ && jobs_->size() == 0)
-                        exclusivity_->WithdrawUnlessGranted();
-                      if (result.ok())
-                        result->set_simulated(environment_.simulated);
-                      done(std::move(result));
-                    });
+  std::vector<InlineInput> inputs = check->TakeInputs();
+  job->filling = !inputs.empty();
+  jobs_->Add(job);
+  if (job->filling) Fill(job, std::move(inputs), std::move(untrusted));
+  return job->id();
 }
 
-Quota::Charge Session::ChargeOutputs(const v1::JobResult& result) {
-  uint64_t bytes = 0;
-  for (const auto& output : result.outputs()) bytes += output.data().size();
-  return bytes == 0 ? nullptr : quotas_.buffer_bytes.Overdraw(bytes);
+void Session::Fill(const std::shared_ptr<Job>& job, std::vector<InlineInput> inputs,
+                   std::shared_ptr<const v1::Job> request) {
+  size_t bytes = 0;
+  for (const InlineInput& input : inputs) bytes += input.data.size();
+  const auto status = std::make_shared<absl::Status>();
+  environment_.machine.loop.Offload(
+      bytes,
+      [status, inputs = std::move(inputs), request = std::move(request)] {
+        for (const InlineInput& input : inputs)
+          status->Update(WriteAll(input.memory->get(), input.data));
+      },
+      // Only the queue keeps a job that is filling, so this session exists too.
+      [this, status, weak = std::weak_ptr(job)] {
+        const auto filled = weak.lock();
+        if (filled == nullptr) return;
+        filled->filling = false;
+        status->ok() ? jobs_->StartNext() : jobs_->Stop(filled->id(), Rejected(*status));
+      });
 }
 
 absl::Status Session::OfferRing(const v1::Job& untrusted, Job& job,
                                 RingPorts::ClosedHandler on_closed) {
   // The client has moved on, and this job may need the slot of an idle ring.
-  const Domain& home = job.pin() ? job.pin()->membership->domain : domain();
-  if (!home.HasContext(job.key())) rings_.CloseAll();
+  if (!job.domain->Find(job.request.key)) rings_.CloseAll();
   if (untrusted.ring() == 0 || !on_closed) return absl::OkStatus();
-  auto record = [this,
-                 on_closed = std::move(on_closed)](v1::RingClosed closed) {
-    if (closed.has_failure()) {
-      v1::JobResult& failure = *closed.mutable_failure();
-      EventLog& events = environment_.arbiter.events();
-      const Origin origin = events.NewJob(shared_owner_);
-      failure.set_job(origin.job);
-      failure.set_simulated(environment_.simulated);
-      RecordJob(events, origin,
-                EventLoop::Now() - absl::Nanoseconds(failure.timing().npu_ns()),
-                failure);
-      Record(failure);
-    }
+  auto tell = [simulated = environment_.simulated,
+               on_closed = std::move(on_closed)](v1::RingClosed closed) {
+    if (closed.has_failure()) closed.mutable_failure()->set_simulated(simulated);
     on_closed(std::move(closed));
   };
-  NPUD_ASSIGN_OR_RETURN(auto port, rings_.For(untrusted, buffers_, record));
-  job.set_ring(std::move(port), environment_.batching);
+  NPUD_ASSIGN_OR_RETURN(job.ring, rings_.For(untrusted, buffers_, std::move(tell)));
+  job.batching = environment_.batching;
   return absl::OkStatus();
 }
 
-void Session::Record(const absl::StatusOr<v1::JobResult>& result) {
-  if (result.ok() && result->state() == v1::RUN_STATE_COMPLETED) {
-    ++environment_.jobs_completed;
-    return;
-  }
-  // Those that the client gave up are not failures.
-  const absl::Status& status = result.status();
-  if (absl::IsCancelled(status) || absl::IsUnavailable(status)) return;
-  ++environment_.jobs_failed;
-}
-
-void Session::Cancel(JobQueue::JobId id) {
-  if (jobs_) jobs_->Cancel(id, absl::CancelledError("cancelled while queued"));
+void Session::Cancel(JobId id) {
+  if (jobs_) jobs_->Stop(id, Cancelled(absl::CancelledError("cancelled while queued")));
 }
 
 void Session::Evict(uint64_t id,
@@ -209,7 +193,7 @@ void Session::Evict(uint64_t id,
   }
   const Kernel& kernel = *it->second;
   if (kernel.pin) {
-    kernel.pin->established = false;
+    kernel.pin->context.reset();
     kernel.pin->evicted = true;
   }
   (kernel.pin ? kernel.pin->membership->domain : domain())
@@ -222,10 +206,10 @@ void Session::Release(const v1::ReleaseRequest& untrusted) {
   for (const uint64_t id : untrusted.buffers()) buffers_.Release(id);
 }
 
-void Session::Drain(const absl::Status& cause) {
-  draining_ = cause;
+void Session::Refuse(const absl::Status& cause) {
+ refusal_ = cause;
   rings_.CloseAll();
-  if (jobs_) jobs_->CancelAll(cause);
+  if (jobs_) jobs_->StopAll(Cancelled(cause));
 }
 
 }  // namespace npud::daemon

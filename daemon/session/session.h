@@ -20,14 +20,14 @@
 #include "daemon/session/quotas.h"
 #include "daemon/session/ring_ports.h"
 #include "proto/npud.pb.h"
+#include "daemon/session/job_check.h"
 
 namespace npud::daemon {
 
 // What all sessions share.
 struct SessionEnvironment {
-  EventLoop& loop;
-  Arbiter& arbiter;
-  Domains& domains;
+  const ExecutorEnvironment& machine;
+  Executor& executor;
   ArtifactStore& store;
   // A reload changes the timeouts.
   Limits limits;
@@ -38,8 +38,7 @@ struct SessionEnvironment {
   Users users{limits};
   // Known once the device is open, which is before any session is asked.
   formats::Target target;
-  uint64_t jobs_completed = 0;
-  uint64_t jobs_failed = 0;
+  
 };
 
 // Everything that one connection has. It knows nothing of gRPC; npud.proto has
@@ -52,21 +51,20 @@ class Session {
   absl::StatusOr<v1::LoadKernelResponse> LoadKernel(
       const v1::KernelSpec& untrusted, const Uploads& uploads);
   // Calls `done` later, unless it refuses the job. Without `on_ring_closed`,
-  // the job's ring is declined.
-  absl::StatusOr<JobQueue::JobId> Submit(
-      const v1::Job& untrusted, const Uploads& uploads, JobQueue::Done done,
-      RingPorts::ClosedHandler on_ring_closed = nullptr);
-  // Counts a result's inline outputs as the user's buffers. Keep the charge
-  // until they are sent, or a client that does not read could fill the memory.
-  Quota::Charge ChargeOutputs(const v1::JobResult& result);
+  // the job's ring is declined. An answer's outputs count as the user's buffers
+  // for as long as they are kept.
+  using Done = std::function<void(absl::StatusOr<JobAnswer>)>;
+  absl::StatusOr<JobId> Submit(std::shared_ptr<const v1::Job> untrusted,
+                               const Uploads& uploads, Done done,
+                               RingPorts::ClosedHandler on_ring_closed = nullptr);
   void CloseRings() { rings_.CloseAll(); }
-  void Cancel(JobQueue::JobId id);
+  void Cancel(JobId id);
   void Evict(uint64_t kernel, std::function<void(absl::StatusOr<bool>)> done);
   void Release(const v1::ReleaseRequest& untrusted);
   Buffers& buffers() { return buffers_; }
 
   // Fails the queued jobs and all later ones with `cause`.
-  void Drain(const absl::Status& cause);
+  void Refuse(const absl::Status& cause);
   bool idle() const {
     return (!jobs_ || jobs_->size() == 0) && !rings_.AnyOpen();
   }
@@ -74,10 +72,9 @@ class Session {
   // Null until it has joined its domain, as its first job or Evict makes it.
   JobQueue* jobs() { return jobs_ ? &*jobs_ : nullptr; }
 
-  const Owner& owner() const { return owner_; }
-  uid_t uid() const { return owner_.uid; }
-  // OK if this user may drain and resume.
-  absl::Status CheckAdministrator() const;
+  const Owner& owner() const { return *owner_; }
+  uid_t uid() const { return owner_->uid; }
+  Viewer viewer() const { return {*owner_, administrator_}; }
 
  private:
   // Joins the domain on first use.
@@ -85,19 +82,18 @@ class Session {
   std::shared_ptr<Pin> PinFor(const Kernel& kernel);
   absl::Status OfferRing(const v1::Job& untrusted, Job& job,
                          RingPorts::ClosedHandler on_closed);
-  void Record(const absl::StatusOr<v1::JobResult>& result);
+  void Fill(const std::shared_ptr<Job>& job, std::vector<InlineInput> inputs, std::shared_ptr<const v1::Job> request);
 
   SessionEnvironment& environment_;
-  Owner owner_;
-  // A copy for its events, from when it can no longer change.
-  const std::shared_ptr<Owner> shared_owner_ = std::make_shared<Owner>();
+  // Hello replaces it.
+  std::shared_ptr<const Owner> owner_;
   const bool administrator_;
   UserQuotas& quotas_;
-  absl::Status draining_;
+  absl::Status refusal_;
   // The `npuctl exec` that it runs under, if any.
   std::shared_ptr<const core::TenantId> command_;
   // Declared before the jobs, which use the domain as they end.
-  std::shared_ptr<const Domains::Membership> membership_;
+  std::shared_ptr<const Executor::Membership> membership_;
   // By the design's hash.
   std::map<std::string, std::weak_ptr<Pin>> pins_;
   uint64_t next_kernel_ = 1;

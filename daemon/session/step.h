@@ -15,6 +15,12 @@
 
 namespace npud::daemon {
 
+// An inline buffer's data, within the request, and where it must be copied.
+struct InlineInput {
+  std::string_view data;
+  std::shared_ptr<const UniqueFd> memory;
+};
+
 // An inline buffer whose bytes go back to the client.
 struct InlineOutput {
   uint32_t step = 0;
@@ -26,10 +32,9 @@ struct InlineOutput {
 // so that a worker has nothing left to decide.
 class StepBinder {
  public:
-  StepBinder(Buffers& buffers, Task& task, std::vector<InlineOutput>& outputs)
-      : buffers_(buffers), task_(task), outputs_(outputs) {}
+  StepBinder(Buffers& buffers, Job& job, std::vector<InlineInput>& inputs, std::vector<InlineOutput>& outputs) : buffers_(buffers), job_(job), inputs_(inputs), outputs_(outputs) {}
 
-  // Appends to the task's run and blobs, and to the outputs.
+  // Appends to the job's run and blobs, and to the inputs and outputs.
   absl::Status Add(const v1::Step& untrusted, const Kernel& kernel,
                    bool preflight);
 
@@ -48,7 +53,8 @@ class StepBinder {
                                        const formats::Analysis* analysis);
 
   Buffers& buffers_;
-  Task& task_;
+  Job& job_;
+std::vector<InlineInput>& inputs_;
   std::vector<InlineOutput>& outputs_;
   uint64_t inline_bytes_ = 0;
   std::optional<uint32_t> shares_cache_line_;

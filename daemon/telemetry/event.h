@@ -8,22 +8,12 @@
 #include <memory>
 #include <string>
 #include "absl/time/time.h"
+#include "daemon/scheduler/core/types.h"
 
 namespace npud::daemon {
 
-// Names a holder or a client. Its text must already be printable.
-struct Owner {
-  uid_t uid = 0;
-  pid_t pid = 0;
-  std::string label;
-  std::string share_group;
-};
-
-// A job or a gated command, and whose it is.
-struct Origin {
-  uint64_t job = 0;
-  std::shared_ptr<const Owner> owner;
-};
+using core::Origin;
+using core::Owner;
 
 enum class EventType {
   kJob,

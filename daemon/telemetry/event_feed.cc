@@ -131,7 +131,7 @@ v1::ReadEventsResponse EventFeed::Page(const v1::ReadEventsRequest& request,
   }
   v1::ReadEventsResponse page;
   page.set_cursor(after);
-  const absl::Duration to_wall_time = absl::Now() - EventLoop::Now();
+  const absl::Duration to_wall_time = absl::Now() - loop_.Now();
   uint64_t seen = 0;
   log_.Read(after, [&](const Event& event) {
     if (page.events_size() == kPageEvents) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <string_view>
 
-#include "common/loop/event_loop.h"
 
 namespace npud::daemon {
 namespace {
@@ -43,19 +42,6 @@ void EventLog::Record(Event event) {
   std::deque<Event>& sort = sorts_[SortOf(event)];
   if (sort.size() == kKeptOfEachSort) sort.pop_front();
   sort.push_back(std::move(event));
-}
-
-void EventLog::RecordRuns(std::shared_ptr<const Owner> owner, uint64_t count,
-                          absl::Duration npu_time, absl::Time start) {
-  if (count == 0) return;
-  Record({.type = EventType::kRuns,
-          .start = start,
-          .end = EventLoop::Now(),
-          .origin = {.owner = std::move(owner)},
-          .kind = "warm",
-          .outcome = Outcome::kCompleted,
-          .count = count,
-          .npu = npu_time});
 }
 
 void EventLog::Read(uint64_t after,

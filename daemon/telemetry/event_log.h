@@ -28,15 +28,7 @@ class EventLog {
 
   using Sink = std::function<void(const Event&)>;
 
-  Origin NewJob(std::shared_ptr<const Owner> owner) {
-    return {next_job_++, std::move(owner)};
-  }
-
   void Record(Event event);
-  // `count` warm runs that completed between `start` and now.
-  void RecordRuns(std::shared_ptr<const Owner> owner, uint64_t count,
-                  absl::Duration npu_time, absl::Time start);
-
   // `sink` sees each later event, and must not record one.
   void AddSink(Sink sink) { sinks_.push_back(std::move(sink)); }
   void RemoveSinks() { sinks_.clear(); }
@@ -50,7 +42,7 @@ class EventLog {
   uint64_t last_sequence() const { return last_sequence_; }
 
  private:
-  uint64_t next_job_ = 1;
+  
   uint64_t last_sequence_ = 0;
   std::array<std::deque<Event>, 5> sorts_;
   std::vector<Sink> sinks_;

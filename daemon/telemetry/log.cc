@@ -1,23 +1,28 @@
 #include "daemon/telemetry/log.h"
 
 #include <spdlog/sinks/base_sink.h>
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 #include <syslog.h>
 #include <unistd.h>
 #include <systemd/sd-journal.h>
 #include <cstdlib>
-#include <iostream>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 #include "absl/strings/str_cat.h"
 #include <utility>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <spdlog/details/null_mutex.h>
 #include "absl/strings/str_format.h"
 #include "common/base/text.h"
 #include "daemon/telemetry/event_log.h"
+#include "common/os/background.h"
+#include "common/os/file.h"
+#include "common/os/lock.h"
 
 namespace npud::daemon {
 namespace {
@@ -36,31 +41,83 @@ int Priority(spdlog::level::level_enum level) {
   return level == spdlog::level::info ? LOG_INFO : LOG_DEBUG;
 }
 
-// spdlog's own systemd sink takes no fields.
-class JournalSink : public spdlog::sinks::base_sink<std::mutex> {
-  void sink_it_(const spdlog::details::log_msg& message) override {
-    const std::string text(message.payload.begin(), message.payload.end());
+// spdlog's own asynchronous logger takes no fields, and waits at exit for a log
+// that may never be read.
+class QueuedSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
+ public:
+  // Writes the lines, for ever.
+  void Serve() {
+    const Locked lock(queue_mutex_);
+    while (true) {
+      while (lines_.empty()) queue_mutex_.Wait(changed_);
+      const Line line = lines_.front();
+      {
+        const Unlocked unlocked(queue_mutex_);
+        Write(line);
+      }
+      lines_.pop_front();
+      changed_.notify_all();
+    }
+  }
+
+  static inline std::atomic<uint64_t> dropped = 0;
+
+ private:
+  struct Line {
+    std::string text;
+    // Empty unless it is for the journal.
+    std::vector<std::string> fields;
+  };
+
+  static constexpr size_t kMaxLines = 1024;
+
+  static void Write(Line line) {
+    std::vector<iovec> parts;
+    parts.reserve(line.fields.size());
+    for (std::string& field : line.fields) parts.push_back({field.data(), field.size()});
+    if (parts.empty() || sd_journal_sendv(parts.data(), static_cast<int>(parts.size())) < 0) {
+      if (!WriteAll(STDERR_FILENO, line.text).ok()) ++dropped;
+    }
+  }
+
+  static std::vector<std::string> FieldsOf(const spdlog::details::log_msg& message) {
     std::vector<std::string> fields = {
-        "MESSAGE=" + text, absl::StrCat("PRIORITY=", Priority(message.level)),
-        "SYSLOG_IDENTIFIER=npud"};
+        "MESSAGE=" + std::string(message.payload.begin(), message.payload.end()),
+        absl::StrCat("PRIORITY=", Priority(message.level)), "SYSLOG_IDENTIFIER=npud"};
     if (const LogFields::List* extra = LogFields::current()) {
       for (const auto& [name, value] : *extra) {
         if (!value.empty()) fields.push_back(absl::StrCat(name, "=", value));
       }
     }
-    std::vector<iovec> parts;
-    parts.reserve(fields.size());
-    for (std::string& field : fields) {
-      parts.push_back({field.data(), field.size()});
-    }
-    if (sd_journal_sendv(parts.data(), static_cast<int>(parts.size())) < 0) {
-      std::cerr << text + "\n";
-    }
+    return fields;
   }
 
-  void flush_() override {}
-};
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    const Locked lock(queue_mutex_);
+    if (lines_.size() == kMaxLines) {
+      ++dropped;
+      return;
+    }
+    spdlog::memory_buf_t text;
+    formatter_->format(message, text);
+    lines_.push_back({{text.begin(), text.end()}});
+    if (journal_) lines_.back().fields = FieldsOf(message);
+    changed_.notify_all();
+  }
 
+  void flush_() override {
+    const auto until = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+    const Locked lock(queue_mutex_);
+    while (!lines_.empty() && std::chrono::steady_clock::now() < until)
+      queue_mutex_.Wait(changed_, until);
+  }
+
+  const bool journal_ = StandardErrorIsJournal();
+  Mutex queue_mutex_;
+  std::condition_variable changed_;
+  // The first stays while it is being written.
+  std::deque<Line> lines_ ABSL_GUARDED_BY(queue_mutex_);
+};
 
 bool IsNews(const Event& event) {
   if (event.type == EventType::kAdmin || event.type == EventType::kRetried)
@@ -104,21 +161,20 @@ std::string Describe(const Event& event) {
 }  // namespace
 
 
-void StartLog(const Options& options) {
-  spdlog::sink_ptr sink = std::make_shared<spdlog::sinks::stderr_sink_mt>();
-  if (StandardErrorIsJournal()) sink = std::make_shared<JournalSink>();
+void StartLog() {
+  const auto sink = std::make_shared<QueuedSink>();
+  StartThread([sink] { sink->Serve(); });
   spdlog::set_default_logger(std::make_shared<spdlog::logger>("npud", sink));
   spdlog::set_pattern("%Y-%m-%d %T.%e npud %l: %v");
-  SetLogLevel(options);
 }
 
-void SetLogLevel(const Options& options) {
-  // A wrapped command's output should stay its own.
-  const char* usual = options.command.empty() ? "info" : "warning";
-  spdlog::set_level(spdlog::level::from_str(
-      options.log_level.empty() ? usual : options.log_level));
+void SetLogLevel(const std::string& level) {
+  spdlog::set_level(spdlog::level::from_str(level));
 }
 
+void FlushLog() { spdlog::default_logger_raw()->flush(); }
+
+uint64_t DroppedLogLines() { return QueuedSink::dropped; }
 
 void LogEvent(const Event& event) {
   const auto level = IsNews(event) ? spdlog::level::info : spdlog::level::debug;

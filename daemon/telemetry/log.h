@@ -1,19 +1,27 @@
 #ifndef NPUD_DAEMON_TELEMETRY_LOG_H_
 #define NPUD_DAEMON_TELEMETRY_LOG_H_
 
-#include "daemon/app/options.h"
 #include "daemon/telemetry/event.h"
 #include <string>
 #include <utility>
 #include <vector>
+#include <cstdint>
 
 namespace npud::daemon {
 
 // Points spdlog at standard error or, if that leads to the journal, at the
-// journal itself, which keeps each line's level and LogFields.
-void StartLog(const Options& options);
+// journal itself, which keeps each line's level and LogFields. A thread writes
+// the lines, so a log that nobody reads blocks nothing: what does not fit is
+// dropped.
+void StartLog();
 
-void SetLogLevel(const Options& options);
+// "debug", "info", "warning", "error" or "off".
+void SetLogLevel(const std::string& level);
+
+// Waits briefly for the lines so far to be written.
+void FlushLog();
+
+uint64_t DroppedLogLines();
 
 // Writes one line to npud's log, with fields for the journal. What comes by the
 // hundred in a second of healthy work has the level "debug".

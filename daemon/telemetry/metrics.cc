@@ -1,4 +1,6 @@
 #include "daemon/telemetry/metrics.h"
+#include "common/base/waits.h"
+#include "daemon/telemetry/log.h"
 
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
@@ -29,9 +31,9 @@ constexpr std::array kRunBuckets = {3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03,
 
 // A family of counters whose series all exist from the start, so that an alert
 // on an increase sees the first one.
-class Counters {
+class CounterFamily {
  public:
-  Counters(Registry& registry, const char* name, const char* help,
+  CounterFamily(Registry& registry, const char* name, const char* help,
            const char* label, const std::vector<const char*>& values) {
     auto& family =
         prometheus::BuildCounter().Name(name).Help(help).Register(registry);
@@ -46,6 +48,15 @@ class Counters {
       if (known == value)
         return counter->Increment(static_cast<double>(amount));
     }
+  }
+
+ // That of one value of the label, or with none their sum.
+  uint64_t Total(std::string_view value = "") const {
+    double total = 0;
+    for (const auto& [known, counter] : counters_) {
+      if (value.empty() || known == value) total += counter->Value();
+    }
+    return static_cast<uint64_t>(total);
   }
 
  private:
@@ -111,10 +122,10 @@ void AddGauges(const v1::DaemonStatus& status, Registry& registry) {
       budget.outsiders());
   count("npud_contexts", "Contexts that npud granted.", "kind",
         {"cached", "pinned", "gated"}, status.contexts(), &v1::Context::kind);
-  count("npud_queue_depth", "Requests in the queue.", "waiting_for",
-        {"slot", "headroom", "tenancy", "exclusive", "turn", "device", "driver",
-         "stopped"},
-        status.queue(), &v1::Waiter::waiting_for);
+  for (const WaitWords& wait : kWaits) {
+    count("npud_queue_depth", "Requests in the queue.", "waiting_for", {wait.name},
+          status.queue(), &v1::Waiter::waiting_for);
+  }
   uint64_t longest = 0;
   for (const v1::Waiter& waiter : status.queue()) {
     longest = std::max(longest, waiter.waited_ms());
@@ -128,31 +139,31 @@ void AddGauges(const v1::DaemonStatus& status, Registry& registry) {
 
 struct Metrics::Totals {
   Registry registry;
-  Counters jobs{registry,
+  CounterFamily jobs{registry,
                 "npud_jobs_total",
                 "Jobs and gated commands that ended.",
                 "result",
                 {"completed", "ended", "cancelled", "failed"}};
-  Counters failures{registry, "npud_failures_total",
+  CounterFamily failures{registry, "npud_failures_total",
                     "Jobs and gated commands that failed.", "cause",
                     FailureCauses()};
-  Counters evictions{registry,
+  CounterFamily evictions{registry,
                      "npud_evictions_total",
                      "Contexts that npud had destroyed.",
                      "reason",
                      {"room", "columns", "exclusive", "idle", "discarded",
                       "requested", "drain", "sick"}};
-  Counters swaps{registry,
+  CounterFamily swaps{registry,
                  "npud_swaps_total",
                  "Gated contexts that were swapped out.",
                  "reason",
                  {"room", "columns", "tenancy", "exclusive"}};
-  Counters retries{registry,
+  CounterFamily retries{registry,
                    "npud_gate_retries_total",
                    "Gated programs' calls that failed and were repeated.",
                    "call",
                    {"open", "query"}};
-  Counters refusals{registry,
+  CounterFamily refusals{registry,
                     "npud_refusals_total",
                     "Contexts that the driver refused although npud had room.",
                     "kind",
@@ -208,9 +219,23 @@ void Metrics::Count(const Event& event) {
       .Observe(absl::ToDoubleSeconds(event.queue));
 }
 
+v1::Counters Metrics::Counters() const {
+  v1::Counters counters;
+  counters.set_jobs_completed(totals_->jobs.Total("completed"));
+  counters.set_jobs_failed(totals_->jobs.Total("failed"));
+  counters.set_contexts_created(totals_->creations.Collect().histogram.sample_count);
+  counters.set_contexts_evicted(totals_->evictions.Total());
+  counters.set_contexts_swapped(totals_->swaps.Total());
+  return counters;
+}
+
 std::string Metrics::Render(const v1::DaemonStatus& status) const {
   Registry gauges;
   AddGauges(status, gauges);
+  prometheus::BuildCounter()
+      .Name("npud_log_lines_dropped_total")
+      .Help("Lines that npud dropped because its log was not being read.")
+      .Register(gauges).Add({}).Increment(static_cast<double>(DroppedLogLines()));
   const prometheus::TextSerializer text;
   return text.Serialize(gauges.Collect()) +
          text.Serialize(totals_->registry.Collect());

@@ -18,6 +18,9 @@ class Metrics {
 
   void Count(const Event& event);
 
+  // The totals that the status shows too.
+  v1::Counters Counters() const;
+
   // The text format, with gauges taken from `status`.
   std::string Render(const v1::DaemonStatus& status) const;
 

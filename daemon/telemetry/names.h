@@ -25,26 +25,6 @@ inline const char* KindName(const core::Request& request) {
   return request.exclusive ? "exclusive" : "reservation";
 }
 
-inline const char* WaitName(const core::Waiter& waiter) {
-  if (waiter.stopped) return "stopped";
-  if (waiter.refused()) return "driver";
-  switch (waiter.wait) {
-    case core::Wait::kDevice:
-      return "device";
-    case core::Wait::kSlot:
-      return "slot";
-    case core::Wait::kRelease:
-      return "headroom";
-    case core::Wait::kTenancy:
-      return "tenancy";
-    case core::Wait::kExclusive:
-      return "exclusive";
-    case core::Wait::kTurn:
-      return "turn";
-  }
-  return "";
-}
-
 inline const char* Name(core::Eviction reason) {
   static constexpr std::array kNames = {
       "released", "room",      "columns",   "tenancy", "exclusive",

@@ -13,6 +13,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/os/tcp_address.h"
+#include "common/os/errors.h"
 
 namespace npud::daemon {
 namespace {
@@ -48,7 +49,7 @@ absl::StatusOr<UniqueFd> ListenForScrapes(const std::string& address) {
       setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0 ||
       bind(fd.get(), info->ai_addr, info->ai_addrlen) != 0 ||
       listen(fd.get(), SOMAXCONN) != 0) {
-    return absl::ErrnoToStatus(
+    return ErrnoError(
         errno, absl::StrCat("--metrics-listen needs another address than ",
                             Quoted(address)));
   }
@@ -57,28 +58,11 @@ absl::StatusOr<UniqueFd> ListenForScrapes(const std::string& address) {
 
 ScrapeServer::ScrapeServer(EventLoop& loop, UniqueFd socket,
                            std::function<std::string()> render)
-    : loop_(loop), socket_(std::move(socket)), render_(std::move(render)) {
-  Resume();
+    : loop_(loop), render_(std::move(render)), listener_(Listener::Adopt(loop, std::move(socket))) {
+  listener_->Accept([this](UniqueFd connection, const Peer&) { Serve(std::move(connection)); });
 }
 
-void ScrapeServer::Resume() {
-  auto watch = loop_.Watch(socket_.get(), EPOLLIN, [this] { Accept(); });
-  if (!watch.ok()) return Pause();
-  wake_ = *std::move(watch);
-}
-
-// Out of descriptors, the socket stays readable.
-void ScrapeServer::Pause() {
-  wake_ = loop_.After(absl::Milliseconds(500), [this] { Resume(); });
-}
-
-void ScrapeServer::Accept() {
-  UniqueFd connection(
-      accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (!connection.valid()) {
-    if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) Pause();
-    return;
-  }
+void ScrapeServer::Serve(UniqueFd connection) {
   // So that silent connections cannot keep a scraper out.
   if (scrapes_.size() == kMaxScrapes) scrapes_.pop_front();
   const auto it = scrapes_.insert(scrapes_.end(), {std::move(connection)});

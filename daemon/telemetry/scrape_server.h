@@ -4,10 +4,12 @@
 #include <functional>
 #include <list>
 #include <string>
+#include <memory>
 
 #include "absl/status/statusor.h"
 #include "common/os/unique_fd.h"
 #include "common/loop/event_loop.h"
+#include "common/loop/listener.h"
 
 namespace npud::daemon {
 
@@ -33,20 +35,18 @@ class ScrapeServer {
   };
   using Position = std::list<Scrape>::iterator;
 
-  void Resume();
-  void Pause();
-  void Accept();
+  void Serve(UniqueFd connection);
   void Await(Position scrape, uint32_t events, EventLoop::Callback callback);
   void Read(Position scrape);
   void Write(Position scrape);
   std::string Answer(const std::string& untrusted) const;
 
   EventLoop& loop_;
-  const UniqueFd socket_;
+  
   const std::function<std::string()> render_;
   // The oldest first.
   std::list<Scrape> scrapes_;
-  EventLoop::Handle wake_;
+  const std::unique_ptr<Listener> listener_;
 };
 
 }  // namespace npud::daemon

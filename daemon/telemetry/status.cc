@@ -43,12 +43,12 @@ uint64_t Milliseconds(absl::Duration duration) {
   return std::max<int64_t>(0, absl::ToInt64Milliseconds(duration));
 }
 
-v1::Owner ToProto(const Owner& owner, uid_t viewer) {
+v1::Owner ToProto(const Owner& owner, const Viewer& viewer) {
   v1::Owner result;
   result.set_uid(owner.uid);
   result.set_pid(owner.pid);
   result.set_label(owner.label);
-  if (viewer == owner.uid || viewer == 0)
+  if (viewer.Oversees(owner.uid))
     result.set_share_group(owner.share_group);
   return result;
 }
@@ -71,93 +71,8 @@ const char* StateName(const Slot& slot, bool leased, pid_t process) {
   return leased ? "busy" : "idle";
 }
 
-}  // namespace
-
-
-Reporter::Reporter(const Device& device, const wire::Opened& opened,
-                   const WorkerPool& pool, const Monitor& monitor,
-                   const SessionEnvironment& environment,
-                   const Connections& connections)
-    : device_(device),
-      opened_(opened),
-      pool_(pool),
-      monitor_(monitor),
-      environment_(environment),
-      connections_(connections) {
-  Arbiter& arbiter = environment.arbiter;
-  arbiter.events().AddSink(LogEvent);
-  arbiter.events().AddSink([this](const Event& e) { metrics_.Count(e); });
-  // The monitor tells the core of each change but the end of a drain.
-  arbiter.OnSettled([this] { RecordChanges(); });
-}
-
-void Reporter::RecordChanges() {
-  const auto record = [this](Event event) {
-    event.start = event.end = EventLoop::Now();
-    environment_.arbiter.events().Record(std::move(event));
-  };
-  if (std::exchange(state_, monitor_.state()) != monitor_.state()) {
-    record({.type = EventType::kDevice,
-            .kind = StateName(state_),
-            .detail = Printable(DescribeDevice().diagnosis(), 512)});
-  }
-  const int outsiders = monitor_.OutsiderCount();
-  if (std::exchange(outsiders_, outsiders) != outsiders) {
-    record({.type = EventType::kOutsiders,
-            .count = static_cast<uint64_t>(outsiders)});
-  }
-}
-
-v1::Device Reporter::DescribeDevice() const {
-  v1::Device device;
-  device.set_generation(GenerationName(device_.generation));
-  device.set_simulated(device_.simulated);
-  device.set_name(device_.name);
-  device.set_pci_address(device_.pci_address);
-  device.set_columns(opened_.columns());
-  device.set_state(StateName(monitor_.state()));
-  device.set_diagnosis(pool_.diagnosis().ok()
-                           ? monitor_.Diagnosis()
-                           : std::string(pool_.diagnosis().message()));
-  device.set_copies_buffers(opened_.columns() > 0 && !opened_.user_pointers());
-  return device;
-}
-
-v1::DaemonStatus Reporter::Status(uid_t viewer) const {
-  v1::DaemonStatus status;
-  status.set_pid(getpid());
-  *status.mutable_version() = OwnVersion();
-  *status.mutable_device() = DescribeDevice();
-  v1::Budget& budget = *status.mutable_budget();
-  budget.set_device_limit(opened_.context_limit());
-  budget.set_outsiders(monitor_.OutsiderCount());
-  budget.set_lost(monitor_.lost_slots());
-  ReportLedger(environment_.arbiter, viewer, EventLoop::Now(), status);
-  v1::Store& store = *status.mutable_store();
-  const ArtifactStore::Usage usage = environment_.store.UsageOf(viewer);
-  store.set_artifacts(usage.count);
-  store.set_bytes(usage.bytes);
-  store.set_limit_bytes(environment_.store.max_user_bytes());
-  v1::Counters& counters = *status.mutable_counters();
-  counters.set_jobs_completed(environment_.jobs_completed);
-  counters.set_jobs_failed(environment_.jobs_failed);
-  counters.set_artifacts_received(usage.received);
-  status.set_connections(connections_.size());
-  return status;
-}
-
-std::string Reporter::StatusLine() const {
-  const core::Scheduler& core = environment_.arbiter.scheduler();
-  const v1::Device device = DescribeDevice();
-  return Printable(absl::StrCat(
-      device.state(), ": ", core.ledger().Used(), " of ", core.budget(),
-      " contexts in use, ", core.queue().size(), " waiting (",
-      device.simulated() ? "simulated " : "", device.generation(), ")",
-      device.diagnosis().empty() ? "" : "; ", device.diagnosis()));
-}
-
-
-void ReportLedger(const Arbiter& arbiter, uid_t viewer, absl::Time now,
+// Adds the budget, the contexts, the queue and the reservations.
+void ReportLedger(const Arbiter& arbiter, const Viewer& viewer, absl::Time now,
                   v1::DaemonStatus& status) {
   const core::Scheduler& core = arbiter.scheduler();
   const core::Ledger& ledger = core.ledger();
@@ -169,13 +84,8 @@ void ReportLedger(const Arbiter& arbiter, uid_t viewer, absl::Time now,
   budget.set_used(ledger.Used());
   budget.set_available(core.budget() - core.withheld());
   budget.set_max_tenants(core.policy().max_tenants);
-  status.mutable_counters()->set_contexts_created(
-      core.totals().contexts_created);
-  status.mutable_counters()->set_contexts_evicted(
-      core.totals().contexts_evicted);
-  status.mutable_counters()->set_contexts_swapped(arbiter.swaps());
-
-  for (const auto& [id, slot] : ledger.slots) {
+  
+for (const auto& [id, slot] : ledger.slots) {
     v1::Context& context = *status.add_contexts();
     context.set_id(static_cast<uint64_t>(id));
     context.set_kind(KindName(slot));
@@ -184,7 +94,7 @@ void ReportLedger(const Arbiter& arbiter, uid_t viewer, absl::Time now,
     context.set_swappable(slot.swappable);
     context.set_swaps(holder.swaps());
     *context.mutable_owner() = owner_of(slot.holder);
-    if (context.owner().uid() == viewer) {
+    if (context.owner().uid() == viewer.owner.uid) {
       context.set_design(DesignOf(slot));
       context.set_columns(slot.columns);
     }
@@ -195,10 +105,10 @@ void ReportLedger(const Arbiter& arbiter, uid_t viewer, absl::Time now,
   for (const core::Waiter& waiter : core.queue()) {
     v1::Waiter& entry = *status.add_queue();
     entry.set_kind(KindName(waiter.request));
-    const Origin origin = arbiter.OriginOf(waiter.request);
+    const Origin& origin = waiter.request.origin;
     entry.set_id(origin.job);
     *entry.mutable_owner() = ToProto(*origin.owner, viewer);
-    entry.set_waiting_for(WaitName(waiter));
+    entry.set_waiting_for(WaitName(waiter.waits_for()));
     entry.set_waited_ms(Milliseconds(now - waiter.since));
     if (waiter.request.deadline != absl::InfiniteFuture()) {
       entry.set_timeout_ms(Milliseconds(waiter.request.deadline - now));
@@ -211,5 +121,72 @@ void ReportLedger(const Arbiter& arbiter, uid_t viewer, absl::Time now,
     entry.set_exclusive(request.exclusive);
   }
 }
+
+}  // namespace
+
+
+Reporter::Reporter(Sources sources, EventLog& events)
+    : sources_(std::move(sources)), events_(events) {
+  events.AddSink(LogEvent);
+  events.AddSink([this](const Event& event) { metrics_.Count(event); });
+}
+
+void Reporter::RecordChanges() {
+  const auto record = [this](Event event) {
+    event.start = event.end = sources_.loop.Now();
+    events_.Record(std::move(event));
+  };
+  if (std::exchange(state_, sources_.monitor.state()) != sources_.monitor.state()) {
+    record({.type = EventType::kDevice,
+            .kind = StateName(state_),
+            .detail = Printable(DescribeDevice().diagnosis(), 512)});
+  }
+  const int outsiders = sources_.monitor.OutsiderCount();
+  if (std::exchange(outsiders_, outsiders) != outsiders) {
+    record({.type = EventType::kOutsiders,
+            .count = static_cast<uint64_t>(outsiders)});
+  }
+}
+
+v1::Device Reporter::DescribeDevice() const {
+  v1::Device device;
+  device.set_generation(GenerationName(sources_.device.generation));
+  device.set_simulated(sources_.device.simulated);
+  device.set_name(sources_.device.name);
+  device.set_pci_address(sources_.device.pci_address);
+  device.set_columns(sources_.opened.columns());
+  device.set_state(StateName(sources_.monitor.state()));
+  device.set_diagnosis(sources_.pool.diagnosis().ok()
+                           ? sources_.monitor.Diagnosis()
+                           : std::string(sources_.pool.diagnosis().message()));
+  device.set_copies_buffers(sources_.opened.columns() > 0 && !sources_.opened.user_pointers());
+  return device;
+}
+
+v1::DaemonStatus Reporter::Status(const Viewer& viewer) const {
+  v1::DaemonStatus status;
+  status.set_pid(getpid());
+  *status.mutable_version() = OwnVersion();
+  *status.mutable_device() = DescribeDevice();
+  v1::Budget& budget = *status.mutable_budget();
+  budget.set_device_limit(sources_.opened.context_limit());
+  budget.set_outsiders(sources_.monitor.OutsiderCount());
+  budget.set_lost(sources_.monitor.lost_slots());
+  ReportLedger(sources_.arbiter, viewer, sources_.loop.Now(), status);
+  *status.mutable_counters() = metrics_.Counters();
+  sources_.add_clients(viewer.owner.uid, status);
+  return status;
+}
+
+std::string Reporter::StatusLine() const {
+  const core::Scheduler& core = sources_.arbiter.scheduler();
+  const v1::Device device = DescribeDevice();
+  return Printable(absl::StrCat(
+      device.state(), ": ", core.ledger().Used(), " of ", core.budget(),
+      " contexts in use, ", core.queue().size(), " waiting (",
+      device.simulated() ? "simulated " : "", device.generation(), ")",
+      device.diagnosis().empty() ? "" : "; ", device.diagnosis()));
+}
+
 
 }  // namespace npud::daemon

@@ -1,18 +1,17 @@
 #ifndef NPUD_DAEMON_TELEMETRY_STATUS_H_
 #define NPUD_DAEMON_TELEMETRY_STATUS_H_
 
-#include <sys/types.h>
+#include <functional>
 #include <string>
+
 #include "common/device/device.h"
-#include "daemon/session/session.h"
-#include "daemon/telemetry/metrics.h"
 #include "daemon/device/monitor.h"
 #include "daemon/device/worker_pool.h"
-#include "daemon/rpc/connections.h"
+#include "daemon/scheduler/arbiter.h"
+#include "daemon/telemetry/event_log.h"
+#include "daemon/telemetry/metrics.h"
 #include "proto/status.pb.h"
 #include "proto/worker.pb.h"
-#include "absl/time/time.h"
-#include "daemon/scheduler/arbiter.h"
 
 namespace npud::daemon {
 
@@ -20,39 +19,38 @@ namespace npud::daemon {
 // the log and the metrics, and records the device's own.
 class Reporter {
  public:
-  // `opened` is empty until the device is open.
-  Reporter(const Device& device, const wire::Opened& opened,
-           const WorkerPool& pool, const Monitor& monitor,
-           const SessionEnvironment& environment,
-           const Connections& connections);
+  // Each must outlive the reporter.
+  struct Sources {
+    const EventLoop& loop;
+    const Device& device;
+    // Empty until the device is open.
+    const wire::Opened& opened;
+    const Arbiter& arbiter;
+    const WorkerPool& pool;
+    const Monitor& monitor;
+    // Adds the connections, and what this user has stored.
+    std::function<void(uid_t, v1::DaemonStatus&)> add_clients;
+  };
+
+  Reporter(Sources sources, EventLog& events);
 
   v1::Device DescribeDevice() const;
-  v1::DaemonStatus Status(uid_t viewer) const;
+  v1::DaemonStatus Status(const Viewer& viewer) const;
   // One printable line, for `systemctl status`.
   std::string StatusLine() const;
-  std::string RenderMetrics() const { return metrics_.Render(Status(0)); }
+  std::string RenderMetrics() const { return metrics_.Render(Status({})); }
 
-  // Records how the device has changed. It runs by itself when the core
-  // settles.
+  // Records how the device has changed since the last call.
   void RecordChanges();
 
  private:
-  const Device& device_;
-  const wire::Opened& opened_;
-  const WorkerPool& pool_;
-  const Monitor& monitor_;
-  const SessionEnvironment& environment_;
-  const Connections& connections_;
+  const Sources sources_;
+  EventLog& events_;
   Metrics metrics_;
   // As last recorded.
   Health::State state_ = Health::State::kOpening;
   int outsiders_ = 0;
 };
-
-// Adds what the core knows, as `viewer` may see it: the budget, the contexts,
-// the queue, the reservations and their counters.
-void ReportLedger(const Arbiter& arbiter, uid_t viewer, absl::Time now,
-                  v1::DaemonStatus& status);
 
 }  // namespace npud::daemon
 

@@ -97,7 +97,7 @@ class RingServer::Lane {
         EntryKey(batch.plans(), batch.submission()), /*returning=*/true);
     const auto claim = [&] { return intake.Claim(size); };
     if (pass == nullptr ||
-        !Execute(batch.plans(), batch.submission(), claim, outcome).ok()) {
+        !Execute(batch.plans(), batch.submission(), claim, outcome).ok() || outcome.handed_back()) {
       return false;
     }
     // A run that has passed its timeout must not count as completed.

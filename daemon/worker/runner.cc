@@ -15,6 +15,11 @@
 namespace npud::worker {
 namespace {
 
+absl::Status HandBack(wire::Finished& outcome) {
+  outcome.set_handed_back(true);
+  return absl::OkStatus();
+}
+
 absl::Status RunPlan(std::unique_ptr<Plan> plan, Turnstile& turnstile,
                      OutsiderCheck& outsider_check, const Reporter& report,
                      wire::FromWorker& message) {
@@ -26,7 +31,7 @@ absl::Status RunPlan(std::unique_ptr<Plan> plan, Turnstile& turnstile,
   Plan* const plans[] = {plan.get()};
   const auto pass =
       turnstile.Enter(EntryKey(plans, submission), /*returning=*/false);
-  if (pass == nullptr) return absl::UnavailableError("another context is busy");
+  if (pass == nullptr) return HandBack(outcome);
   const auto claim = [&] {
     wire::FromWorker claimed;
     claimed.set_claimed(outcome.job());
@@ -61,7 +66,7 @@ absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
   };
   // First, since another job's failure may have spoiled a shared run too.
   if (context.spoiled())
-    return absl::UnavailableError("the context is spoiled");
+    return HandBack(outcome);
   if (const auto failure = TryXrt([&] { submission.Prepare(); }))
     return SetUpError(*failure);
   Stopwatch stopwatch;
@@ -71,9 +76,7 @@ absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
     return SetUpError(*failure);
   }
   timing.set_sync_ns(stopwatch.Lap());
-  if (context.spoiled() || !claim()) {
-    return absl::UnavailableError("the run was not claimed");
-  }
+  if (context.spoiled() || !claim()) return HandBack(outcome);
 
   stopwatch.Lap();
   submission.Execute(outcome);

@@ -57,8 +57,8 @@ using Reporter = std::function<void(const wire::FromWorker&)>;
 // flushes back, adding to `outcome` the state and the times. The plans share
 // one context, whose turn the caller has.
 //
-// An error means that nothing ran; kUnavailable, that a failure has spoiled the
-// context or that `claim` declined.
+// An error means that nothing ran. So does `outcome.handed_back`, which is set if
+// a failure has spoiled the context or `claim` declines.
 absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
                      absl::FunctionRef<bool()> claim, wire::Finished& outcome);
 

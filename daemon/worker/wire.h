@@ -33,6 +33,11 @@ inline v1::Error ToProto(const absl::Status& status) {
   return error;
 }
 
+// Whether a worker's error is the device's fault, and not the job's.
+inline bool BlamesDevice(const absl::Status& error) {
+  return absl::IsInternal(error);
+}
+
 // Never OK.
 inline absl::Status FromProto(const v1::Error& untrusted) {
   return {untrusted.code() == 0 ? absl::StatusCode::kUnknown

@@ -8,6 +8,7 @@
 
 #include "absl/time/time.h"
 #include <sys/types.h>
+#include <memory>
 #include "common/base/waits.h"
 
 namespace npud::core {
