@@ -11,14 +11,15 @@
 #include <filesystem>
 #include <optional>
 #include <vector>
+#include <spdlog/spdlog.h>
 
 #include "absl/strings/str_cat.h"
 #include "tests/fuzz/input.h"
-#include "daemon/fuzz/stage.h"
 #include "daemon/rpc/buffer_service.h"
 #include "tests/fuzz/fuzz_target.h"
+#include "common/os/background.h"
 
-namespace npud::fuzz {
+namespace npud::daemon {
 namespace {
 
 constexpr uid_t kSender = 1;
@@ -34,15 +35,14 @@ std::array<UniqueFd, 2> SocketPair(int type) {
 
 class Scene {
  public:
-  Scene(EventLoop& loop, Input input)
+  Scene(EventLoop& loop, fuzz::Input input)
       : loop_(loop),
         input_(input),
-        stage_(loop, 1, [this](Puppet p) { puppets_.push_back(std::move(p)); }),
+        arbiter_(loop, {}),
+        pool_(loop, [] { return absl::UnknownError("no job is run here"); }, 0, [](const auto&) {}),
+        executor_({loop, arbiter_, pool_, events_}),
         store_(Limits()),
-        environment_{.loop = loop,
-                     .arbiter = stage_.arbiter(),
-                     .domains = stage_.domains(),
-                     .store = store_,
+        environment_{.machine = executor_.environment(), .executor = executor_, .store = store_,
                      .limits = {.user_buffer_bytes = kQuota},
                      .simulated = true},
         connections_(environment_),
@@ -125,10 +125,12 @@ class Scene {
   }
 
   EventLoop& loop_;
-  Input input_;
-  std::vector<Puppet> puppets_;
+  fuzz::Input input_;
   std::vector<UniqueFd> kept_;
-  Stage stage_;
+  EventLog events_;
+Arbiter arbiter_;
+WorkerPool pool_;
+Executor executor_;
   ArtifactStore store_;
   SessionEnvironment environment_;
   Connections connections_;
@@ -149,12 +151,17 @@ auto CountDescriptors() {
 }
 
 }  // namespace
-}  // namespace npud::fuzz
+}  // namespace npud::daemon
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const auto before = npud::fuzz::CountDescriptors();
-  npud::fuzz::Play<npud::fuzz::Scene>(npud::fuzz::Input({data, size}));
-  npud::Require(npud::fuzz::CountDescriptors() == before,
-                "no descriptor is leaked");
+  spdlog::set_level(spdlog::level::off);
+  const auto loop = npud::EventLoop::Create().value();
+  const auto before = npud::daemon::CountDescriptors();
+  std::optional<npud::daemon::Scene> scene;
+  loop->Call([&] { scene.emplace(*loop, npud::fuzz::Input({data, size})); });
+  loop->Run();
+  loop->Call([&] { scene.reset(); });
+  npud::AwaitBackground();
+  npud::Require(npud::daemon::CountDescriptors() == before, "no descriptor is leaked");
   return 0;
 }

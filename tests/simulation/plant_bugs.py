@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 TOP = Path(__file__).resolve().parents[2]
-CORE = TOP / "daemon/core"
+CORE = TOP / "daemon/scheduler/core"
 SOURCES = [
     *CORE.glob("*.cc"),
     *(TOP / "tests/simulation").glob("*.cc"),
