@@ -22,23 +22,6 @@
 namespace npud::daemon {
 namespace {
 
-absl::StatusOr<Options> Combine(const Configuration::Sources& sources) {
-  Options options = {.command = sources.command};
-  // Workers pin every page of a buffer, so leave the machine half its memory.
-  options.limits.user_buffer_bytes =
-      sysconf(_SC_PHYS_PAGES) / 2 * getpagesize();
-  if (!sources.file.empty()) {
-    NPUD_RETURN_IF_ERROR(ReadConfigFile(sources.file, options));
-  }
-  for (const auto& [setting, text] : sources.flags) {
-    if (const auto status = setting->parse(text, options); !status.ok()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--", setting->name, ": ", status.message()));
-    }
-  }
-  return options;
-}
-
 constexpr size_t kMaxBytes = 64 << 10;
 constexpr size_t kMaxMistakes = 20;
 
@@ -118,25 +101,6 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
   return text;
 }
 
-}  // namespace
-
-absl::StatusOr<Configuration> Configuration::Load(Sources sources) {
-  NPUD_ASSIGN_OR_RETURN(Options options, Combine(sources));
-  return Configuration(std::move(sources), std::move(options));
-}
-
-absl::StatusOr<Configuration::Changes> Configuration::Reload() {
-  NPUD_ASSIGN_OR_RETURN(const Options wanted, Combine(sources_));
-  Changes changes;
-  for (const Setting& setting : AllSettings()) {
-    if (setting.show(wanted) == setting.show(options_)) continue;
-    if (setting.live) setting.copy(wanted, options_);
-    (setting.live ? changes.applied : changes.need_restart)
-        .push_back(setting.name);
-  }
-  return changes;
-}
-
 absl::Status ReadConfigFile(const std::string& path, Options& options) {
   NPUD_ASSIGN_OR_RETURN(const std::string text, ReadText(path));
   const auto at = [&path](size_t line, const std::string& mistake) {
@@ -169,5 +133,42 @@ absl::Status ReadConfigFile(const std::string& path, Options& options) {
   if (mistakes.empty()) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrJoin(mistakes, "\n"));
 }
+
+absl::StatusOr<Options> Combine(const Configuration::Sources& sources) {
+  Options options = {.command = sources.command};
+  // Workers pin every page of a buffer, so leave the machine half its memory.
+  options.limits.user_buffer_bytes =
+      sysconf(_SC_PHYS_PAGES) / 2 * getpagesize();
+  if (!sources.file.empty()) {
+    NPUD_RETURN_IF_ERROR(ReadConfigFile(sources.file, options));
+  }
+  for (const auto& [setting, text] : sources.flags) {
+    if (const auto status = setting->parse(text, options); !status.ok()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("--", setting->name, ": ", status.message()));
+    }
+  }
+  return options;
+}
+
+}  // namespace
+
+absl::StatusOr<Configuration> Configuration::Load(Sources sources) {
+  NPUD_ASSIGN_OR_RETURN(Options options, Combine(sources));
+  return Configuration(std::move(sources), std::move(options));
+}
+
+absl::StatusOr<Configuration::Changes> Configuration::Reload() {
+  NPUD_ASSIGN_OR_RETURN(const Options wanted, Combine(sources_));
+  Changes changes;
+  for (const Setting& setting : AllSettings()) {
+    if (setting.show(wanted) == setting.show(options_)) continue;
+    if (setting.live) setting.copy(wanted, options_);
+    (setting.live ? changes.applied : changes.need_restart)
+        .push_back(setting.name);
+  }
+  return changes;
+}
+
 
 }  // namespace npud::daemon

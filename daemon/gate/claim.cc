@@ -9,6 +9,7 @@
 #include "common/base/exit_code.h"
 #include "common/base/text.h"
 #include "daemon/gate/obstacle.h"
+#include "common/base/waits.h"
 
 namespace npud::daemon {
 namespace {
@@ -162,7 +163,7 @@ void Claim::SendNotice() {
   if (waiter == queue.end()) return;
   Send(
       gate::Reply::Type::kNotice,
-      absl::StrCat("waiting for ", DescribeWait(*waiter), ", at position ",
+      absl::StrCat("waiting for ", WaitInWords(waiter->waits_for(), waiter->request.exclusive), ", at position ",
                    std::distance(queue.begin(), waiter) + 1, " of ",
                    queue.size(), " in the queue; ", DescribeObstacle(arbiter)));
 }

@@ -80,25 +80,6 @@ std::vector<Holding> ListHoldings(const Arbiter& arbiter) {
 
 }  // namespace
 
-const char* DescribeWait(const core::Waiter& waiter) {
-  if (waiter.refused()) return "the driver to have room";
-  switch (waiter.wait) {
-    case core::Wait::kDevice:
-      return "the NPU to become ready";
-    case core::Wait::kSlot:
-    case core::Wait::kRelease:
-      return "room for contexts on the NPU";
-    case core::Wait::kTenancy:
-      return "another command to leave the NPU (max_tenants)";
-    case core::Wait::kExclusive:
-      return waiter.request.exclusive ? "the NPU to be empty"
-                                      : "an exclusive command";
-    case core::Wait::kTurn:
-      return "the turn to create a context";
-  }
-  return "the NPU";
-}
-
 std::string DescribeObstacle(const Arbiter& arbiter) {
   if (arbiter.scheduler().mode() == core::Mode::kDraining) {
     return "a drain holds it back until `npuctl resume`";

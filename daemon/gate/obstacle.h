@@ -10,9 +10,6 @@
 
 namespace npud::daemon {
 
-// What it waits for.
-const char* DescribeWait(const core::Waiter& waiter);
-
 // Who or what keeps waiters from the NPU. Any user may see it.
 std::string DescribeObstacle(const Arbiter& arbiter);
 

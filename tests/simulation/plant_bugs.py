@@ -1,9 +1,11 @@
-"""Shows that the simulation catches bugs, by planting them in a copy of the core.
+"""Shows that the simulations catch bugs, by planting them in the core and the executor.
 
-Run it as `tools/dev shell python3 tests/simulation/plant_bugs.py`. It exits with 1
-unless the untouched core passes and each bug fails, on the seeds that CI runs.
+Run it as `tools/dev shell python3 tests/simulation/plant_bugs.py`, once both tests are
+built. It exits with 1 unless the untouched code passes and each bug fails, on the seeds
+that CI runs. A changed file is preloaded, and so takes the place of the built one.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,18 +13,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 TOP = Path(__file__).resolve().parents[2]
-CORE = TOP / "daemon/scheduler/core"
-SOURCES = [
-    *CORE.glob("*.cc"),
-    *(TOP / "tests/simulation").glob("*.cc"),
-    TOP / "common/base/use_history.cc",
-    TOP / "common/gate/swap_order.cc",
-]
-SEEDS = 1000
+BUILT = TOP / "bazel-bin"
 
 
 class Bug(NamedTuple):
-    """In the core's `file`, `right` becomes `wrong`."""
+    """In `file`, `right` becomes `wrong`."""
 
     name: str
     file: str
@@ -30,7 +25,7 @@ class Bug(NamedTuple):
     wrong: str
 
 
-BUGS = [
+CORE_BUGS = [
     Bug(
         "a slot counts as free before its context is destroyed",
         "admission.cc",
@@ -45,7 +40,7 @@ BUGS = [
     ),
     Bug(
         "a gate swaps out a context that is busy",
-        "../../common/gate/swap_order.cc",
+        "../../../common/gate/swap_order.cc",
         "if (busy) return",
         "if (false) return",
     ),
@@ -87,57 +82,87 @@ BUGS = [
     ),
 ]
 
+EXECUTOR_BUGS = [
+    Bug(
+        "a job that was running is sent again after its worker's death",
+        "domain.cc",
+        "sent_->job.state = State::kRunning;",
+        "",
+    ),
+    Bug(
+        "a job ends with its worker, before the driver has let go",
+        "context_host.cc",
+        "if (ending_ == nullptr && observer_.MayBeRunning()) {",
+        "if (false) {",
+    ),
+    Bug(
+        "a dead share group's run goes on",
+        "active_run.cc",
+        "expendable_ = true;",
+        "",
+    ),
+    Bug(
+        "any context of the design will do",
+        "domain.cc",
+        "job.only_in && job.only_in != job.lease.slot",
+        "false",
+    ),
+    Bug(
+        "a refusal beside a ring stands",
+        "domain.cc",
+        "if (!job.beside_rings) return",
+        "if (true) return",
+    ),
+    Bug(
+        "a job behind its client's others has no deadline",
+        "job_queue.cc",
+        "ExpireAt(id, job->deadline());",
+        "",
+    ),
+    Bug(
+        "another context's run keeps the tile state",
+        "../scheduler/tile_state.cc",
+        "!= slot) tiles.Lose(kOtherContext);",
+        "!= slot) {}",
+    ),
+]
 
-def compile_source(source: Path, folder: Path) -> Path:
-    output = folder / f"{source.parent.name}_{source.stem}.o"
-    subprocess.run(
-        ["g++", "-std=c++20", "-I", TOP, "-c", source, "-o", output], check=True
-    )
-    return output
+SUITES = [
+    ("tests/simulation/simulation_test", "daemon/scheduler/core", CORE_BUGS),
+    ("tests/executor/simulate", "daemon/executor", EXECUTOR_BUGS),
+]
 
 
-def simulate(objects: dict[Path, Path], folder: Path) -> tuple[int, list[str]]:
-    """Returns the exit status and the lines of a sweep."""
-    libraries = subprocess.check_output(
-        ["pkg-config", "--libs", "absl_strings", "absl_time"], text=True
-    ).split()
-    program = folder / "simulate"
-    subprocess.run(["g++", *objects.values(), *libraries, "-o", program], check=True)
-    run = subprocess.run(
-        [program, str(SEEDS)], stdout=subprocess.PIPE, text=True, check=False
-    )
-    return run.returncode, run.stdout.splitlines()
-
-
-def plant(bug: Bug, folder: Path) -> Path:
-    text = (CORE / bug.file).read_text()
+def plant(bug: Bug, source: Path, folder: Path) -> Path:
+    """Returns a library of the changed file."""
+    text = source.read_text()
     if text.count(bug.right) != 1:
-        sys.exit(
-            f"{bug.file} no longer has `{bug.right}` once; update {Path(__file__).name}"
-        )
-    copy = folder / Path(bug.file).name
+        sys.exit(f"{source.name} no longer has `{bug.right}` once; update {__file__}")
+    copy, library = folder / source.name, folder / "planted.so"
     copy.write_text(text.replace(bug.right, bug.wrong))
-    return copy
+    flags = ["-std=c++20", "-w", "-shared", "-fPIC", "-I", TOP, "-I", BUILT]
+    subprocess.run(["g++", *flags, copy, "-o", library], check=True)
+    return library
+
+
+def simulate(program: str, preload: Path | str = "") -> int:
+    environment = os.environ | {"LD_PRELOAD": str(preload)}
+    return subprocess.call([BUILT / program], env=environment, stdout=subprocess.DEVNULL)
 
 
 def main() -> int:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        objects = {
-            source: compile_source(source, folder)
-            for source in SOURCES
-            if not source.stem.endswith(("_test", "_benchmark"))
-        }
-        status, lines = simulate(objects, folder)
-        print("no bug:", *lines, sep="\n  ", flush=True)
-        passed = status == 0
-        for bug in BUGS:
-            planted = compile_source(plant(bug, folder), folder)
-            source = (CORE / bug.file).resolve()
-            status, lines = simulate(objects | {source: planted}, folder)
-            print(f"{bug.name}:", *lines[:-1][:1], *lines[-1:], sep="\n  ", flush=True)
-            # A crash is no verdict.
-            passed &= status == 1
+    passed = True
+    with tempfile.TemporaryDirectory() as folder:
+        for program, sources, bugs in SUITES:
+            status = simulate(program)
+            print(f"{program}, with no bug: exits {status}", flush=True)
+            passed &= status == 0
+            for bug in bugs:
+                library = plant(bug, TOP / sources / bug.file, Path(folder))
+                # A crash is no verdict.
+                caught = simulate(program, library) == 1
+                print(f"  {'caught' if caught else 'MISSED'}: {bug.name}", flush=True)
+                passed &= caught
     print("every bug was caught" if passed else "FAILED")
     return 0 if passed else 1
 

@@ -9,7 +9,7 @@ namespace {
 
 // All the work of any seed would fit into this several times over.
 constexpr absl::Time kEndOfTime = absl::FromUnixSeconds(4 * 3600);
-constexpr int kMostCommandsInARow = 1000;
+constexpr int kMostDecisionsInARow = 1000;
 
 }  // namespace
 
@@ -97,13 +97,13 @@ std::string World::Run(const std::function<bool()>& supervise) {
 }
 
 void World::Settle(const std::function<bool()>& supervise) {
-  int commands = 0;
+  int decisions = 0;
   do {
-    while (const auto command = scheduler_->Next(now_)) {
+    while (const auto decision = scheduler_->Next(now_)) {
       Actor& actor = *actors_.at(Number(decision->holder) - 1);
       if (trace_ != nullptr) Note(&actor, "<- ", Describe(*decision));
       promises_.OnDecision(*decision);
-      Require(++commands < kMostCommandsInARow, "the core never settles");
+      Require(++decisions < kMostDecisionsInARow, "the core never settles");
       if (!failure_.empty()) return;
       actor.OnDecision(*decision);
     }
