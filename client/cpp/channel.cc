@@ -31,7 +31,7 @@ constexpr absl::Duration kCancelTime = absl::Seconds(2);
 
 // Returns whether all that was on `queue`, which has been shut down, has ended
 // within `timeout`.
-bool Drain(grpc::CompletionQueue& queue, absl::Duration timeout) {
+bool EmptyQueue(grpc::CompletionQueue& queue, absl::Duration timeout) {
   const gpr_timespec end = gpr_time_add(
       gpr_now(GPR_CLOCK_MONOTONIC),
       gpr_time_from_millis(absl::ToInt64Milliseconds(timeout), GPR_TIMESPAN));
@@ -131,8 +131,8 @@ class GrpcChannel final : public Channel {
     const bool silent = !AwaitAnswer(queue, answer);
     if (silent) {
       context.TryCancel();
-      if (!Drain(queue, kCancelTime)) Shutdown();
-      while (!Drain(queue, kCancelTime)) continue;
+      if (!EmptyQueue(queue, kCancelTime)) Shutdown();
+      while (!EmptyQueue(queue, kCancelTime)) continue;
     }
     if (status.ok()) return response;
     if (silent) return SilentDaemonError(path_, answer_timeout_);
@@ -149,8 +149,8 @@ class GrpcChannel final : public Channel {
 
   // Returns false if npud is silent.
   bool AwaitAnswer(grpc::CompletionQueue& queue, Answer answer) {
-    if (answer == Answer::kPrompt) return Drain(queue, answer_timeout_);
-    while (!Drain(queue, absl::FromChrono(kPingInterval))) {
+    if (answer == Answer::kPrompt) return EmptyQueue(queue, answer_timeout_);
+    while (!EmptyQueue(queue, absl::FromChrono(kPingInterval))) {
       if (IsSilence(Ping())) return false;
     }
     return true;

@@ -98,7 +98,9 @@ class BlockedSignals {
 // and it leaves errno as it was or as it is told to.
 class PreserveThreadState {
  public:
-  PreserveThreadState() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state_); }
+  PreserveThreadState() {
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state_);
+  }
   PreserveThreadState(const PreserveThreadState&) = delete;
   PreserveThreadState& operator=(const PreserveThreadState&) = delete;
   ~PreserveThreadState() {

@@ -8,8 +8,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "common/os/unique_fd.h"
 #include "common/loop/event_loop.h"
+#include "common/os/unique_fd.h"
 
 namespace npud {
 

@@ -1,6 +1,4 @@
 #include "common/loop/event_loop.h"
-#include "common/os/background.h"
-#include "common/os/errors.h"
 
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -8,6 +6,9 @@
 #include <array>
 #include <cerrno>
 #include <ctime>
+
+#include "common/os/background.h"
+#include "common/os/errors.h"
 
 namespace npud {
 namespace {
@@ -87,7 +88,8 @@ void EventLoop::Offload(size_t bytes, Callback work, Callback then) {
       [this, work = std::move(work), then = std::move(then)]() mutable {
         std::exchange(work, nullptr)();
         Call([&] { std::exchange(then, nullptr)(); });
-      });
+      },
+      bytes);
 }
 
 void EventLoop::Call(absl::FunctionRef<void()> work) {
@@ -151,7 +153,9 @@ void EventLoop::Settle() {
   while (!soon_.empty()) soon_.extract(soon_.begin()).mapped()();
   // Only an earlier time re-arms: most timers are cancelled, and one early
   // wake-up is cheaper than a system call for each.
-  if (manual_time_ || timers_.empty() || timers_.begin()->first.first >= armed_for_) return;
+  if (manual_time_ || timers_.empty() ||
+      timers_.begin()->first.first >= armed_for_)
+    return;
   armed_for_ = timers_.begin()->first.first;
   // Zero would disarm the timer.
   const itimerspec setting = {

@@ -12,9 +12,9 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <utility>
-#include <optional>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/functional/function_ref.h"
@@ -75,8 +75,8 @@ class EventLoop {
 
   // Runs `work`, which must need no lock and takes time in proportion to
   // `bytes`, and `then`. If that is slow, `work` runs in the background and
-  // `then` later, under the lock. Each is destroyed where it ran. Before the loop
-  // goes, call AwaitBackground().
+  // `then` later, under the lock. Each is destroyed where it ran. Before the
+  // loop goes, call AwaitBackground().
   void Offload(size_t bytes, Callback work, Callback then);
 
   // Runs `work` under the lock. For threads that do not hold it.

@@ -6,14 +6,14 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "common/loop/event_loop.h"
 #include "common/os/unique_fd.h"
 #include "common/os/unix_socket.h"
-#include "common/loop/event_loop.h"
 
 namespace npud {
 
-// A listening socket. A Unix socket's file exists for as long as this does. Clients
-// can connect at once, and wait until Accept() is called.
+// A listening socket. A Unix socket's file exists for as long as this does.
+// Clients can connect at once, and wait until Accept() is called.
 class Listener {
  public:
   // Gets each connection, non-blocking, and on a Unix socket who made it.

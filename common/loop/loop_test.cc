@@ -122,14 +122,16 @@ TEST_F(Loop, AChannelKeepsWhatTheSocketHasNoRoomFor) {
     if (++received == kPackets) receiver.reset();
   };
   const auto on_close = [&] {
-sender.reset();
+    sender.reset();
     loop_->Stop();
   };
   loop_->Call([&] {
-    sender.emplace(*loop_, UniqueFd(ends[0]),
-                   PacketChannel::Options{.max_packet_bytes = 2000, .on_close = on_close});
+    sender.emplace(
+        *loop_, UniqueFd(ends[0]),
+        PacketChannel::Options{.max_packet_bytes = 2000, .on_close = on_close});
     receiver.emplace(*loop_, UniqueFd(ends[1]),
-                     PacketChannel::Options{.max_packet_bytes = 2000, .on_packet = on_packet});
+                     PacketChannel::Options{.max_packet_bytes = 2000,
+                                            .on_packet = on_packet});
     for (int n = 0; n < kPackets; ++n) EXPECT_TRUE(sender->Send(text(n)));
   });
   loop_->Run();

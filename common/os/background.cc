@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <condition_variable>
 #include <deque>
 #include <system_error>
@@ -15,14 +16,15 @@ namespace npud {
 namespace {
 
 // This also bounds how many large requests are being parsed at once.
-constexpr size_t kMaxThreads = 3;
+constexpr size_t kMaxThreads = 2;
+constexpr size_t kManyBytes = 4 << 20;
 
 class Pool {
  public:
-  // It is never destroyed, since its threads never end.
-  static Pool& Get() {
-    static auto* const pool = new Pool;
-    return *pool;
+  // They are never destroyed, since their threads never end.
+  static Pool& For(size_t bytes) {
+    static auto* const pools = new std::array<Pool, 2>;
+    return pools->at(bytes > kManyBytes ? 1 : 0);
   }
 
   void Add(std::function<void()> work) {
@@ -35,9 +37,12 @@ class Pool {
     added_.notify_one();
   }
 
-  void Await() {
+  // Returns whether it had to wait.
+  bool Await() {
     const Locked lock(mutex_);
-    while (unfinished_ > 0 && threads_ > 0) mutex_.Wait(finished_);
+    const bool busy = unfinished_ > 0 && threads_ > 0;
+    while (busy && unfinished_ > 0) mutex_.Wait(finished_);
+    return busy;
   }
 
  private:
@@ -80,11 +85,15 @@ bool StartThread(std::function<void()> work) {
   return started;
 }
 
-void RunInBackground(std::function<void()> work) {
-  Pool::Get().Add(std::move(work));
+void RunInBackground(std::function<void()> work, size_t bytes) {
+  Pool::For(bytes).Add(std::move(work));
 }
 
-void AwaitBackground() { Pool::Get().Await(); }
+void AwaitBackground() {
+  // Work in one may add work to the other.
+  while (Pool::For(0).Await() || Pool::For(SIZE_MAX).Await()) {
+  }
+}
 
 void CloseQuickly(UniqueFd fd) {
   // Only a memfd has seals. Asking about another file could block.

@@ -4,6 +4,7 @@
 #define NPUD_COMMON_OS_BACKGROUND_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <utility>
@@ -19,8 +20,10 @@ inline constexpr size_t kSlowBytes = 64 << 10;
 // Starts a detached thread that takes no signal. Returns whether it could.
 bool StartThread(std::function<void()> work);
 
-// Runs `work` soon on one of a few threads, which also destroys it.
-void RunInBackground(std::function<void()> work);
+// Runs `work` soon on one of a few threads, which also destroys it. Work on
+// many `bytes` never takes all the threads, so smaller work need not wait for
+// it.
+void RunInBackground(std::function<void()> work, size_t bytes = SIZE_MAX);
 
 // Returns once no such work is left.
 void AwaitBackground();
@@ -30,8 +33,8 @@ void DropInBackground(T value) {
   RunInBackground([kept = std::make_shared<T>(std::move(value))] {});
 }
 
-// Closes `fd`. The last close of a memfd frees its pages, at up to half a second
-// a gigabyte, so a large one is closed in the background.
+// Closes `fd`. The last close of a memfd frees its pages, at up to half a
+// second a gigabyte, so a large one is closed in the background.
 void CloseQuickly(UniqueFd fd);
 
 }  // namespace npud

@@ -170,5 +170,4 @@ absl::StatusOr<Configuration::Changes> Configuration::Reload() {
   return changes;
 }
 
-
 }  // namespace npud::daemon

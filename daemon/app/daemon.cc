@@ -76,17 +76,21 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
     : loop_(loop),
       options_(options),
       device_(device),
-      arbiter_(loop, PolicyFor(options, device), std::make_shared<History>(loop, events_)),
-      pool_(loop, [this] { return StartWorkerProcess(loop_, device_); }, options.spare_workers,
-            [this, on_start = std::move(on_start)](const auto& report) {
-              report.ok() ? OnOpened(*report)
-                          : rpc_->Refuse(CannotStartError(report.status()));
-              on_start(report.status());
-            }),
+      arbiter_(loop, PolicyFor(options, device),
+               std::make_shared<History>(loop, events_)),
+      pool_(
+          loop, [this] { return StartWorkerProcess(loop_, device_); },
+          options.spare_workers,
+          [this, on_start = std::move(on_start)](const auto& report) {
+            report.ok() ? OnOpened(*report)
+                        : rpc_->Refuse(CannotStartError(report.status()));
+            on_start(report.status());
+          }),
       monitor_(loop, arbiter_, pool_, device, options.recovery_command),
       executor_({loop, arbiter_, pool_, events_}),
       store_(options.limits),
-      environment_{.machine = executor_.environment(), .executor = executor_,
+      environment_{.machine = executor_.environment(),
+                   .executor = executor_,
                    .store = store_,
                    .limits = options.limits,
                    .simulated = device.simulated,
@@ -98,9 +102,11 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
             {.socket = options.socket,
              .user_connections = options.limits.ConnectionsOfAUser()}),
       reporter_({loop, device_, opened_, arbiter_, pool_, monitor_,
-                 std::bind_front(&Daemon::AddClients, this)}, events_),
+                 std::bind_front(&Daemon::AddClients, this)},
+                events_),
       feed_(loop, events_),
-      interventions_(executor_.environment(), std::bind_front(&Connections::ForEach, &connections_)),
+      interventions_(executor_.environment(),
+                     std::bind_front(&Connections::ForEach, &connections_)),
       sockets_(std::move(sockets)) {
   monitor_.OnChange([this] { reporter_.RecordChanges(); });
 }
@@ -173,7 +179,7 @@ void Daemon::Stop(std::function<void()> done) {
   }
   TouchStoppingFile(options_.socket);
   stop_ = loop_.After(absl::Milliseconds(10),
-                       [this, done = std::move(done)] { Stop(done); });
+                      [this, done = std::move(done)] { Stop(done); });
 }
 
 }  // namespace npud::daemon

@@ -7,28 +7,29 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "daemon/scheduler/arbiter.h"
 #include "common/device/device.h"
+#include "common/loop/event_loop.h"
+#include "daemon/app/options.h"
+#include "daemon/device/monitor.h"
+#include "daemon/device/worker_pool.h"
 #include "daemon/executor/executor.h"
 #include "daemon/gate/gate_service.h"
-#include "daemon/session/artifact_store.h"
-#include "daemon/session/session.h"
-#include "common/loop/event_loop.h"
-#include "daemon/telemetry/scrape_server.h"
-#include "daemon/device/monitor.h"
-#include "daemon/app/options.h"
-#include "daemon/device/worker_pool.h"
 #include "daemon/rpc/buffer_service.h"
 #include "daemon/rpc/connections.h"
-#include "daemon/telemetry/event_feed.h"
-#include "daemon/session/interventions.h"
-#include "daemon/telemetry/status.h"
 #include "daemon/rpc/rpc_server.h"
 #include "daemon/rpc/sockets.h"
+#include "daemon/scheduler/arbiter.h"
+#include "daemon/session/artifact_store.h"
+#include "daemon/session/interventions.h"
+#include "daemon/session/session.h"
+#include "daemon/telemetry/event_feed.h"
+#include "daemon/telemetry/scrape_server.h"
+#include "daemon/telemetry/status.h"
 
 namespace npud::daemon {
 
-// Puts the parts together. All but CheckPeerNames() and Shutdown() needs the loop's lock.
+// Puts the parts together. All but CheckPeerNames() and Shutdown() needs the
+// loop's lock.
 class Daemon {
  public:
   // Hears once whether the device could be opened.

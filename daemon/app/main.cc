@@ -10,9 +10,9 @@
 #include "common/base/status_macros.h"
 #include "daemon/app/command_line.h"
 #include "daemon/app/process.h"
-#include "daemon/app/serve.h"
 #include "daemon/app/recovery_unit.h"
 #include "daemon/app/refusal.h"
+#include "daemon/app/serve.h"
 #include "daemon/worker/wire.h"
 #include "daemon/worker/worker_main.h"
 
@@ -37,7 +37,7 @@ absl::StatusOr<int> Execute(const CommandLine& line) {
     case CommandLine::Action::kServe:
       break;
   }
-  
+
   return Process::Imitate(Serve(configuration));
 }
 

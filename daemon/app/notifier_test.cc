@@ -56,8 +56,7 @@ TEST(Notifier, FeedsTheWatchdogForACoreWithNothingOverdue) {
 }
 
 TEST(Notifier, StarvesItForAStuckCoreThoughTheLoopRuns) {
-  EXPECT_EQ(HeardWhenCoreIsDue(-absl::Seconds(1)),
-            "STATUS=ready\n");
+  EXPECT_EQ(HeardWhenCoreIsDue(-absl::Seconds(1)), "STATUS=ready\n");
 }
 
 }  // namespace

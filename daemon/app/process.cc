@@ -38,8 +38,8 @@ absl::StatusOr<Process> Process::Prepare(bool reloads) {
   process.descriptors_ = RaiseLimit(RLIMIT_NOFILE);
   if (process.descriptor_limit() < kFewestDescriptors) {
     return absl::ResourceExhaustedError(absl::StrCat(
-        "the limit of ", process.descriptor_limit(),
-        " open files is too low: npud needs at least ", kFewestDescriptors,
+        "the limit on open files, ", process.descriptor_limit(),
+        ", is too low: npud needs at least ", kFewestDescriptors,
         ", and thousands for many clients; raise it with `ulimit -n`, "
         "LimitNOFILE= or `docker --ulimit nofile=`"));
   }

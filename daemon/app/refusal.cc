@@ -3,22 +3,22 @@
 #include <sys/socket.h>
 
 #include <csignal>
+#include <list>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
-#include <list>
 
 #include "absl/strings/str_replace.h"
 #include "common/base/endpoints.h"
 #include "common/base/exit_code.h"
 #include "common/base/text.h"
-#include "daemon/gate/connection.h"
 #include "common/loop/event_loop.h"
 #include "common/loop/listener.h"
-#include "daemon/rpc/sockets.h"
 #include "daemon/app/notifier.h"
+#include "daemon/gate/connection.h"
 #include "daemon/rpc/rpc_server.h"
+#include "daemon/rpc/sockets.h"
 
 namespace npud::daemon {
 namespace {
@@ -62,8 +62,12 @@ void Refuse(EventLoop& loop, const std::string& path,
     serve(kGateSocketSuffix, SOCK_SEQPACKET, [&](UniqueFd fd, const Peer&) {
       gates.emplace_back(
           loop, std::move(fd),
-          [&](auto& gate, const auto& request) { gate.Send(ReplyTo(request, error)); },
-          [&](auto& closed) { gates.remove_if([&](auto& gate) { return &gate == &closed; }); });
+          [&](auto& gate, const auto& request) {
+            gate.Send(ReplyTo(request, error));
+          },
+          [&](auto& closed) {
+            gates.remove_if([&](auto& gate) { return &gate == &closed; });
+          });
     });
     end = loop.After(kDuration, [&] { loop.Stop(); });
   });

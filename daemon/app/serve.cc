@@ -1,5 +1,6 @@
 #include "daemon/app/serve.h"
 
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -11,7 +12,6 @@
 #include <memory>
 #include <optional>
 #include <utility>
-#include <malloc.h>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
@@ -19,23 +19,23 @@
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/os/errors.h"
 #include "daemon/app/daemon.h"
-#include "daemon/device/device_lock.h"
-#include "daemon/app/process.h"
-#include "daemon/rpc/sockets.h"
-#include "daemon/telemetry/log.h"
 #include "daemon/app/notifier.h"
+#include "daemon/app/process.h"
 #include "daemon/app/recovery_unit.h"
 #include "daemon/app/refusal.h"
-#include "common/os/errors.h"
+#include "daemon/device/device_lock.h"
+#include "daemon/rpc/sockets.h"
+#include "daemon/telemetry/log.h"
 
 namespace npud::daemon {
 namespace {
 
 // Not logged, because the user must see it at any log level.
 Exit Fail(const absl::Status& cause, int code) {
-  FlushLog();
-  std::cerr << "npud: " << Printable(std::string(cause.message())) << "\n";
+  if (FlushLog())
+    std::cerr << "npud: " << Printable(std::string(cause.message())) << "\n";
   return {.code = absl::IsPermissionDenied(cause) && code != kExitCannotExecute
                       ? kExitNoPermission
                       : code};
@@ -77,8 +77,8 @@ class Supervisor {
     absl::Status status;
     loop_.Call([&] { status = Start(device); });
     if (status.ok()) {
- status = daemon_->CheckPeerNames();
- if (status.ok()) loop_.Run();
+      status = daemon_->CheckPeerNames();
+      if (status.ok()) loop_.Run();
       daemon_->Shutdown();
     }
     loop_.Call([this] {

@@ -1,8 +1,8 @@
 #ifndef NPUD_DAEMON_APP_SERVE_H_
 #define NPUD_DAEMON_APP_SERVE_H_
 
-#include "daemon/app/configuration.h"
 #include "common/loop/child.h"
+#include "daemon/app/configuration.h"
 
 namespace npud::daemon {
 

@@ -3,14 +3,14 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/os/tcp_address.h"
 #include "daemon/app/values.h"
-#include "absl/strings/numbers.h"
-#include "common/base/text.h"
 
 namespace npud::daemon {
 namespace {
@@ -64,17 +64,19 @@ Setting Live(Setting setting) {
   return setting;
 }
 
-#define NPUD_FIELD(path) \
-  [](auto& options) -> auto& { return options.path; }
+#define NPUD_FIELD(path) [](auto& options) -> auto& { return options.path; }
 
 // A bare number is refused, since `quantum = 100` would hardly mean seconds.
 absl::StatusOr<absl::Duration> ParseTimeWithUnit(const std::string& text) {
-  if (double number = 0; !absl::SimpleAtod(text, &number)) return ParseTime(text);
-  return absl::InvalidArgumentError(Quoted(text) + " is not a positive duration such as 500ms, 30s or 10m");
+  if (double number = 0; !absl::SimpleAtod(text, &number))
+    return ParseTime(text);
+  return absl::InvalidArgumentError(
+      Quoted(text) + " is not a positive duration such as 500ms, 30s or 10m");
 }
 
 std::vector<Setting> MakeSettings() {
-  const Kind<absl::Duration> time = {"TIME", ParseTimeWithUnit, absl::FormatDuration};
+  const Kind<absl::Duration> time = {"TIME", ParseTimeWithUnit,
+                                     absl::FormatDuration};
   const Kind<uint64_t> size = {"SIZE", ParseSize, FormatExactSize};
   const Kind<bool> on_off = {"on|off", ParseSwitch, [](bool on) -> std::string {
                                return on ? "on" : "off";

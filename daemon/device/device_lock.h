@@ -2,8 +2,8 @@
 #define NPUD_DAEMON_DEVICE_DEVICE_LOCK_H_
 
 #include "absl/status/statusor.h"
-#include "common/os/unique_fd.h"
 #include "common/device/device.h"
+#include "common/os/unique_fd.h"
 
 namespace npud::daemon {
 

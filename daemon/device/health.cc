@@ -63,8 +63,8 @@ Health::Plan Health::Next(const Facts& facts, absl::Time now) {
     case State::kOpening:
       return {.mode = core::Mode::kPaused};
     case State::kReady:
-      return {.mode =
-                  facts.paused_for_watchdog ? core::Mode::kPaused : core::Mode::kServing};
+      return {.mode = facts.paused_for_watchdog ? core::Mode::kPaused
+                                                : core::Mode::kServing};
     case State::kSuspect:
       return Probe(core::Mode::kPaused, facts);
     case State::kSick:
@@ -77,6 +77,9 @@ Health::Plan Health::Next(const Facts& facts, absl::Time now) {
   const bool in_use = facts.gated || facts.cached || facts.unsettled ||
                       running_ != Action::kNone;
   if (!in_use && !facts.workers) state_ = State::kDrained;
+  // The driver may be reloaded, so not even a swapped-out program may come
+  // back.
+  if (state_ == State::kDrained) return {.mode = core::Mode::kPaused};
   // A probe creates a context, so nobody else may until it has ended.
   return {.mode = running_ == Action::kProbe || facts.paused_for_watchdog
                       ? core::Mode::kPaused

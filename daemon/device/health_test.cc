@@ -70,5 +70,13 @@ TEST(Health, ADrainLetsNobodyCreateBesideAProbe) {
   EXPECT_EQ(health.state(), Health::State::kDrained);
 }
 
+TEST(Health, NoSwappedOutProgramComesBackToADrainedDevice) {
+  Health health = Probing(/*has_recovery=*/false);
+  health.Probed("", kStart);
+  health.Drain();
+  health.Next({}, kStart);
+  EXPECT_EQ(health.Next({.gated = true}, kStart).mode, core::Mode::kPaused);
+}
+
 }  // namespace
 }  // namespace npud::daemon

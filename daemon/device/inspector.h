@@ -6,8 +6,8 @@
 #include <string>
 
 #include "common/loop/event_loop.h"
-#include "daemon/device/worker_pool.h"
 #include "daemon/device/worker.h"
+#include "daemon/device/worker_pool.h"
 #include "proto/worker.pb.h"
 
 namespace npud::daemon {

@@ -4,9 +4,9 @@
 #include <cstdint>
 
 #include "absl/time/time.h"
+#include "common/device/device.h"
 #include "common/os/sleep_watch.h"
 #include "common/os/unique_fd.h"
-#include "common/device/device.h"
 
 namespace npud::daemon {
 

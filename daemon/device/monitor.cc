@@ -215,13 +215,13 @@ Health::Facts Monitor::Facts() const {
   const bool cached = std::ranges::any_of(ledger.slots, [](const auto& entry) {
     return entry.second.kind != core::Kind::kGated && !entry.second.ending();
   });
-  return {.creating = arbiter_.scheduler().creating(),
-          .workers = pool_.processes() > 0,
-          .gated = arbiter_.scheduler().HasCommands(),
-          .cached = cached,
-          .unsettled = ledger.Ending() > 0 || !drain_report_,
-          .paused_for_watchdog =
-              ending_.running() || loop_.Now() < paused_until_};
+  return {
+      .creating = arbiter_.scheduler().creating(),
+      .workers = pool_.processes() > 0,
+      .gated = arbiter_.scheduler().HasCommands(),
+      .cached = cached,
+      .unsettled = ledger.Ending() > 0 || !drain_report_,
+      .paused_for_watchdog = ending_.running() || loop_.Now() < paused_until_};
 }
 
 bool Monitor::Dormant() const {
@@ -274,7 +274,7 @@ void Monitor::Advance() {
   }
   if (on_change_) on_change_();
   if (state() == State::kDrained) {
- for (const auto& done : std::exchange(drainers_, {})) done(*drain_report_);
+    for (const auto& done : std::exchange(drainers_, {})) done(*drain_report_);
   }
   absl::Time wake = plan.wake_time;
   for (const absl::Time time :

@@ -10,17 +10,17 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "daemon/scheduler/arbiter.h"
-#include "daemon/device/health.h"
 #include "common/device/device.h"
-#include "daemon/device/interruptions.h"
 #include "common/loop/event_loop.h"
 #include "daemon/device/ending_contexts.h"
 #include "daemon/device/failure_tally.h"
+#include "daemon/device/health.h"
 #include "daemon/device/inspector.h"
+#include "daemon/device/interruptions.h"
 #include "daemon/device/outsiders.h"
 #include "daemon/device/recovery.h"
 #include "daemon/device/worker_pool.h"
+#include "daemon/scheduler/arbiter.h"
 #include "proto/npud.pb.h"
 
 namespace npud::daemon {
@@ -48,7 +48,9 @@ class Monitor final : public Arbiter::Watcher {
   void Recount(std::function<void()> done);
 
   // `callback` runs whenever the state or the outsiders may have changed.
-  void OnChange(std::function<void()> callback) { on_change_ = std::move(callback); }
+  void OnChange(std::function<void()> callback) {
+    on_change_ = std::move(callback);
+  }
 
   Health::State state() const { return health_.state(); }
   int lost_slots() const { return lost_slots_; }
@@ -62,6 +64,10 @@ class Monitor final : public Arbiter::Watcher {
   std::shared_ptr<void> AwaitEnd(Arbiter::Death death,
                                  std::function<void()> done) override;
   const char* Interruption() override;
+  bool Draining() const override {
+    return state() == Health::State::kDraining ||
+           state() == Health::State::kDrained;
+  }
   std::string Diagnosis() const override { return health_.diagnosis(); }
   int OutsiderCount() const override { return outsiders_.count(); }
 

@@ -19,8 +19,7 @@ namespace npud::daemon {
 // open is tried again in a new process, with back-off. No worker is reused.
 class WorkerPool {
  public:
-  using Delivery =
-      std::function<void(absl::StatusOr<std::unique_ptr<Worker>>)>;
+  using Delivery = std::function<void(absl::StatusOr<std::unique_ptr<Worker>>)>;
   // Dropping it withdraws the order.
   using Order = std::shared_ptr<const Delivery>;
   // Called once: with what the first worker learned of the device, or with why
@@ -29,7 +28,8 @@ class WorkerPool {
 
   using Launcher = std::function<absl::StatusOr<std::unique_ptr<Worker>>()>;
 
-  WorkerPool(EventLoop& loop, Launcher launch, int spares, StartHandler on_start);
+  WorkerPool(EventLoop& loop, Launcher launch, int spares,
+             StartHandler on_start);
 
   // Delivers later, never from within this call. The receiver must set the
   // worker's handlers at once. Fails in bounded time if the device does not

@@ -13,10 +13,10 @@
 #include "common/base/status_macros.h"
 #include "common/loop/child.h"
 #include "common/loop/packet_channel.h"
+#include "common/os/errors.h"
 #include "common/os/shared_memory.h"
 #include "common/os/spawn.h"
 #include "daemon/worker/wire.h"
-#include "common/os/errors.h"
 
 namespace npud::daemon {
 namespace {
@@ -89,7 +89,8 @@ class WorkerProcess : public Worker {
   // Returns the worker's end.
   absl::StatusOr<UniqueFd> Open(std::optional<PacketChannel>& channel) {
     std::array<int, 2> fds;
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds.data()) != 0) {
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds.data()) !=
+        0) {
       return ErrnoError(errno, "cannot create a worker's socket");
     }
     fcntl(fds[0], F_SETFL, O_NONBLOCK);
@@ -97,10 +98,11 @@ class WorkerProcess : public Worker {
       wire::FromWorker message;
       message.ParseFromString(packet.bytes) ? Deliver(message) : Stop();
     };
-    channel.emplace(loop_, UniqueFd(fds[0]),
-                    PacketChannel::Options{.max_packet_bytes = wire::kMaxPacketBytes,
-                                           .on_packet = on_packet,
-                                           .on_close = [this] { Stop(); }});
+    channel.emplace(
+        loop_, UniqueFd(fds[0]),
+        PacketChannel::Options{.max_packet_bytes = wire::kMaxPacketBytes,
+                               .on_packet = on_packet,
+                               .on_close = [this] { Stop(); }});
     return UniqueFd(fds[1]);
   }
 

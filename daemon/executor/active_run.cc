@@ -14,7 +14,7 @@ namespace {
 // What a dead client held must be free again within a second.
 constexpr absl::Duration kAbandonedGrace = absl::Milliseconds(500);
 
-Outcome OutcomeOf(v1::RunState state) {
+Outcome OutcomeOfRun(v1::RunState state) {
   switch (state) {
     case v1::RUN_STATE_COMPLETED:
       return Outcome::kCompleted;
@@ -30,7 +30,8 @@ Outcome OutcomeOf(v1::RunState state) {
 }
 
 // Adds all that is known of a failure's cause.
-void Explain(const wire::Finished& untrusted, bool alone, v1::JobResult& result) {
+void Explain(const wire::Finished& untrusted, bool alone,
+             v1::JobResult& result) {
   std::string detail = Printable(untrusted.detail(), 1024);
   if (untrusted.state() == v1::RUN_STATE_TIMEOUT && alone) {
     result.set_blame(v1::BLAME_CERTAIN);
@@ -78,7 +79,8 @@ void ActiveRun::TimeOut() {
   overran_ = true;
   wire::Finished verdict;
   verdict.set_state(v1::RUN_STATE_TIMEOUT);
-  verdict.set_detail("the run passed its timeout of " + absl::FormatDuration(timeout_));
+  verdict.set_detail("the run passed its timeout of " +
+                     absl::FormatDuration(timeout_));
   verdict.mutable_timing()->set_npu_ns(absl::ToInt64Nanoseconds(timeout_));
   EndWithWorker(std::move(verdict));
 }
@@ -116,10 +118,11 @@ JobEnd ActiveRun::Judge(const wire::Finished& untrusted,
                         const Job* created_for) const {
   using Evidence = Arbiter::RunEvidence;
   Arbiter::Watcher& watcher = environment_.arbiter.watcher();
-  JobEnd end = {.outcome = OutcomeOf(untrusted.state())};
+  JobEnd end = {.outcome = OutcomeOfRun(untrusted.state())};
   v1::JobResult& result = end.result;
   result.set_state(untrusted.state());
-  result.set_context(created_for ? v1::CONTEXT_USE_CREATED : v1::CONTEXT_USE_REUSED);
+  result.set_context(created_for ? v1::CONTEXT_USE_CREATED
+                                 : v1::CONTEXT_USE_REUSED);
   *result.mutable_timing() = untrusted.timing();
   if (end.outcome == Outcome::kCompleted) {
     watcher.OnEvidence(Evidence::kWorks, 0, "");

@@ -14,8 +14,9 @@ namespace npud::daemon {
 // A time in which a worker may have something on the NPU: one job, or the
 // entries of an open ring. It ends a run that hangs, and says who is to blame.
 //
-// Only the worker's death ends a run early. Until then the NPU may be writing to
-// the client's buffers, so the verdict waits here until the driver has let go.
+// Only the worker's death ends a run early. Until then the NPU may be writing
+// to the client's buffers, so the verdict waits here until the driver has let
+// go.
 class ActiveRun {
  public:
   // A reading of whether one run has the NPU to itself. The watchdog hits
@@ -24,7 +25,10 @@ class ActiveRun {
 
   ActiveRun(const ExecutorEnvironment& environment, ContextHost& host,
             absl::Duration timeout)
-      : environment_(environment), host_(host), timeout_(timeout), began_(ReadAlone()) {}
+      : environment_(environment),
+        host_(host),
+        timeout_(timeout),
+        began_(ReadAlone()) {}
 
   Alone ReadAlone() const;
   // For a ring: its latest run began after this reading.

@@ -28,8 +28,7 @@ void ContextHost::Prepare(core::SlotId id, DesignImage design) {
       pool_.Acquire([this](auto worker) { OnDelivery(std::move(worker)); });
 }
 
-void ContextHost::OnDelivery(
-    absl::StatusOr<std::unique_ptr<Worker>> worker) {
+void ContextHost::OnDelivery(absl::StatusOr<std::unique_ptr<Worker>> worker) {
   order_ = nullptr;
   if (!worker.ok()) {
     while (!slots_.empty()) {
@@ -75,8 +74,7 @@ void ContextHost::Ask(core::SlotId id, const wire::ToWorker& command,
   slot.awaited = answer;
   slot.timeout =
       loop_.After(kAnswerTimeout, [this] { EndWorker("it is silent"); });
-  worker_->Send(command,
-                              std::exchange(slot.design, {}).blob.get());
+  worker_->Send(command, std::exchange(slot.design, {}).blob.get());
 }
 
 void ContextHost::WhenFreed(core::SlotId id, std::function<void()> callback) {

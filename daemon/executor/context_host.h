@@ -8,18 +8,18 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "daemon/scheduler/arbiter.h"
-#include "daemon/executor/job.h"
 #include "common/loop/child.h"
 #include "common/loop/event_loop.h"
-#include "daemon/device/worker_pool.h"
 #include "daemon/device/worker.h"
+#include "daemon/device/worker_pool.h"
+#include "daemon/executor/job.h"
+#include "daemon/scheduler/arbiter.h"
 
 namespace npud::daemon {
 
 // A domain's slots and the worker that has their contexts. It carries out the
-// core's decisions for slots and answers them. It has a worker only while it has
-// a slot.
+// core's decisions for slots and answers them. It has a worker only while it
+// has a slot.
 class ContextHost {
  public:
   // What the domain hears of it.
@@ -38,7 +38,7 @@ class ContextHost {
                               const std::vector<core::SlotId>& suspects) = 0;
     // Follows, at once or later: nothing can write to its buffers any more.
     virtual void OnRunsEnded() = 0;
-    
+
     virtual void OnEmpty() = 0;
 
    protected:

@@ -25,16 +25,17 @@ constexpr size_t kMaxRings = 512;
 // A `suspect` is one that the worker was busy with.
 std::optional<JobEnd> AfterDeath(Job& job, Exit exit, bool suspect) {
   if (!suspect) return std::nullopt;
-  if (exit.signal == SIGSEGV || exit.signal == SIGABRT || exit.signal == SIGBUS ||
-      exit.signal == SIGFPE || exit.signal == SIGILL) {
+  if (exit.signal == SIGSEGV || exit.signal == SIGABRT ||
+      exit.signal == SIGBUS || exit.signal == SIGFPE || exit.signal == SIGILL) {
     return Rejected(absl::InvalidArgumentError(absl::StrCat(
         "XRT crashed on this design or its instructions (the worker ",
         exit.Describe(), "); nothing ran; build them again")));
   }
   if (++job.restarts <= kMaxRestarts) return std::nullopt;
-  return Sick(absl::StrCat("the NPU seems sick: ", job.restarts,
-                           " workers in a row died before the job started, and the last ",
-                           exit.Describe(), "; see npud's log"));
+  return Sick(absl::StrCat(
+      "the NPU seems sick: ", job.restarts,
+      " workers in a row died before the job started, and the last ",
+      exit.Describe(), "; see npud's log"));
 }
 
 }  // namespace
@@ -64,11 +65,13 @@ void Domain::Start(const std::shared_ptr<Job>& job) {
   Wait(*job);
 }
 
-bool Domain::TakeBack(Job& job) {
+bool Domain::Recall(Job& job) {
   if (job.state == State::kSent || job.state == State::kRunning) return false;
-  if (job.single_use && job.lease.slot) holder_.Discard(*job.lease.slot);
+  DiscardIfSingleUse(job);
   DropLease(job);
   job.state = State::kQueued;
+  job.created.reset();
+  job.load_time = {};
   retried_.erase(job.id());
   jobs_.erase(job.id());
   AdvanceSoon();
@@ -105,7 +108,8 @@ void Domain::OnDecision(const core::Decision& decision) {
   }
   if (const auto ring = rings_.find(decision.ticket); ring != rings_.end())
     return ring->second->Close();
-  Job* const job = FindJob([&](const auto& l) { return l.ticket == decision.ticket; });
+  Job* const job =
+      FindJob([&](const auto& l) { return l.ticket == decision.ticket; });
   if (job == nullptr) return;
   if (decision.type == Type::kPrepare) {
     job->created = job->lease.slot = decision.slot;
@@ -142,7 +146,8 @@ void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
   if (untrusted.has_ring_ended()) return OnRingEnded(untrusted.ring_ended());
   const bool claims = untrusted.has_claimed();
   if (sent_ == nullptr ||
-      sent_->job.id() != (claims ? untrusted.claimed() : untrusted.finished().job()) ||
+      sent_->job.id() !=
+          (claims ? untrusted.claimed() : untrusted.finished().job()) ||
       (claims && sent_->job.state != State::kSent)) {
     return host_.EndWorker("it reported on a run that it does not have");
   }
@@ -154,8 +159,9 @@ void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
 
 void Domain::OnFinished(const wire::Finished& untrusted) {
   Job& job = sent_->job;
-  const absl::Status error =
-      untrusted.has_error() ? wire::FromProto(untrusted.error()) : absl::OkStatus();
+  const absl::Status error = untrusted.has_error()
+                                 ? wire::FromProto(untrusted.error())
+                                 : absl::OkStatus();
   if (!sent_->run.Accept(untrusted)) {
     job.state = State::kRunning;
   } else if (untrusted.not_started() > 0 || wire::BlamesDevice(error)) {
@@ -164,12 +170,14 @@ void Domain::OnFinished(const wire::Finished& untrusted) {
     arbiter_.watcher().OnSuspicion(error.ok() ? untrusted.detail()
                                               : std::string(error.message()));
     host_.EndWorker("its device is gone");
-  } else if (job.state == State::kSent && (untrusted.handed_back() || !error.ok())) {
+  } else if (job.state == State::kSent &&
+             (untrusted.handed_back() || !error.ok())) {
     sent_ = nullptr;
-    if (job.stop) return End(job, *job.stop);
+    if (job.end_if_unstarted) return End(job, *job.end_if_unstarted);
     if (!error.ok()) return RejectOrRetry(job, error);
-    job.lease.revoked || Find(job.request.key) != job.lease.slot ? Wait(job)
-                                                                : MakeReady(job);
+    job.lease.revoked || Find(job.request.key) != job.lease.slot
+        ? Wait(job)
+        : MakeReady(job);
     AdvanceSoon();
   } else {
     if (untrusted.outsider()) arbiter_.watcher().OnOutsider();
@@ -187,7 +195,8 @@ void Domain::OnRingEnded(const wire::RingEnded& untrusted) {
   EndRing(found, untrusted.has_failure() ? &untrusted.failure() : nullptr);
 }
 
-void Domain::OnWorkerDied(Exit exit, const std::vector<core::SlotId>& suspects) {
+void Domain::OnWorkerDied(Exit exit,
+                          const std::vector<core::SlotId>& suspects) {
   for (const auto& [ticket, ring] : rings_) {
     ring->Close();
     ring->run().OnWorkerDied(exit);
@@ -202,8 +211,11 @@ void Domain::OnWorkerDied(Exit exit, const std::vector<core::SlotId>& suspects) 
       const bool sent = job->state == State::kSent;
       if (sent) sent_ = nullptr;
       const auto end =
-          job->stop ? job->stop
-                    : AfterDeath(*job, exit, sent || std::ranges::count(suspects, *job->lease.slot) > 0);
+          job->end_if_unstarted
+              ? job->end_if_unstarted
+              : AfterDeath(
+                    *job, exit,
+                    sent || std::ranges::count(suspects, *job->lease.slot) > 0);
       end ? End(*job, *end) : Wait(*job);
     }
   }
@@ -227,12 +239,13 @@ void Domain::Advance() {
     if (job.state == State::kRetrying && rings_.empty()) Wait(job);
   }
   has_expendable_ = has_expendable_ && EndExpendableRuns();
-  while (sent_ == nullptr && !ready_.empty() && !has_expendable_ && !host_.dying()) {
+  while (sent_ == nullptr && !ready_.empty() && !has_expendable_ &&
+         !host_.dying()) {
     Job& job = TakeReady();
     if (job.only_in && job.only_in != job.lease.slot) {
       End(job, ContextGone(job));
     } else if (job.may_start && !job.may_start()) {
-      End(job, Cancelled(absl::CancelledError("its client has taken it back")));
+      End(job, Cancelled(absl::CancelledError("its client has withdrawn it")));
     } else {
       Send(job);
     }
@@ -264,8 +277,9 @@ bool Domain::EndExpendableRuns() {
 Job& Domain::TakeReady() {
   const auto slot_of = [](const Job* job) { return *job->lease.slot; };
   const absl::Time now = environment_.loop.Now();
-  auto chosen = now < favoured_until_ ? std::ranges::find(ready_, favoured_, slot_of)
-                                      : ready_.end();
+  auto chosen = now < favoured_until_
+                    ? std::ranges::find(ready_, favoured_, slot_of)
+                    : ready_.end();
   if (chosen == ready_.end()) {
     chosen = ready_.begin();
     favoured_ = slot_of(*chosen);
@@ -319,7 +333,8 @@ void Domain::RejectOrRetry(Job& job, const absl::Status& cause) {
 void Domain::Conclude(const wire::Finished& untrusted) {
   std::unique_ptr<Sent> sent = std::move(sent_);
   Job& job = sent->job;
-  JobEnd end = sent->run.Judge(untrusted, job.created == job.lease.slot ? &job : nullptr);
+  JobEnd end = sent->run.Judge(untrusted,
+                               job.created == job.lease.slot ? &job : nullptr);
   end.context = *job.lease.slot;
   end.epoch = sent->tiles.epoch();
   end.state_lost_because = arbiter_.tiles().cause();
@@ -330,10 +345,13 @@ void Domain::Conclude(const wire::Finished& untrusted) {
     Discard(end.context);
   }
   v1::Timing& timing = *result.mutable_timing();
-  timing.set_load_ns(timing.load_ns() + absl::ToInt64Nanoseconds(job.load_time));
-  timing.set_queue_ns(absl::ToInt64Nanoseconds(sent->at - job.submitted - job.load_time));
+  timing.set_load_ns(timing.load_ns() +
+                     absl::ToInt64Nanoseconds(job.load_time));
+  timing.set_queue_ns(
+      absl::ToInt64Nanoseconds(sent->at - job.submitted - job.load_time));
   if (job.restarts > 0)
-    result.add_warnings("npud retried after a fault that came before this job started");
+    result.add_warnings(
+        "npud retried after a fault that came before this job started");
   if (untrusted.unlocked()) {
     result.add_warnings(
         "npud could not lock this job's buffers in memory, so runs may fail "
@@ -346,24 +364,28 @@ void Domain::Conclude(const wire::Finished& untrusted) {
 void Domain::End(Job& job, JobEnd end) {
   if (job.state == State::kReady) std::erase(ready_, &job);
   job.state = State::kEnded;
-  if (job.single_use && job.lease.slot) holder_.Discard(*job.lease.slot);
+  DiscardIfSingleUse(job);
   if (!job.lease.granted) DropLease(job);
   retried_.erase(job.id());
   ended_.push_back(jobs_.extract(job.id()).mapped());
   AdvanceSoon();
-  if (const auto on_end = std::exchange(job.on_end, nullptr)) on_end(std::move(end));
+  if (const auto on_end = std::exchange(job.on_end, nullptr))
+    on_end(std::move(end));
 }
 
 // The first route takes the job's lease.
 uint32_t Domain::AddRoute(Job& job, bool state_kept) {
   if (job.ring == nullptr || !job.ring->on_closed || !job.lease.granted ||
-      job.lease.revoked || retried_.size() > retried_.count(job.id()) || host_.dying()) {
+      job.lease.revoked || retried_.size() > retried_.count(job.id()) ||
+      host_.dying()) {
     return 0;
   }
   // If that is in another of the connection's domains, it declines.
-  if (job.ring->open != nullptr) return job.ring->open->AddRoute(job, state_kept);
+  if (job.ring->open != nullptr)
+    return job.ring->open->AddRoute(job, state_kept);
   if (rings_.size() >= kMaxRings) return 0;
-  auto ring = OpenRing::Open(environment_, host_, job, [this] { OnExpendable(); });
+  auto ring =
+      OpenRing::Open(environment_, host_, job, [this] { OnExpendable(); });
   if (ring == nullptr) return 0;
   const uint32_t route = ring->AddRoute(job, state_kept);
   rings_[std::exchange(job.lease, {}).ticket] = std::move(ring);
@@ -383,6 +405,11 @@ void Domain::Discard(core::SlotId slot) {
   for (Job* job : std::deque(ready_)) {
     if (job->lease.slot == slot) Wait(*job);
   }
+}
+
+void Domain::DiscardIfSingleUse(const Job& job) {
+  if (const auto slot = job.single_use ? Find(job.request.key) : std::nullopt)
+    holder_.Discard(*slot);
 }
 
 void Domain::DropLease(Job& job) {

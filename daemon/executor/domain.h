@@ -6,9 +6,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
-#include <set>
 
 #include "absl/functional/function_ref.h"
 #include "daemon/executor/active_run.h"
@@ -18,9 +18,10 @@
 
 namespace npud::daemon {
 
-// Those who may share contexts and an address space. It takes each of their jobs
-// from kWaiting to kEnded (job.h): it gets the lease, and hands leased jobs to its
-// worker one at a time, grouped by context. Its rings run beside them.
+// Those who may share contexts and an address space. It takes each of their
+// jobs from kWaiting to kEnded (job.h): it gets the lease, and hands leased
+// jobs to its worker one at a time, grouped by context. Its rings run beside
+// them.
 //
 // Events only change a job's state. Advance() then does what has become due.
 class Domain : private ContextHost::Observer {
@@ -35,7 +36,7 @@ class Domain : private ContextHost::Observer {
   void Start(const std::shared_ptr<Job>& job);
 
   // Returns a job to kQueued, unless the worker has it.
-  bool TakeBack(Job& job);
+  bool Recall(Job& job);
 
   // The client of a job that the worker has is gone.
   void Abandon(Job& job);
@@ -52,7 +53,9 @@ class Domain : private ContextHost::Observer {
   void Close() { host_.EndWorker(); }
 
   // It has no job, slot or worker.
-  bool empty() const { return jobs_.empty() && ended_.empty() && host_.empty(); }
+  bool empty() const {
+    return jobs_.empty() && ended_.empty() && host_.empty();
+  }
 
  private:
   // The job that the worker has.
@@ -74,7 +77,8 @@ class Domain : private ContextHost::Observer {
   void OnRunMessage(const wire::FromWorker& untrusted) override;
   void OnFinished(const wire::Finished& untrusted);
   void OnRingEnded(const wire::RingEnded& untrusted);
-  void OnWorkerDied(Exit exit, const std::vector<core::SlotId>& suspects) override;
+  void OnWorkerDied(Exit exit,
+                    const std::vector<core::SlotId>& suspects) override;
   void OnRunsEnded() override;
   void OnEmpty() override { on_empty_(); }
   bool MayBeRunning() const override { return sent_ || !rings_.empty(); }
@@ -98,6 +102,7 @@ class Domain : private ContextHost::Observer {
   uint32_t AddRoute(Job& job, bool state_kept);
   void EndRing(Rings::iterator ring, const wire::Finished* untrusted);
   void Discard(core::SlotId slot);
+  void DiscardIfSingleUse(const Job& job);
   void DropLease(Job& job);
   // Null if no job's lease matches.
   Job* FindJob(absl::FunctionRef<bool(const Job::Lease&)> matches) const;

@@ -4,10 +4,10 @@
 #include <list>
 #include <memory>
 
-#include "daemon/scheduler/arbiter.h"
-#include "daemon/executor/domain.h"
 #include "common/loop/event_loop.h"
 #include "daemon/device/worker_pool.h"
+#include "daemon/executor/domain.h"
+#include "daemon/scheduler/arbiter.h"
 
 namespace npud::daemon {
 

@@ -22,17 +22,18 @@ JobEnd Sick(const std::string& message) {
 
 JobEnd Overdue(const Job& job, const Arbiter& arbiter) {
   return {Outcome::kDeadline,
-          absl::DeadlineExceededError(absl::StrCat(
-              "the job did not start within its queue timeout of ",
-              absl::FormatDuration(job.deadline() - job.submitted),
-              arbiter.scheduler().mode() == core::Mode::kDraining
-                  ? "; a drain holds it back until `npuctl resume`"
-                  : "; see who holds the NPU with `npuctl status`, or allow it longer"))};
+          absl::DeadlineExceededError(
+              absl::StrCat("the job did not start within its queue timeout of ",
+                           absl::FormatDuration(job.deadline() - job.submitted),
+                           arbiter.watcher().Draining()
+                               ? "; a drain holds it back until `npuctl resume`"
+                               : "; see who holds the NPU with `npuctl "
+                                 "status`, or allow it longer"))};
 }
 
 JobEnd ContextGone(const Job& job) {
   return {Outcome::kContextGone,
-          job.request.kind == core::Kind::kPinned
+          job.needs_pin
               ? absl::DataLossError(
                     "state lost: the pinned context was destroyed, by an "
                     "exclusive command, a drain, a failed run, a fault of the "

@@ -66,7 +66,8 @@ struct Job {
   //   kReady, kSent -> kWaiting      its context or its worker has gone
   //   kSent -> kReady                the worker was busy with a ring
   //   kWaiting, kSent -> kRetrying   the worker refused it beside open rings
-  // None leads back from kRunning, so a job runs at most once.
+  // Only one leads back from kRunning: to kSent, if the driver would not take
+  // the run. So a job runs at most once.
   enum class State {
     kQueued,    // Behind its client's earlier jobs.
     kWaiting,   // In the core's queue, for a lease.
@@ -100,6 +101,8 @@ struct Job {
   bool single_use = false;
   // If set, it runs in this very context or not at all.
   std::optional<core::SlotId> only_in;
+  // That is a pin's, whose loss is an error of its own.
+  bool needs_pin = false;
   wire::Run run;
   // Every blob that `run` names.
   std::vector<std::shared_ptr<Blob>> blobs;
@@ -112,7 +115,8 @@ struct Job {
   // The ring's entries may go to the NPU several at a time.
   bool batching = false;
 
-  // Called, if set, when its client's earlier jobs have ended. It sets `only_in`.
+  // Called, if set, when its client's earlier jobs have ended. It sets
+  // `only_in`.
   std::function<void(Job&)> on_next;
   // Called, if set, just before it is sent. False cancels it.
   std::function<bool()> may_start;
@@ -130,8 +134,9 @@ struct Job {
   int restarts = 0;
   // Rings were open when the worker was last asked something for it.
   bool beside_rings = false;
-  // How it ends if it was stopped in kSent, and comes back unclaimed.
-  std::optional<JobEnd> stop;
+  // How it ends if it was cancelled or overdue in kSent, and comes back
+  // unclaimed.
+  std::optional<JobEnd> end_if_unstarted;
 };
 
 // The ends of a job that did not run.

@@ -12,8 +12,9 @@ std::pair<int, JobId> Rank(const Job& job) {
 }  // namespace
 
 JobQueue::~JobQueue() {
-  const JobEnd gone = Cancelled(absl::UnavailableError("the connection closed"));
-  StopAll(gone);
+  const JobEnd gone =
+      Cancelled(absl::UnavailableError("the connection closed"));
+  EndAllUnstarted(gone);
   if (current_ == nullptr) return;
   current_->domain->Abandon(*current_);
   End(current_->id(), gone);
@@ -28,23 +29,23 @@ void JobQueue::Add(std::shared_ptr<Job> job) {
   ExpireAt(id, job->deadline());
   queued_.insert(Rank(*job));
   if (current_ != nullptr && Rank(*job) < Rank(*current_) &&
-      current_->domain->TakeBack(*current_)) {
+      current_->domain->Recall(*current_)) {
     queued_.insert(Rank(*std::exchange(current_, nullptr)));
   }
   StartNext();
 }
 
-void JobQueue::Stop(JobId id, const JobEnd& end) {
+void JobQueue::EndUnstarted(JobId id, const JobEnd& end) {
   if (!contains(id)) return;
   Job& job = *entries_.at(id).job;
-  if (&job != current_ || job.domain->TakeBack(job)) return End(id, end);
-  if (!job.stop) job.stop = end;
+  if (&job != current_ || job.domain->Recall(job)) return End(id, end);
+  if (!job.end_if_unstarted) job.end_if_unstarted = end;
 }
 
-void JobQueue::StopAll(const JobEnd& end) {
+void JobQueue::EndAllUnstarted(const JobEnd& end) {
   const bool held = std::exchange(held_, true);
   while (!queued_.empty()) End(queued_.begin()->second, end);
-  if (current_ != nullptr) Stop(current_->id(), end);
+  if (current_ != nullptr) EndUnstarted(current_->id(), end);
   SetHeld(held);
 }
 
@@ -63,13 +64,14 @@ void JobQueue::StartNext() {
   job->domain->Start(job);
 }
 
-// A job's deadline is enforced here. Only while it is in the core's queue is the
-// core left to deny it, since that allows a granted context the time to load.
+// A job's deadline is enforced here. Only while it is in the core's queue is
+// the core left to deny it, since that allows a granted context the time to
+// load.
 void JobQueue::ExpireAt(JobId id, absl::Time time) {
   Entry& entry = entries_.at(id);
   entry.deadline = environment_.loop.At(time, [this, &job = *entry.job] {
     if (job.state != Job::State::kWaiting)
-      return Stop(job.id(), Overdue(job, environment_.arbiter));
+      return EndUnstarted(job.id(), Overdue(job, environment_.arbiter));
     ExpireAt(job.id(), environment_.loop.Now() + absl::Milliseconds(10));
   });
 }
@@ -81,8 +83,8 @@ void JobQueue::End(JobId id, JobEnd end) {
   if (&job == current_) current_ = nullptr;
   if (job.state == Job::State::kQueued) job.state = Job::State::kEnded;
   job.on_next = nullptr;
-  environment_.events.Record(
-      JobEvent(job.request.origin, job.submitted, environment_.loop.Now(), end));
+  environment_.events.Record(JobEvent(job.request.origin, job.submitted,
+                                      environment_.loop.Now(), end));
   entry.tell_client(std::move(end));
   StartNext();
 }

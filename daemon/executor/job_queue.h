@@ -10,9 +10,9 @@
 
 namespace npud::daemon {
 
-// One connection's jobs. They go to their domains one at a time, by priority and
-// then in order, so a job sees what earlier ones wrote, and a flood from one
-// client takes one place in the machine's queue.
+// One connection's jobs. They go to their domains one at a time, by priority
+// and then in order, so a job sees what earlier ones wrote, and a flood from
+// one client takes one place in the machine's queue.
 class JobQueue {
  public:
   JobQueue(const ExecutorEnvironment& environment, core::TenantId tenant)
@@ -25,10 +25,10 @@ class JobQueue {
   // Its `on_end` is called exactly once, and never from within this call.
   void Add(std::shared_ptr<Job> job);
 
-  // Ends a job with `end` if it has not started: at once, or if a worker has it,
-  // when that hands it back unclaimed.
-  void Stop(JobId id, const JobEnd& end);
-  void StopAll(const JobEnd& end);
+  // Ends a job with `end` if it has not started: at once, or if a worker has
+  // it, when that hands it back unclaimed.
+  void EndUnstarted(JobId id, const JobEnd& end);
+  void EndAllUnstarted(const JobEnd& end);
 
   // While held, no further job starts.
   void SetHeld(bool held);

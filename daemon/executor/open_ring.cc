@@ -18,7 +18,7 @@ void RingPort::Close() const {
   if (open != nullptr) open->Close();
 }
 
-void RingPort::Withdraw() {
+void RingPort::Abandon() {
   on_closed = nullptr;
   Close();
   if (open != nullptr) open->run_.Abandon(open->on_expendable_);
@@ -27,8 +27,9 @@ void RingPort::Withdraw() {
 std::unique_ptr<OpenRing> OpenRing::Open(const ExecutorEnvironment& environment,
                                          ContextHost& host, const Job& job,
                                          std::function<void()> on_expendable) {
-  auto mapping = Mapping::Create(job.ring->blob->fd()->get(), sizeof(ring::Ring),
-                                 Mapping::Access::kReadWrite);
+  auto mapping =
+      Mapping::Create(job.ring->blob->fd()->get(), sizeof(ring::Ring),
+                      Mapping::Access::kReadWrite);
   if (!mapping.ok()) return nullptr;
   const ring::Ring& ring = *ring::Ring::In(mapping->bytes());
   if ((ring.submitted | ring.cursor | ring.completed) != 0) return nullptr;
@@ -73,8 +74,8 @@ uint32_t OpenRing::AddRoute(const Job& job, bool state_kept) {
                      job.configuration,
                      [this] { ring_.state_kept = state_kept_ = false; });
   ReviewState();
-  // Not the job's own pointers, which carry the client's quota: without the ring
-  // a released buffer would no longer count.
+  // Not the job's own pointers, which carry the client's quota: without the
+  // ring a released buffer would no longer count.
   for (const auto& blob : job.blobs) blobs_.insert(blob->shared_from_this());
 
   wire::ToWorker command;
@@ -82,7 +83,8 @@ uint32_t OpenRing::AddRoute(const Job& job, bool state_kept) {
   route.set_blob(port_->blob->id());
   route.set_ring(static_cast<uint64_t>(ticket_));
   route.set_number(++routes_);
-  route.set_idle_us(arbiter.scheduler().queue().empty() ? kIdleUs : kContendedIdleUs);
+  route.set_idle_us(arbiter.scheduler().queue().empty() ? kIdleUs
+                                                        : kContendedIdleUs);
   route.set_batching(job.batching);
   *route.mutable_run() = job.run;
   route.mutable_run()->set_known_contexts(LiveContexts(arbiter));
@@ -110,7 +112,8 @@ void OpenRing::End(const wire::Finished* untrusted) {
     const absl::Time now = environment_.loop.Now();
     if (port_->on_closed) {
       environment_.events.Record(JobEvent(
-          origin, now - absl::Nanoseconds(end.result.timing().npu_ns()), now, end));
+          origin, now - absl::Nanoseconds(end.result.timing().npu_ns()), now,
+          end));
     }
     end.result.set_job(origin.job);
     *closed.mutable_failure() = std::move(end.result);
@@ -122,12 +125,14 @@ void OpenRing::End(const wire::Finished* untrusted) {
 void OpenRing::ReviewState() {
   if (!state_kept_) return;
   if (ring_.state_kept == 0) environment_.arbiter.watcher().OnOutsider();
-  if (tiles_.begin()->second.epoch() == 0) ring_.state_kept = state_kept_ = false;
+  if (tiles_.begin()->second.epoch() == 0)
+    ring_.state_kept = state_kept_ = false;
 }
 
 void OpenRing::LookLater() {
   look_ = environment_.loop.After(
-      std::clamp(run_.timeout() / 8, absl::Milliseconds(5), absl::Milliseconds(250)),
+      std::clamp(run_.timeout() / 8, absl::Milliseconds(5),
+                 absl::Milliseconds(250)),
       [this] { Look(); });
 }
 
@@ -139,7 +144,8 @@ void OpenRing::Look() {
     run_.set_began(at_last_look_);
   }
   at_last_look_ = run_.ReadAlone();
-  if (now >= std::min(running_since_, closed_at_ + kClosingTime) + run_.timeout()) {
+  if (now >=
+      std::min(running_since_, closed_at_ + kClosingTime) + run_.timeout()) {
     Close();
     return run_.TimeOut();
   }
@@ -156,17 +162,20 @@ bool OpenRing::Count() {
   const absl::Time since = std::exchange(counted_at_, now);
   const uint64_t completed = ring_.completed;
   // No NPU does more than a run a microsecond, whatever the client writes.
-  const uint64_t runs =
-      std::min<uint64_t>(completed - std::exchange(counted_, completed),
-                         absl::ToInt64Microseconds(now - since) + ring::kCapacity);
+  const uint64_t runs = std::min<uint64_t>(
+      completed - std::exchange(counted_, completed),
+      absl::ToInt64Microseconds(now - since) + ring::kCapacity);
   if (runs == 0) return false;
-  environment_.arbiter.watcher().OnEvidence(Arbiter::RunEvidence::kWorks, 0, "");
+  environment_.arbiter.watcher().OnEvidence(Arbiter::RunEvidence::kWorks, 0,
+                                            "");
   // Only the latest timings are left, so they stand for all.
   const uint64_t sample = std::min<uint64_t>(runs, ring::kCapacity);
   absl::Duration time;
   for (uint64_t back = 1; back <= sample; ++back) {
-    const uint64_t ns = ring_.timings[(completed - back) % ring::kCapacity].npu_ns;
-    time += std::min(absl::Nanoseconds(static_cast<double>(ns)), run_.timeout());
+    const uint64_t ns =
+        ring_.timings[(completed - back) % ring::kCapacity].npu_ns;
+    time +=
+        std::min(absl::Nanoseconds(static_cast<double>(ns)), run_.timeout());
   }
   environment_.events.Record({.type = EventType::kRuns,
                               .start = since,

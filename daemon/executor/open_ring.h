@@ -25,8 +25,8 @@ class OpenRing;
 struct RingPort {
   // Closes it if it is open. `on_closed` follows, later.
   void Close() const;
-  // For when the client no longer listens.
-  void Withdraw();
+  // For when the client has gone.
+  void Abandon();
 
   std::shared_ptr<Blob> blob;
   // Gets what became of unfinished entries, without the ring's id. Without it,
@@ -69,7 +69,8 @@ class OpenRing {
   friend RingPort;
 
   OpenRing(const ExecutorEnvironment& environment, ContextHost& host,
-           const Job& job, Mapping mapping, std::function<void()> on_expendable);
+           const Job& job, Mapping mapping,
+           std::function<void()> on_expendable);
 
   void LookLater();
   void Look();

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "absl/time/time.h"
-#include "daemon/gate/environment.h"
 #include "common/loop/event_loop.h"
+#include "daemon/gate/environment.h"
 
 namespace npud::daemon {
 
@@ -15,7 +15,8 @@ namespace npud::daemon {
 class BellRinger {
  public:
   // `on_silence` is called at each ring, once the answer is overdue.
-  BellRinger(const GateEnvironment& environment, std::function<void()> on_silence)
+  BellRinger(const GateEnvironment& environment,
+             std::function<void()> on_silence)
       : environment_(environment), on_silence_(std::move(on_silence)) {}
 
   void set_bell(int bell) { bell_ = bell; }

@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/exit_code.h"
 #include "common/base/text.h"
-#include "daemon/gate/obstacle.h"
 #include "common/base/waits.h"
+#include "daemon/gate/obstacle.h"
 
 namespace npud::daemon {
 namespace {
@@ -47,13 +47,14 @@ Claim::Claim(const GateEnvironment& environment, GateConnection* connection,
     : environment_(environment),
       asked_(untrusted),
       deadline_(environment.loop.Now() +
-                absl::Milliseconds(std::clamp<int64_t>(untrusted.timeout_ms, 0,
-                                                       gate::kLongestTimeoutMs))) {
+                absl::Milliseconds(std::clamp<int64_t>(
+                    untrusted.timeout_ms, 0, gate::kLongestTimeoutMs))) {
   if (connection == nullptr) return;
   Redirect(*connection);
   answers_calls_ = connection->terms().has_value();
   notice_ = environment.loop.After(
-      absl::Milliseconds(gate::NoticeAfterMs(connection->terms().value_or(gate::Terms()))),
+      absl::Milliseconds(
+          gate::NoticeAfterMs(connection->terms().value_or(gate::Terms()))),
       [this] { SendNotice(); });
 }
 
@@ -121,12 +122,13 @@ bool Claim::RepliesTo(const GateConnection& connection) const {
 bool Claim::Send(gate::Reply::Type type, std::string_view text, int exit_code) {
   const core::Scheduler& core = environment_.arbiter.scheduler();
   const int limit = environment_.device_limit;
-  gate::Reply reply = {.type = type,
-                 .id = id(),
-                 .exit_code = exit_code,
-                 .traits = gate::Reply::kSwaps |
-                           (core.policy().partitions ? gate::Reply::kTogether : 0),
-                 .device_limit = limit > 0 ? limit : core.budget()};
+  gate::Reply reply = {
+      .type = type,
+      .id = id(),
+      .exit_code = exit_code,
+      .traits = gate::Reply::kSwaps |
+                (core.policy().partitions ? gate::Reply::kTogether : 0),
+      .device_limit = limit > 0 ? limit : core.budget()};
   // To an older gate, it would be the end of a long text.
   if (type != gate::Reply::Type::kGranted) reply.traits = 0;
   gate::SetText(reply.text, text);
@@ -161,11 +163,12 @@ void Claim::SendNotice() {
   const auto waiter = std::ranges::find(
       queue, ticket_, [](const core::Waiter& w) { return w.request.ticket; });
   if (waiter == queue.end()) return;
-  Send(
-      gate::Reply::Type::kNotice,
-      absl::StrCat("waiting for ", WaitInWords(waiter->waits_for(), waiter->request.exclusive), ", at position ",
-                   std::distance(queue.begin(), waiter) + 1, " of ",
-                   queue.size(), " in the queue; ", DescribeObstacle(arbiter)));
+  Send(gate::Reply::Type::kNotice,
+       absl::StrCat("waiting for ",
+                    WaitInWords(waiter->waits_for(), waiter->request.exclusive),
+                    ", at position ", std::distance(queue.begin(), waiter) + 1,
+                    " of ", queue.size(), " in the queue; ",
+                    DescribeObstacle(arbiter)));
 }
 
 }  // namespace npud::daemon

@@ -11,11 +11,11 @@
 
 #include "absl/time/time.h"
 #include "common/gate/protocol.h"
+#include "common/loop/event_loop.h"
 #include "common/os/unix_socket.h"
-#include "daemon/scheduler/arbiter.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
-#include "common/loop/event_loop.h"
+#include "daemon/scheduler/arbiter.h"
 
 namespace npud::daemon {
 
@@ -61,7 +61,8 @@ class Claim {
   bool RepliesTo(const GateConnection& connection) const;
 
   // Returns false if the peer will never see it.
-  bool Send(gate::Reply::Type type, std::string_view text = {}, int exit_code = 0);
+  bool Send(gate::Reply::Type type, std::string_view text = {},
+            int exit_code = 0);
   // Tells of a denial that contexts and reservations have in common.
   void SendDenial(core::Denial denial);
 

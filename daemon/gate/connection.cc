@@ -26,7 +26,8 @@ GateConnection::GateConnection(EventLoop& loop, UniqueFd socket,
                     [this, on_request = std::move(on_request)](Packet& packet) {
                       OnPacket(packet.bytes, on_request);
                     },
-                .on_close = [this, on_close = std::move(on_close)] { on_close(*this); }}) {}
+                .on_close = [this, on_close = std::move(
+                                       on_close)] { on_close(*this); }}) {}
 
 bool GateConnection::Send(const gate::Reply& reply) {
   return channel_.Send(BytesOf(reply));

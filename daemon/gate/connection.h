@@ -2,9 +2,9 @@
 #define NPUD_DAEMON_GATE_CONNECTION_H_
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
-#include <memory>
 
 #include "common/gate/protocol.h"
 #include "common/loop/event_loop.h"

@@ -1,10 +1,10 @@
 #ifndef NPUD_DAEMON_GATE_ENVIRONMENT_H_
 #define NPUD_DAEMON_GATE_ENVIRONMENT_H_
 
-#include "daemon/scheduler/arbiter.h"
+#include "common/loop/event_loop.h"
 #include "daemon/gate/gate_reports.h"
 #include "daemon/gate/journal.h"
-#include "common/loop/event_loop.h"
+#include "daemon/scheduler/arbiter.h"
 
 namespace npud::daemon {
 

@@ -5,8 +5,8 @@
 
 #include "absl/time/time.h"
 #include "common/gate/protocol.h"
-#include "daemon/scheduler/arbiter.h"
 #include "common/loop/event_loop.h"
+#include "daemon/scheduler/arbiter.h"
 #include "daemon/telemetry/event_log.h"
 
 namespace npud::daemon {
@@ -15,7 +15,8 @@ namespace npud::daemon {
 // none decides anything about the device's health: that takes npud's own probe.
 class GateReports {
  public:
-  GateReports(EventLoop& loop, Arbiter& arbiter, EventLog& events) : loop_(loop), arbiter_(arbiter), events_(events) {}
+  GateReports(EventLoop& loop, Arbiter& arbiter, EventLog& events)
+      : loop_(loop), arbiter_(arbiter), events_(events) {}
 
   // Has the device probed, at most once a second since a probe pauses everyone.
   void Suspect(const Owner& owner, int64_t untrusted_errno);
@@ -29,7 +30,7 @@ class GateReports {
  private:
   EventLoop& loop_;
   Arbiter& arbiter_;
-EventLog& events_;
+  EventLog& events_;
   absl::Time next_probe_ = absl::InfinitePast();
   absl::Time next_retry_ = absl::InfinitePast();
   EventLoop::Handle deferred_;

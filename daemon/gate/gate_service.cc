@@ -25,13 +25,15 @@ constexpr size_t kFewConnections = 2;
 
 }  // namespace
 
-GateService::GateService(EventLoop& loop, Arbiter& arbiter, EventLog& events, Generation generation, const GateOptions& options)
+GateService::GateService(EventLoop& loop, Arbiter& arbiter, EventLog& events,
+                         Generation generation, const GateOptions& options)
     : generation_(generation),
       user_connections_(options.user_connections),
       environment_{
           .loop = loop,
           .arbiter = arbiter,
-          .journal = {loop, options.socket, [this] { return ListGrants(); }}, .reports = {loop, arbiter, events}},
+          .journal = {loop, options.socket, [this] { return ListGrants(); }},
+          .reports = {loop, arbiter, events}},
       reservations_(environment_) {
   Restore();
 }
@@ -50,8 +52,8 @@ void GateService::Restore() {
     } else if (process.ok()) {
       auto& contexts = (*process)->contexts;
       if (!contexts)
-        contexts = std::make_unique<GatedContexts>(environment_,
-                                                         grant.request, peer);
+        contexts =
+            std::make_unique<GatedContexts>(environment_, grant.request, peer);
       contexts->Restore(grant);
     }
   }
@@ -125,13 +127,12 @@ absl::StatusOr<GateService::Process*> GateService::FindProcess(
       return &it->second;
     }
   }
-  NPUD_ASSIGN_OR_RETURN(PeerProcess identity,
-                        OpenPeerProcess(socket, peer));
+  NPUD_ASSIGN_OR_RETURN(PeerProcess identity, OpenPeerProcess(socket, peer));
   return Follow(std::move(identity), peer);
 }
 
-absl::StatusOr<GateService::Process*> GateService::Follow(
-    PeerProcess identity, const Peer& peer) {
+absl::StatusOr<GateService::Process*> GateService::Follow(PeerProcess identity,
+                                                          const Peer& peer) {
   const ProcessKey key = identity.key;
   if (const auto it = processes_.find(key); it != processes_.end()) {
     return &it->second;
@@ -169,8 +170,8 @@ bool GateService::MakeRoomFor(const Process& process) {
 
 // Turning the newest away instead could lose the report of a freed slot.
 void GateService::CloseSpareConnection(Process& process) {
-  const auto spare = std::ranges::find_if(
-      process.connections, [&](const auto& connection) {
+  const auto spare =
+      std::ranges::find_if(process.connections, [&](const auto& connection) {
         return !reservations_.DependsOn(*connection) &&
                !(process.contexts && process.contexts->DependsOn(*connection));
       });
@@ -207,8 +208,8 @@ void GateService::OnRequest(Process& process, GateConnection& connection,
       connection.Send({.type = Reply::Type::kGranted});
       return;
     case Request::Type::kRetried:
-      return environment_.reports.NoteRetry(
-          OwnerOf(untrusted, process.peer), untrusted);
+      return environment_.reports.NoteRetry(OwnerOf(untrusted, process.peer),
+                                            untrusted);
     case Request::Type::kHere:
       reservations_.OnHere(process.identity.key, untrusted.id);
       [[fallthrough]];

@@ -14,15 +14,15 @@
 #include "absl/status/statusor.h"
 #include "common/base/generation.h"
 #include "common/gate/protocol.h"
+#include "common/loop/event_loop.h"
 #include "common/os/unique_fd.h"
 #include "common/os/unix_socket.h"
-#include "daemon/scheduler/arbiter.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
 #include "daemon/gate/gated_contexts.h"
 #include "daemon/gate/peer_process.h"
 #include "daemon/gate/reservations.h"
-#include "common/loop/event_loop.h"
+#include "daemon/scheduler/arbiter.h"
 
 namespace npud::daemon {
 
@@ -38,8 +38,8 @@ class GateService {
  public:
   // Takes over the last npud's grants. The arbiter must have its watcher and
   // not yet be serving, and the gate's socket must be listening.
-  GateService(EventLoop& loop, Arbiter& arbiter, EventLog& events, Generation generation,
-              const GateOptions& options = {});
+  GateService(EventLoop& loop, Arbiter& arbiter, EventLog& events,
+              Generation generation, const GateOptions& options = {});
   GateService(const GateService&) = delete;
   GateService& operator=(const GateService&) = delete;
 

@@ -19,22 +19,26 @@ bool GatedContexts::Context::EndsWith(const GateConnection& connection) const {
          RepliesTo(connection);
 }
 
-GatedContexts::GatedContexts(GateEnvironment& environment, const gate::Request& untrusted,
-                             const Peer& peer)
+GatedContexts::GatedContexts(GateEnvironment& environment,
+                             const gate::Request& untrusted, const Peer& peer)
     : environment_(environment),
       first_(untrusted),
       tenant_(TenantOf(environment.arbiter, untrusted, peer)),
-      holder_(environment.arbiter, OwnerOf(untrusted, peer),
-              [this](const core::Decision& decision) { OnDecision(decision); }) {}
+      holder_(
+          environment.arbiter, OwnerOf(untrusted, peer),
+          [this](const core::Decision& decision) { OnDecision(decision); }) {}
 
-void GatedContexts::Acquire(GateConnection& connection, const gate::Request& untrusted) {
+void GatedContexts::Acquire(GateConnection& connection,
+                            const gate::Request& untrusted) {
   if (const auto it = contexts_.find(untrusted.id); it != contexts_.end()) {
     Context& context = it->second;
     if (context.RepliesTo(connection)) return;
     // The program closed the connection that has the last reply.
     context.Redirect(connection);
-    if (context.state == State::kCreating) context.Send(gate::Reply::Type::kGranted);
-    if (context.state == State::kLate) context.Send(gate::Reply::Type::kTurnExpired);
+    if (context.state == State::kCreating)
+      context.Send(gate::Reply::Type::kGranted);
+    if (context.state == State::kLate)
+      context.Send(gate::Reply::Type::kTurnExpired);
     if (context.swap_own) context.Send(gate::Reply::Type::kSwapOwn);
     return context.OnHere();
   }
@@ -45,8 +49,8 @@ void GatedContexts::Acquire(GateConnection& connection, const gate::Request& unt
   Context& context =
       contexts_.try_emplace(untrusted.id, environment_, &connection, untrusted)
           .first->second;
-  context.Submit(holder_,
-                 RequestFor(context, connection.terms().value_or(gate::Terms())));
+  context.Submit(
+      holder_, RequestFor(context, connection.terms().value_or(gate::Terms())));
 }
 
 core::Request GatedContexts::RequestFor(Context& context,
@@ -128,7 +132,8 @@ void GatedContexts::ListGrants(std::vector<Grant>& grants) const {
   }
 }
 
-void GatedContexts::Report(GateConnection& connection, const gate::Request& untrusted) {
+void GatedContexts::Report(GateConnection& connection,
+                           const gate::Request& untrusted) {
   const auto it = contexts_.find(untrusted.id);
   if (turns_.Report(untrusted) || it == contexts_.end()) return;
   Context& context = it->second;
@@ -139,8 +144,7 @@ void GatedContexts::Report(GateConnection& connection, const gate::Request& untr
     case gate::Request::Type::kHere:
       return context.OnHere();
     case gate::Request::Type::kCreated:
-      if (creating)
-        holder_.Created(*context.slot);
+      if (creating) holder_.Created(*context.slot);
       if (granted) context.state = State::kLive;
       // After the core's event, so that the next grant's save serves for both.
       return environment_.journal.SaveSoon();

@@ -10,13 +10,13 @@
 #include <vector>
 
 #include "common/gate/protocol.h"
-#include "daemon/scheduler/arbiter.h"
+#include "daemon/gate/bell_ringer.h"
 #include "daemon/gate/claim.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
 #include "daemon/gate/record.h"
-#include "daemon/gate/bell_ringer.h"
 #include "daemon/gate/turns.h"
+#include "daemon/scheduler/arbiter.h"
 
 namespace npud::daemon {
 

@@ -12,8 +12,8 @@
 #include "absl/strings/ascii.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/os/file.h"
 #include "common/os/errors.h"
+#include "common/os/file.h"
 
 namespace npud::daemon {
 namespace {
@@ -68,8 +68,8 @@ Journal::Journal(EventLoop& loop, const std::string& socket, Collector collect)
   if (posix_fallocate(fd.get(), 0, gate::kBellBytes) != 0) {
     spdlog::warn("no room for {}, so no context can be swapped out",
                  Quoted(path));
-  } else if (auto bells =
-                 Mapping::Create(fd.get(), gate::kBellBytes, Mapping::Access::kRead);
+  } else if (auto bells = Mapping::Create(fd.get(), gate::kBellBytes,
+                                          Mapping::Access::kRead);
              bells.ok()) {
     bells_ = *std::move(bells);
   }
@@ -166,7 +166,8 @@ void Journal::SaveSoon() {
 
 void Journal::Ring(int bell) const {
   if (has_bells())
-    gate::RingBell(reinterpret_cast<const uint32_t*>(bells_.bytes().data()) + bell);
+    gate::RingBell(reinterpret_cast<const uint32_t*>(bells_.bytes().data()) +
+                   bell);
 }
 
 bool Journal::HasMark(uint64_t id, gate::Marked what) const {

@@ -12,10 +12,10 @@
 
 #include "absl/status/status.h"
 #include "common/gate/marks.h"
+#include "common/loop/event_loop.h"
 #include "common/os/shared_memory.h"
 #include "common/os/unique_fd.h"
 #include "daemon/gate/record.h"
-#include "common/loop/event_loop.h"
 
 namespace npud::daemon {
 

@@ -81,7 +81,7 @@ std::vector<Holding> ListHoldings(const Arbiter& arbiter) {
 }  // namespace
 
 std::string DescribeObstacle(const Arbiter& arbiter) {
-  if (arbiter.scheduler().mode() == core::Mode::kDraining) {
+  if (arbiter.watcher().Draining()) {
     return "a drain holds it back until `npuctl resume`";
   }
   const std::vector<Holding> holdings = ListHoldings(arbiter);

@@ -14,8 +14,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "common/os/file.h"
 #include "common/os/errors.h"
+#include "common/os/file.h"
 
 namespace npud::daemon {
 namespace {

@@ -94,8 +94,9 @@ std::string Record::Format() const {
     absl::StrAppend(&text, kind->name, " ", grant.process.pid, " ",
                     grant.process.inode, " ", grant.start_time, " ", grant.uid,
                     " ", request.id, " ", request.count,
-                    grant.marked ? " 1 " : " 0 ", Hex(gate::GetText(request.command)),
-                    " ", Hex(gate::GetText(request.label)));
+                    grant.marked ? " 1 " : " 0 ",
+                    Hex(gate::GetText(request.command)), " ",
+                    Hex(gate::GetText(request.label)));
     if (grant.terms.bell >= 0)
       absl::StrAppend(&text, " ", grant.terms.bell, " ",
                       grant.terms.idle_after_ms);

@@ -29,7 +29,8 @@ bool UsesNpu(const core::Ledger& ledger, core::TenantId tenant) {
 }  // namespace
 
 void Reservations::Reserve(ProcessKey process, const Peer& peer,
-                           GateConnection& connection, const gate::Request& untrusted) {
+                           GateConnection& connection,
+                           const gate::Request& untrusted) {
   for (Reservation& known : reservations_) {
     if (known.process != process || known.id() != untrusted.id) continue;
     known.Redirect(connection);
@@ -117,7 +118,7 @@ void Reservations::OnGranted(Position reservation) {
 }
 
 void Reservations::OnDecision(Position reservation,
-                             const core::Decision& decision) {
+                              const core::Decision& decision) {
   if (decision.type == core::Decision::Type::kReserved) {
     return reservation->Offer([=, this] { OnGranted(reservation); });
   }

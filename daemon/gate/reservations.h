@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "common/gate/protocol.h"
-#include "daemon/scheduler/arbiter.h"
 #include "daemon/gate/claim.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
 #include "daemon/gate/peer_process.h"
 #include "daemon/gate/record.h"
+#include "daemon/scheduler/arbiter.h"
 
 namespace npud::daemon {
 

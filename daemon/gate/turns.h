@@ -5,10 +5,10 @@
 #include <map>
 
 #include "common/gate/protocol.h"
-#include "daemon/scheduler/arbiter.h"
 #include "daemon/gate/claim.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
+#include "daemon/scheduler/arbiter.h"
 
 namespace npud::daemon {
 

@@ -8,7 +8,7 @@
 namespace npud::daemon {
 namespace {
 
-constexpr size_t kMaxRequestBytes = 256;
+constexpr size_t kMaxPacketBytes = 256;
 // Answers beyond a full socket buffer. A client that far behind is not reading.
 constexpr size_t kMaxBacklog = 1024;
 
@@ -21,9 +21,10 @@ void BufferService::Serve(UniqueFd connection, const Peer& peer) {
   channels_.try_emplace(
       id, loop_, std::move(connection),
       PacketChannel::Options{
-          .max_packet_bytes = kMaxRequestBytes,
+          .max_packet_bytes = kMaxPacketBytes,
           .max_backlog = kMaxBacklog,
-          .on_packet = [this, id, charge, uid = peer.uid](Packet& packet) { OnPacket(id, uid, packet); },
+          .on_packet = [this, id, charge, uid = peer.uid](
+                           Packet& packet) { OnPacket(id, uid, packet); },
           .on_close = [this, id] { channels_.erase(id); }});
 }
 

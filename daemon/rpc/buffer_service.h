@@ -5,11 +5,11 @@
 #include <map>
 
 #include "absl/status/statusor.h"
-#include "common/os/unix_socket.h"
-#include "daemon/session/quotas.h"
 #include "common/loop/event_loop.h"
 #include "common/loop/packet_channel.h"
+#include "common/os/unix_socket.h"
 #include "daemon/rpc/connections.h"
+#include "daemon/session/quotas.h"
 
 namespace npud::daemon {
 

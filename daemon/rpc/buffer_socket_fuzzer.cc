@@ -1,6 +1,7 @@
 // Packets and descriptors of any kind on the buffer socket.
 
 #include <fcntl.h>
+#include <spdlog/spdlog.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
@@ -11,13 +12,12 @@
 #include <filesystem>
 #include <optional>
 #include <vector>
-#include <spdlog/spdlog.h>
 
 #include "absl/strings/str_cat.h"
-#include "tests/fuzz/input.h"
+#include "common/os/background.h"
 #include "daemon/rpc/buffer_service.h"
 #include "tests/fuzz/fuzz_target.h"
-#include "common/os/background.h"
+#include "tests/fuzz/input.h"
 
 namespace npud::daemon {
 namespace {
@@ -39,10 +39,14 @@ class Scene {
       : loop_(loop),
         input_(input),
         arbiter_(loop, {}),
-        pool_(loop, [] { return absl::UnknownError("no job is run here"); }, 0, [](const auto&) {}),
+        pool_(
+            loop, [] { return absl::UnknownError("no job is run here"); }, 0,
+            [](const auto&) {}),
         executor_({loop, arbiter_, pool_, events_}),
         store_(Limits()),
-        environment_{.machine = executor_.environment(), .executor = executor_, .store = store_,
+        environment_{.machine = executor_.environment(),
+                     .executor = executor_,
+                     .store = store_,
                      .limits = {.user_buffer_bytes = kQuota},
                      .simulated = true},
         connections_(environment_),
@@ -128,9 +132,9 @@ class Scene {
   fuzz::Input input_;
   std::vector<UniqueFd> kept_;
   EventLog events_;
-Arbiter arbiter_;
-WorkerPool pool_;
-Executor executor_;
+  Arbiter arbiter_;
+  WorkerPool pool_;
+  Executor executor_;
   ArtifactStore store_;
   SessionEnvironment environment_;
   Connections connections_;
@@ -162,6 +166,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   loop->Run();
   loop->Call([&] { scene.reset(); });
   npud::AwaitBackground();
-  npud::Require(npud::daemon::CountDescriptors() == before, "no descriptor is leaked");
+  npud::Require(npud::daemon::CountDescriptors() == before,
+                "no descriptor is leaked");
   return 0;
 }

@@ -10,11 +10,14 @@ void CallEnvironment::WhenOpen(std::function<void()> work) {
 }
 
 Session* Call::session() const {
-  return connection_ && environment_.refusal.ok() ? connection_->session.get() : nullptr;
+  return connection_ && environment_.refusal.ok() ? connection_->session.get()
+                                                  : nullptr;
 }
 
 void* Call::Then(Tag work) {
-  return new Tag([self = shared_from_this(), work = std::move(work)](bool ok) { work(ok); });
+  return new Tag([self = shared_from_this(), work = std::move(work)](bool ok) {
+    work(ok);
+  });
 }
 
 void Call::Await(absl::FunctionRef<void(void*)> request) {
@@ -35,7 +38,7 @@ void Call::Await(absl::FunctionRef<void(void*)> request) {
 
 absl::Status Call::WhyNoSession() const {
   if (!environment_.refusal.ok()) return environment_.refusal;
-  return connection_ ? connection_->verdict : Connections::Connection().verdict;
+  return connection_ ? connection_->refusal : Connections::Connection().refusal;
 }
 
 grpc::Status Call::ToGrpc(const absl::Status& status) {
@@ -43,33 +46,39 @@ grpc::Status Call::ToGrpc(const absl::Status& status) {
           Printable(std::string(status.message()), 2048)};
 }
 
-void UnaryCall::Listen(CallEnvironment& environment, std::shared_ptr<const Method> method) {
+void UnaryCall::Listen(CallEnvironment& environment,
+                       std::shared_ptr<const Method> method) {
   const auto call = std::make_shared<UnaryCall>(environment);
   call->method_ = std::move(method);
   call->Await([&](void* tag) { call->method_->await(*call, tag); });
 }
 
 void UnaryCall::OnStart() {
-  const auto start = [this, self = shared_from_this()] { method_->start(*this); };
+  const auto start = [this, self = shared_from_this()] {
+    method_->start(*this);
+  };
   method_->needs_device ? environment_.WhenOpen(start) : start();
   Listen(environment_, method_);
 }
 
 void UnaryCall::OnEnd() {
   kept_ = nullptr;
-  if (context_.IsCancelled() && undo_ && session() != nullptr) undo_(*session());
+  if (context_.IsCancelled() && undo_ && session() != nullptr)
+    undo_(*session());
 }
 
 void UnaryCall::Reply(const absl::Status& error) {
-  if (!environment_.closed) writer_.FinishWithError(ToGrpc(error), Then([](bool) {}));
+  if (!environment_.closed)
+    writer_.FinishWithError(ToGrpc(error), Then([](bool) {}));
 }
 
 void UnaryCall::Reply(const Outgoing& response) {
   Encode(environment_.loop, response,
-         [this, self = shared_from_this(), outputs = response.outputs](const auto& bytes) {
+         [this, self = shared_from_this(),
+          outputs = response.outputs](const auto& bytes) {
            if (!bytes.ok()) return Reply(bytes.status());
-           // The outputs stay charged until they are sent, or a client that does
-           // not read could fill the memory.
+           // The outputs stay charged until they are sent, or a client that
+           // does not read could fill the memory.
            if (!environment_.closed)
              writer_.Finish(*bytes, grpc::Status::OK, Then([outputs](bool) {}));
          });

@@ -37,7 +37,8 @@ class RawService : public Generated::AsyncService {
   static int IndexOf(const std::string& method) {
     return google::protobuf::DescriptorPool::generated_pool()
         ->FindServiceByName(Generated::service_full_name())
-        ->FindMethodByName(method)->index();
+        ->FindMethodByName(method)
+        ->index();
   }
 };
 
@@ -81,6 +82,16 @@ class Call : public std::enable_shared_from_this<Call> {
   virtual void OnStart() = 0;
   virtual void OnEnd() = 0;
 
+  // As in messages.h. A call without a session may bring nothing large.
+  template <typename Message>
+  void Receive(grpc::ByteBuffer& bytes,
+               std::function<void(Received<Message>&)> then) {
+    Quota none(0);
+    Decode(environment_.loop,
+           session() ? session()->quotas().unread_bytes : none, bytes,
+           std::move(then));
+  }
+
   absl::Status WhyNoSession() const;
   static grpc::Status ToGrpc(const absl::Status& status);
 
@@ -109,15 +120,17 @@ class UnaryCall : public Call {
                                 &call.writer_, queue, queue, tag);
     };
     const auto start = [handle](UnaryCall& call) {
-      Decode<Request>(call.environment_.loop, call.request_,
-                      [handle, &call, self = call.shared_from_this()](auto& request) {
-                        if (call.ended_ || call.session() == nullptr)
-                          return call.Reply(call.WhyNoSession());
-                        if (!request.status.ok()) return call.Reply(request.status);
-                        handle(call, *call.session(), request);
-                      });
+      call.Receive<Request>(
+          call.request_,
+          [handle, &call, self = call.shared_from_this()](auto& request) {
+            if (call.ended_ || call.session() == nullptr)
+              return call.Reply(call.WhyNoSession());
+            if (!request.status.ok()) return call.Reply(request.status);
+            handle(call, *call.session(), request);
+          });
     };
-    Listen(environment, std::make_shared<const Method>(Method{await, start, needs_device}));
+    Listen(environment,
+           std::make_shared<const Method>(Method{await, start, needs_device}));
   }
 
   void Reply(const absl::Status& error);
@@ -128,11 +141,12 @@ class UnaryCall : public Call {
     Reply(Outgoing{std::make_shared<Response>(*std::move(response))});
   }
 
-  // Reply, for later. It does not keep a cancelled call, which would hold up the
-  // server's shutdown.
+  // Reply, for later. It does not keep a cancelled call, which would hold up
+  // the server's shutdown.
   auto Replier() {
     return [weak = weak_from_this()](auto response) {
-      if (const auto self = weak.lock()) static_cast<UnaryCall&>(*self).Reply(std::move(response));
+      if (const auto self = weak.lock())
+        static_cast<UnaryCall&>(*self).Reply(std::move(response));
     };
   }
 
@@ -148,7 +162,8 @@ class UnaryCall : public Call {
     bool needs_device;
   };
 
-  static void Listen(CallEnvironment& environment, std::shared_ptr<const Method> method);
+  static void Listen(CallEnvironment& environment,
+                     std::shared_ptr<const Method> method);
   void OnStart() override;
   void OnEnd() override;
 

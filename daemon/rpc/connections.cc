@@ -31,12 +31,12 @@ absl::StatusOr<UniqueFd> Connections::Add(UniqueFd socket, const Peer& peer) {
   if (connection->charge != nullptr) {
     connection->session = std::make_unique<Session>(environment_, peer);
   } else {
-    connection->verdict = absl::ResourceExhaustedError(
+    connection->refusal = absl::ResourceExhaustedError(
         absl::StrCat("uid ", peer.uid, " has ", quotas.connections.limit(),
                      " connections already; close some, or raise npud's "
                      "--user-connections or its limit on open files"));
     connection->charge = quotas.side_connections.Take(1);
-    if (connection->charge == nullptr) return connection->verdict;
+    if (connection->charge == nullptr) return connection->refusal;
   }
 
   // A call from a closed connection must not be credited to the next one of
@@ -60,7 +60,7 @@ absl::StatusOr<UniqueFd> Connections::Add(UniqueFd socket, const Peer& peer) {
   NPUD_ASSIGN_OR_RETURN(
       connection->hang_up,
       environment_.machine.loop.Watch(connection->socket.get(), EPOLLRDHUP,
-                              [this, name] { Remove(name); }));
+                                      [this, name] { Remove(name); }));
   by_peer_[name] = std::move(connection);
   return for_grpc;
 }

@@ -8,10 +8,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "common/loop/event_loop.h"
 #include "common/os/unique_fd.h"
 #include "common/os/unix_socket.h"
 #include "daemon/session/session.h"
-#include "common/loop/event_loop.h"
 
 namespace npud::daemon {
 
@@ -23,7 +23,7 @@ class Connections {
     // Null once it has ended, or if it was refused.
     std::unique_ptr<Session> session;
     // What its calls get while it has no session.
-    absl::Status verdict = absl::UnavailableError("the connection closed");
+    absl::Status refusal = absl::UnavailableError("the connection closed");
     Quota::Charge charge;
     // A secret that ties the buffer socket to this connection.
     std::string token;

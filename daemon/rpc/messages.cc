@@ -3,12 +3,12 @@
 #include <grpcpp/impl/codegen/proto_utils.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <new>
 #include <string>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
@@ -18,8 +18,9 @@
 namespace npud::daemon {
 namespace {
 
-// For requests that can bring neither an artifact nor a buffer.
-constexpr size_t kMaxPlainBytes = 8 << 20;
+// Of a request apart from its artifacts and inline data. This is what is read
+// under the lock.
+constexpr size_t kMaxPlainBytes = 4 << 20;
 // What a large message must leave for everything else.
 constexpr size_t kSpareBytes = 64 << 20;
 
@@ -35,22 +36,40 @@ absl::Status WithMemory(size_t bytes, size_t copies, const char* what,
     if (room != MAP_FAILED && munmap(room, needed) == 0) return work();
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
   }
-  return absl::ResourceExhaustedError(
-      absl::StrCat("npud has too little memory for ", what, " of ", FormatBytes(bytes),
-                   "; try again later, or raise npud's limit on memory"));
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "npud has too little memory for ", what, " of ", FormatBytes(bytes),
+      "; send less at once, or raise npud's limit on memory"));
 }
 
-Uploads TakeUploads(google::protobuf::Message& message) {
-  if (auto* spec = dynamic_cast<v1::KernelSpec*>(&message)) return Uploads(*spec);
-  if (auto* job = dynamic_cast<v1::Job*>(&message)) return Uploads(*job);
+absl::Status CheckPlainBytes(size_t bytes) {
+  if (bytes <= kMaxPlainBytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("apart from its files and inline data, a request may have ",
+                   FormatBytes(kMaxPlainBytes), "; split it"));
+}
+
+// Returns how many bytes of inline data the message has.
+size_t TakeUploads(google::protobuf::Message& message, Uploads& uploads) {
+  if (auto* spec = dynamic_cast<v1::KernelSpec*>(&message))
+    uploads = Uploads(*spec);
   auto* submission = dynamic_cast<v1::Submission*>(&message);
-  return submission && submission->has_job() ? Uploads(*submission->mutable_job()) : Uploads();
+  auto* job = submission && submission->has_job()
+                  ? submission->mutable_job()
+                  : dynamic_cast<v1::Job*>(&message);
+  if (job == nullptr) return 0;
+  uploads = Uploads(*job);
+  size_t bytes = 0;
+  for (const v1::Step& step : job->steps()) {
+    for (const v1::Argument& argument : step.arguments())
+      bytes += argument.inline_buffer().data().size();
+  }
+  return bytes;
 }
 
 bool MayBeLarge(const google::protobuf::Message& message) {
   const auto* type = message.GetDescriptor();
-  return type == v1::KernelSpec::descriptor() || type == v1::Job::descriptor() ||
-         type == v1::Submission::descriptor();
+  return type == v1::KernelSpec::descriptor() ||
+         type == v1::Job::descriptor() || type == v1::Submission::descriptor();
 }
 
 // An output without its blob, which may be dropped only under the lock.
@@ -63,7 +82,8 @@ struct Output {
 
 absl::Status CopyOut(const Output& output, v1::InlineOutput& copy) {
   NPUD_ASSIGN_OR_RETURN(const Mapping mapping,
-                        Mapping::Create(output.memory->get(), output.size, Mapping::Access::kRead));
+                        Mapping::Create(output.memory->get(), output.size,
+                                        Mapping::Access::kRead));
   copy.set_step(output.step);
   copy.set_index(output.index);
   copy.set_data(std::string(mapping.view()));
@@ -78,27 +98,37 @@ const int kMaxRequestBytes =
 size_t MaxBytesInFlight() {
   rlimit limit = {};
   getrlimit(RLIMIT_AS, &limit);
-  return std::min<size_t>(size_t{4} * kMaxRequestBytes, limit.rlim_cur / 3);
+  return std::min<size_t>(sysconf(_SC_PHYS_PAGES) * getpagesize(),
+                          limit.rlim_cur) /
+         2;
+}
+
+absl::Status TooManyBytesInFlight(const Quota& quota) {
+  return absl::ResourceExhaustedError(
+      absl::StrCat("this user's requests that npud has yet to read may take ",
+                   FormatBytes(quota.limit()),
+                   " of its memory; send fewer large ones at once"));
 }
 
 absl::Status Parse(grpc::ByteBuffer& bytes, google::protobuf::Message& message,
                    Uploads& uploads) {
   const size_t size = bytes.Length();
-  const absl::Cleanup free_bytes = [&] { bytes.Clear(); };
-  if (size > kMaxPlainBytes && !MayBeLarge(message)) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("this request may have ", FormatBytes(kMaxPlainBytes), "; split it"));
-  }
+
+  if (!MayBeLarge(message)) NPUD_RETURN_IF_ERROR(CheckPlainBytes(size));
   // The message, and an artifact's parsed form.
   return WithMemory(size, 2, "a request", [&] {
     if (!bytes.Valid() ||
-        !grpc::SerializationTraits<google::protobuf::Message>::Deserialize(&bytes, &message).ok()) {
-      return absl::InvalidArgumentError(
-          "the request is no " + message.GetTypeName() + "; use npud's .proto files");
+        !grpc::SerializationTraits<google::protobuf::Message>::Deserialize(
+             &bytes, &message)
+             .ok()) {
+      return absl::InvalidArgumentError("the request is no " +
+                                        message.GetTypeName() +
+                                        "; use npud's .proto files");
     }
     bytes.Clear();
-    uploads = TakeUploads(message);
-    return absl::OkStatus();
+    const size_t inline_bytes = TakeUploads(message, uploads);
+    return CheckPlainBytes(
+        size <= kMaxPlainBytes ? size : message.ByteSizeLong() - inline_bytes);
   });
 }
 
@@ -123,8 +153,15 @@ void Encode(EventLoop& loop, const Outgoing& outgoing,
           return absl::OkStatus();
         });
         // Here, where freeing them holds nobody up.
-        if (!outputs.empty()) result->mutable_outputs()->DeleteSubrange(0, result->outputs_size());
-        if (!status.ok()) *bytes = status;
+        if (!outputs.empty())
+          result->mutable_outputs()->DeleteSubrange(0, result->outputs_size());
+        if (status.ok()) return;
+        // Any other code would say that it did not run.
+        *bytes = result == nullptr
+                     ? status
+                     : absl::AbortedError(absl::StrCat(
+                           "the job ran, but its outputs are lost: ",
+                           status.message()));
       },
       [bytes, then = std::move(then)] { then(*bytes); });
 }

@@ -28,7 +28,8 @@ void ServeJobs(CallEnvironment& calls, Parts parts) {
   UnaryCall::Serve<v1::HelloRequest>(
       calls, calls.npud, "Hello", kOnceOpen,
       [parts](UnaryCall& call, Session& session, const auto& request) {
-        absl::Status status = CheckVersions(request.message->version(), OwnVersion());
+        absl::Status status =
+            CheckVersions(request.message->version(), OwnVersion());
         if (status.ok()) status = session.Hello(*request.message);
         if (!status.ok()) return call.Reply(status);
         v1::HelloResponse response;
@@ -45,25 +46,29 @@ void ServeJobs(CallEnvironment& calls, Parts parts) {
   UnaryCall::Serve<v1::Job>(
       calls, calls.npud, "Run", kOnceOpen,
       [](UnaryCall& call, Session& session, const auto& request) {
-        const auto done = [reply = call.Replier()](absl::StatusOr<JobAnswer> answer) {
-          if (!answer.ok()) return reply(answer.status());
-          const auto result = std::make_shared<v1::JobResult>(std::move(answer->result));
-          reply(Outgoing{result, result.get(), std::move(answer->outputs)});
-        };
-        const absl::StatusOr<JobId> id = session.Submit(request.message, request.uploads, done);
+        const auto done =
+            [reply = call.Replier()](absl::StatusOr<JobAnswer> answer) {
+              if (!answer.ok()) return reply(answer.status());
+              const auto result =
+                  std::make_shared<v1::JobResult>(std::move(answer->result));
+              reply(Outgoing{result, result.get(), std::move(answer->outputs)});
+            };
+        const absl::StatusOr<JobId> id =
+            session.Submit(request.message, request.uploads, done);
         if (!id.ok()) return call.Reply(id.status());
         call.OnCancel([id = *id](Session& own) { own.Cancel(id); });
       });
   UnaryCall::Serve<v1::EvictRequest>(
       calls, calls.npud, "Evict", kOnceOpen,
       [](UnaryCall& call, Session& session, const auto& request) {
-        session.Evict(request.message->kernel(),
-                      [reply = call.Replier()](const absl::StatusOr<bool>& evicted) {
-                        if (!evicted.ok()) return reply(evicted.status());
-                        v1::EvictResponse response;
-                        response.set_evicted(*evicted);
-                        reply(Ok(response));
-                      });
+        session.Evict(
+            request.message->kernel(),
+            [reply = call.Replier()](const absl::StatusOr<bool>& evicted) {
+              if (!evicted.ok()) return reply(evicted.status());
+              v1::EvictResponse response;
+              response.set_evicted(*evicted);
+              reply(Ok(response));
+            });
       });
   UnaryCall::Serve<v1::ReleaseRequest>(
       calls, calls.npud, "Release", kOnceOpen,
@@ -77,7 +82,8 @@ void ServeViews(CallEnvironment& calls, Parts parts) {
   UnaryCall::Serve<v1::StatusRequest>(
       calls, calls.npud, "GetStatus", kAtOnce,
       [parts](UnaryCall& call, Session& session, const auto& request) {
-        const auto answer = [parts, reply = call.Replier(), viewer = session.viewer()] {
+        const auto answer = [parts, reply = call.Replier(),
+                             viewer = session.viewer()] {
           reply(Ok(parts->reporter.Status(viewer)));
         };
         request.message->cached() ? answer() : parts->monitor.Recount(answer);
@@ -85,7 +91,8 @@ void ServeViews(CallEnvironment& calls, Parts parts) {
   UnaryCall::Serve<v1::ReadEventsRequest>(
       calls, calls.admin, "ReadEvents", kAtOnce,
       [parts](UnaryCall& call, Session& session, const auto& request) {
-        call.KeepUntilEnd(parts->events.Read(*request.message, session.viewer(), call.Replier()));
+        call.KeepUntilEnd(parts->events.Read(*request.message, session.viewer(),
+                                             call.Replier()));
       });
   UnaryCall::Serve<v1::MetricsRequest>(
       calls, calls.admin, "GetMetrics", kAtOnce,
@@ -100,36 +107,44 @@ void ServeInterventions(CallEnvironment& calls, Parts parts) {
   UnaryCall::Serve<v1::CancelRequest>(
       calls, calls.admin, "Cancel", kAtOnce,
       [parts](UnaryCall& call, Session& session, const auto& request) {
-        call.Reply(parts->interventions.Cancel(*request.message, session.viewer()));
+        call.Reply(
+            parts->interventions.Cancel(*request.message, session.viewer()));
       });
   UnaryCall::Serve<v1::EvictContextsRequest>(
       calls, calls.admin, "EvictContexts", kAtOnce,
       [parts](UnaryCall& call, Session& session, const auto& request) {
-        call.Reply(parts->interventions.Evict(*request.message, session.viewer()));
+        call.Reply(
+            parts->interventions.Evict(*request.message, session.viewer()));
       });
   UnaryCall::Serve<v1::DrainRequest>(
       calls, calls.npud, "Drain", kOnceOpen,
       [parts](UnaryCall& call, Session& session, const auto&) {
-        const absl::Status allowed = parts->interventions.Administer(session.viewer(), "drain");
-        allowed.ok() ? parts->monitor.Drain(call.Replier()) : call.Reply(allowed);
+        const absl::Status allowed =
+            parts->interventions.Administer(session.viewer(), "drain");
+        allowed.ok() ? parts->monitor.Drain(call.Replier())
+                     : call.Reply(allowed);
       });
   UnaryCall::Serve<v1::ResumeRequest>(
       calls, calls.npud, "Resume", kOnceOpen,
       [parts](UnaryCall& call, Session& session, const auto&) {
-        const absl::Status allowed = parts->interventions.Administer(session.viewer(), "resume");
+        const absl::Status allowed =
+            parts->interventions.Administer(session.viewer(), "resume");
         if (!allowed.ok()) return call.Reply(allowed);
         parts->monitor.Resume();
         call.Reply(Ok<v1::ResumeResponse>());
       });
 }
 
-// gRPC's own health service uses the callback API, which starts polling threads.
-// They take turns at reading every socket, so each job would pay for a hand-over
-// to npud's thread.
-HealthCheckResponse HealthOf(const HealthCheckRequest& untrusted, const CallEnvironment& calls) {
+// gRPC's own health service uses the callback API, which starts polling
+// threads. They take turns at reading every socket, so each job would pay for a
+// hand-over to npud's thread.
+HealthCheckResponse HealthOf(const HealthCheckRequest& untrusted,
+                             const CallEnvironment& calls) {
   HealthCheckResponse response;
-  response.set_status(calls.open ? HealthCheckResponse::SERVING : HealthCheckResponse::NOT_SERVING);
-  if (!untrusted.service().empty() && untrusted.service() != v1::Npud::service_full_name())
+  response.set_status(calls.open ? HealthCheckResponse::SERVING
+                                 : HealthCheckResponse::NOT_SERVING);
+  if (!untrusted.service().empty() &&
+      untrusted.service() != v1::Npud::service_full_name())
     response.set_status(HealthCheckResponse::SERVICE_UNKNOWN);
   return response;
 }
@@ -151,8 +166,8 @@ class WatchCall : public Call {
 
  private:
   void OnStart() override {
-    Decode<HealthCheckRequest>(
-        environment_.loop, bytes_, [this, self = shared_from_this()](auto& request) {
+    Receive<HealthCheckRequest>(
+        bytes_, [this, self = shared_from_this()](auto& request) {
           request_ = request.message;
           Report();
           environment_.WhenOpen([this, self] { Report(); });
@@ -163,7 +178,9 @@ class WatchCall : public Call {
 
   void Report() {
     const HealthCheckResponse now = HealthOf(*request_, environment_);
-    if (ended_ || writing_ || environment_.closed || now.status() == sent_.status()) return;
+    if (ended_ || writing_ || environment_.closed ||
+        now.status() == sent_.status())
+      return;
     sent_ = now;
     writing_ = true;
     writer_.Write(sent_, Then([this](bool) {
@@ -185,8 +202,10 @@ void ServeHealth(CallEnvironment& calls) {
       calls, calls.health, "Check", kAtOnce,
       [&calls](UnaryCall& call, Session&, const auto& request) {
         const HealthCheckResponse response = HealthOf(*request.message, calls);
-        if (response.status() != HealthCheckResponse::SERVICE_UNKNOWN) return call.Reply(Ok(response));
-        call.Reply(absl::NotFoundError("no such service; ask about npud.v1.Npud, or name none"));
+        if (response.status() != HealthCheckResponse::SERVICE_UNKNOWN)
+          return call.Reply(Ok(response));
+        call.Reply(absl::NotFoundError(
+            "no such service; ask about npud.v1.Npud, or name none"));
       });
 }
 

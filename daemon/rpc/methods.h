@@ -8,8 +8,8 @@
 
 namespace npud::daemon {
 
-// Lets the calls of every method arrive. `parts` is used only for a call that has
-// a session. Needs the loop's lock.
+// Lets the calls of every method arrive. `parts` is used only for a call that
+// has a session. Needs the loop's lock.
 void ServeMethods(CallEnvironment& calls, const RpcServer::Parts* parts);
 
 }  // namespace npud::daemon

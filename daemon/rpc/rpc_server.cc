@@ -26,7 +26,8 @@ class RpcServerImpl : public RpcServer {
  public:
   RpcServerImpl(EventLoop& loop, const std::optional<Parts>& parts)
       : parts_(parts),
-        calls_{.loop = loop, .connections = parts ? &parts->connections : nullptr} {}
+        calls_{.loop = loop,
+               .connections = parts ? &parts->connections : nullptr} {}
 
   absl::Status Start() {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -43,18 +44,21 @@ class RpcServerImpl : public RpcServer {
     ServeMethods(calls_, parts_ ? &*parts_ : nullptr);
     // One thread, since several would wake each other for every event.
     poller_ = std::thread([this] { Poll(); });
-    // So that there is a background thread even when no more can be had.
-    RunInBackground([] {});
+    // So that there are background threads even when no more can be had.
+    for (const size_t bytes : {size_t{0}, SIZE_MAX})
+      RunInBackground([] {}, bytes);
     return absl::OkStatus();
   }
 
   absl::Status CheckPeerNames() override {
     std::array<int, 2> ends;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends.data()) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0,
+                   ends.data()) != 0)
       return ErrnoError(errno, "cannot try gRPC out");
     calls_.loop.Call([&] { Serve(UniqueFd(ends[0]), {geteuid(), getpid()}); });
     grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(30));
+    context.set_deadline(std::chrono::system_clock::now() +
+                         std::chrono::seconds(30));
     grpc::health::v1::HealthCheckResponse response;
     // Only a call that has found its connection's session is answered.
     const grpc::Status status =
@@ -62,14 +66,16 @@ class RpcServerImpl : public RpcServer {
             ->Check(&context, {}, &response);
     if (status.ok()) return absl::OkStatus();
     return absl::FailedPreconditionError(
-        "with gRPC " + grpc::Version() + ", npud cannot tell who makes a call (" +
-        status.error_message() + "); build it with the system's gRPC");
+        "with gRPC " + grpc::Version() +
+        ", npud cannot tell who makes a call (" + status.error_message() +
+        "); build it with the system's gRPC");
   }
 
   void Serve(UniqueFd connection, const Peer& peer) override {
     absl::StatusOr<UniqueFd> fd = std::move(connection);
     if (parts_) fd = parts_->connections.Add(*std::move(fd), peer);
-    if (!fd.ok()) return spdlog::debug("{}", std::string(fd.status().message()));
+    if (!fd.ok())
+      return spdlog::debug("{}", std::string(fd.status().message()));
     grpc::AddInsecureChannelFromFd(server_.get(), fd->Release());
   }
 
@@ -85,7 +91,8 @@ class RpcServerImpl : public RpcServer {
 
   void Shutdown() override {
     calls_.loop.Call([this] { calls_.postponed.clear(); });
-    // Streams never end by themselves, so this is how long answers get to leave.
+    // Streams never end by themselves, so this is how long answers get to
+    // leave.
     const auto grace = std::chrono::milliseconds(200);
     server_->Shutdown(std::chrono::system_clock::now() + grace);
     calls_.loop.Call([this] { calls_.closed = true; });
@@ -103,7 +110,8 @@ class RpcServerImpl : public RpcServer {
     void* tag = nullptr;
     bool ok = false;
     while (calls_.queue->Next(&tag, &ok))
-      calls_.loop.Call([&] { (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok); });
+      calls_.loop.Call(
+          [&] { (*std::unique_ptr<Tag>(static_cast<Tag*>(tag)))(ok); });
   }
 
   const std::optional<Parts> parts_;
@@ -114,7 +122,8 @@ class RpcServerImpl : public RpcServer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(EventLoop& loop, const Parts& parts) {
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
+    EventLoop& loop, const Parts& parts) {
   auto server = std::make_unique<RpcServerImpl>(loop, parts);
   NPUD_RETURN_IF_ERROR(server->Start());
   return server;

@@ -4,13 +4,13 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "common/loop/event_loop.h"
 #include "common/os/unique_fd.h"
 #include "common/os/unix_socket.h"
-#include "common/loop/event_loop.h"
 #include "daemon/device/monitor.h"
 #include "daemon/rpc/connections.h"
-#include "daemon/telemetry/event_feed.h"
 #include "daemon/session/interventions.h"
+#include "daemon/telemetry/event_feed.h"
 #include "daemon/telemetry/status.h"
 
 namespace npud::daemon {
@@ -34,8 +34,8 @@ class RpcServer {
   // One whose every call ends with `error`.
   static absl::StatusOr<std::unique_ptr<RpcServer>> StartRefusing(
       EventLoop& loop, const absl::Status& error);
-  // npud knows who makes a call by the name that gRPC gives its connection, which
-  // gRPC does not promise. This tries that out. Call it without the lock.
+  // npud knows who makes a call by the name that gRPC gives its connection,
+  // which gRPC does not promise. This tries that out. Call it without the lock.
   virtual absl::Status CheckPeerNames() = 0;
 
   virtual ~RpcServer() = default;

@@ -1,6 +1,10 @@
 #include "daemon/rpc/submit_call.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +15,17 @@ namespace {
 
 constexpr uint64_t kMaxOutboxBytes = 1 << 20;
 
+// The tag of a submission that may never be parsed. Protobuf writes it first.
+std::optional<uint64_t> LeadingTag(grpc::ByteBuffer& untrusted) {
+  grpc::ProtoBufferReader reader(&untrusted);
+  google::protobuf::io::CodedInputStream input(&reader);
+  uint64_t tag = 0;
+  if (input.ReadTag() != v1::Submission::kTagFieldNumber << 3 ||
+      !input.ReadVarint64(&tag))
+    return std::nullopt;
+  return tag;
+}
+
 }  // namespace
 
 void SubmitCall::Serve(CallEnvironment& environment) {
@@ -18,7 +33,8 @@ void SubmitCall::Serve(CallEnvironment& environment) {
   call->Await([&](void* tag) {
     auto* queue = environment.queue.get();
     environment.npud.RequestAsyncBidiStreaming(
-        RawService<v1::Npud>::IndexOf("Submit"), &call->context_, &call->stream_, queue, queue, tag);
+        RawService<v1::Npud>::IndexOf("Submit"), &call->context_,
+        &call->stream_, queue, queue, tag);
   });
 }
 
@@ -26,7 +42,7 @@ void SubmitCall::OnStart() {
   environment_.WhenOpen([this, self = shared_from_this()] {
     if (session() == nullptr) {
       read_all_ = true;
-      verdict_ = WhyNoSession();
+      final_status_ = WhyNoSession();
     }
     Pump();
   });
@@ -38,7 +54,8 @@ void SubmitCall::OnEnd() {
   if (session() == nullptr) return;
   session()->CloseRings();
   // A copy, because each cancellation erases its job.
-  for (const auto& [tag, id] : decltype(unfinished_)(unfinished_)) session()->Cancel(id);
+  for (const auto& [tag, id] : decltype(unfinished_)(unfinished_))
+    session()->Cancel(id);
 }
 
 void SubmitCall::Read() {
@@ -50,12 +67,19 @@ void SubmitCall::Read() {
   stream_.Read(&incoming_, Then([this, done](bool ok) {
     read_all_ |= !ok;
     if (!ok) return done();
-    Decode<v1::Submission>(environment_.loop, incoming_,
-                           [this, self = shared_from_this(), done](auto& submission) {
-                             read_all_ |= finished_ || session() == nullptr;
-                             if (!read_all_) Handle(submission);
-                             done();
-                           });
+    const auto tag =
+        incoming_.Length() > kSlowBytes ? LeadingTag(incoming_) : std::nullopt;
+    Receive<v1::Submission>(incoming_, [this, self = shared_from_this(), done,
+                                        tag](auto& submission) {
+      read_all_ |= finished_ || session() == nullptr;
+      // One that is too large fails alone, and the stream goes on.
+      if (tag && !submission.status.ok() && !unfinished_.contains(*tag)) {
+        Complete(*tag, submission.status);
+      } else if (!read_all_) {
+        Handle(submission);
+      }
+      done();
+    });
   }));
 }
 
@@ -63,20 +87,22 @@ void SubmitCall::Handle(const Received<v1::Submission>& untrusted) {
   const v1::Submission& submission = *untrusted.message;
   const uint64_t tag = submission.tag();
   const auto known = unfinished_.find(tag);
-  verdict_ = untrusted.status;
-  if (verdict_.ok() && submission.has_release()) return session()->Release(submission.release());
-  if (verdict_.ok() && submission.has_cancel()) {
+  final_status_ = untrusted.status;
+  if (final_status_.ok() && submission.has_release())
+    return session()->Release(submission.release());
+  if (final_status_.ok() && submission.has_cancel()) {
     if (known != unfinished_.end()) session()->Cancel(known->second);
     return;
   }
   if (known != unfinished_.end() || !submission.has_job()) {
-    verdict_.Update(absl::InvalidArgumentError(absl::StrCat(
-        "submission ", tag,
-        " has no action or reuses an unfinished job's tag; give it both anew")));
+    final_status_.Update(absl::InvalidArgumentError(
+        absl::StrCat("submission ", tag,
+                     " has no action or reuses an unfinished job's tag; give "
+                     "it both anew")));
   }
-  read_all_ = !verdict_.ok();
+  read_all_ = !final_status_.ok();
   if (read_all_) return;
-  // A job may be told of its end from within the call.
+  // A job may end within the call.
   unfinished_[tag] = 0;
   const absl::StatusOr<JobId> id = session()->Submit(
       {untrusted.message, &submission.job()}, untrusted.uploads,
@@ -104,15 +130,18 @@ void SubmitCall::Complete(uint64_t tag, absl::StatusOr<JobAnswer> answer) {
   Send(std::move(completion), std::move(answer->outputs));
 }
 
-void SubmitCall::Send(v1::Completion completion, std::vector<InlineOutput> outputs) {
+void SubmitCall::Send(v1::Completion completion,
+                      std::vector<InlineOutput> outputs) {
   if (finished_) return;
   // With an allowance for the message's own memory.
   uint64_t weight = completion.ByteSizeLong() + 256;
   for (const InlineOutput& output : outputs) weight += output.blob->size();
   outbox_bytes_ += weight;
   const auto message = std::make_shared<v1::Completion>(std::move(completion));
-  v1::JobResult* result = message->has_result() ? message->mutable_result() : nullptr;
-  outbox_.push_back({message->tag(), weight, {message, result, std::move(outputs)}});
+  v1::JobResult* result =
+      message->has_result() ? message->mutable_result() : nullptr;
+  outbox_.push_back(
+      {message->tag(), weight, {message, result, std::move(outputs)}});
   Pump();
 }
 
@@ -124,16 +153,17 @@ void SubmitCall::Write() {
     outbox_.pop_front();
     Pump();
   };
-  Encode(environment_.loop, outbox_.front().outgoing,
-         [this, self = shared_from_this(), done](const auto& bytes) {
-           if (finished_ || environment_.closed) return;
-           if (bytes.ok()) return stream_.Write(*bytes, Then(done));
-           v1::Completion failure;
-           failure.set_tag(outbox_.front().tag);
-           *failure.mutable_error() = wire::ToProto(bytes.status());
-           outbox_.front().outgoing = {std::make_shared<v1::Completion>(failure)};
-           Write();
-         });
+  Encode(
+      environment_.loop, outbox_.front().outgoing,
+      [this, self = shared_from_this(), done](const auto& bytes) {
+        if (finished_ || environment_.closed) return;
+        if (bytes.ok()) return stream_.Write(*bytes, Then(done));
+        v1::Completion failure;
+        failure.set_tag(outbox_.front().tag);
+        *failure.mutable_error() = wire::ToProto(bytes.status());
+        outbox_.front().outgoing = {std::make_shared<v1::Completion>(failure)};
+        Write();
+      });
 }
 
 void SubmitCall::Pump() {
@@ -142,7 +172,7 @@ void SubmitCall::Pump() {
   if (!reading_ && !read_all_ && outbox_bytes_ < kMaxOutboxBytes) Read();
   if (read_all_ && unfinished_.empty() && outbox_.empty()) {
     finished_ = true;
-    stream_.Finish(ToGrpc(verdict_), Then([](bool) {}));
+    stream_.Finish(ToGrpc(final_status_), Then([](bool) {}));
   }
 }
 

@@ -35,7 +35,8 @@ class SubmitCall : public Call {
   // Starts whichever read, write or finish is due.
   void Pump();
 
-  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
+  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{
+      &context_};
   grpc::ByteBuffer incoming_;
   std::unordered_map<uint64_t, JobId> unfinished_;
   std::deque<Unsent> outbox_;
@@ -44,7 +45,7 @@ class SubmitCall : public Call {
   bool writing_ = false;
   bool read_all_ = false;
   bool finished_ = false;
-  absl::Status verdict_;
+  absl::Status final_status_;
 };
 
 }  // namespace npud::daemon

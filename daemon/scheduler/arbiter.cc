@@ -4,28 +4,30 @@
 
 namespace npud::daemon {
 
-Arbiter::Arbiter(EventLoop& loop, const core::Policy& policy, std::shared_ptr<core::Observer> observer) : loop_(loop), scheduler_(policy) {
- scheduler_.set_observer(std::move(observer));
+Arbiter::Arbiter(EventLoop& loop, const core::Policy& policy,
+                 std::shared_ptr<core::Observer> observer)
+    : loop_(loop), scheduler_(policy) {
+  scheduler_.set_observer(std::move(observer));
 }
 
 void Arbiter::SetPolicy(const core::Policy& policy) {
-  Event().SetPolicy(policy);
+  Tell().SetPolicy(policy);
 }
 
-void Arbiter::SetBudget(int slots) { Event().SetBudget(slots); }
+void Arbiter::SetBudget(int slots) { Tell().SetBudget(slots); }
 
-void Arbiter::SetMode(core::Mode mode) { Event().SetMode(mode); }
+void Arbiter::SetMode(core::Mode mode) { Tell().SetMode(mode); }
 
-void Arbiter::SetWithheld(int slots) { Event().SetWithheld(slots); }
+void Arbiter::SetWithheld(int slots) { Tell().SetWithheld(slots); }
 
 bool Arbiter::Cancel(core::TicketId ticket) {
-  const std::optional<core::Decision> denial = Event().Cancel(ticket);
+  const std::optional<core::Decision> denial = Tell().Cancel(ticket);
   if (denial) Deliver(*denial);
   return denial.has_value();
 }
 
 void Arbiter::Evict(core::SlotId slot, core::Eviction reason) {
-  Event().Discard(slot, reason);
+  Tell().Discard(slot, reason);
 }
 
 core::TenantId Arbiter::NewTenant() { return core::TenantId{next_id_++}; }
@@ -46,7 +48,7 @@ const Holder* Arbiter::FindHolder(core::HolderId id) const {
   return it == holders_.end() ? nullptr : it->second;
 }
 
-core::Scheduler& Arbiter::Event() {
+core::Scheduler& Arbiter::Tell() {
   advance_ = loop_.Soon([this] { Advance(); });
   return scheduler_;
 }
@@ -57,7 +59,6 @@ void Arbiter::Advance() {
   }
   advance_ = loop_.At(scheduler_.wake_time(), [this] { Advance(); });
   watcher_->OnSettled();
-  
 }
 
 void Arbiter::Deliver(const core::Decision& decision) {
@@ -78,7 +79,7 @@ Holder::Holder(Arbiter& arbiter, Owner owner, Handler handler)
 }
 
 Holder::~Holder() {
-  arbiter_.Event().RemoveHolder(id_);
+  arbiter_.Tell().RemoveHolder(id_);
   arbiter_.holders_.erase(id_);
 }
 
@@ -96,7 +97,7 @@ core::TicketId Holder::Request(core::Request request) {
   SetStopped(false);
   Stamp(request);
   const core::TicketId ticket = request.ticket;
-  arbiter_.Event().Submit(std::move(request), arbiter_.loop_.Now());
+  arbiter_.Tell().Submit(std::move(request), arbiter_.loop_.Now());
   return ticket;
 }
 
@@ -104,55 +105,55 @@ std::pair<core::TicketId, core::SlotId> Holder::Restore(core::Request request,
                                                         bool creating) {
   Stamp(request);
   const core::SlotId slot =
-      arbiter_.Event().Restore(request, creating, arbiter_.loop_.Now());
+      arbiter_.Tell().Restore(request, creating, arbiter_.loop_.Now());
   return {request.ticket, slot};
 }
 
 void Holder::Release(core::TicketId ticket) {
-  arbiter_.Event().Release(ticket, arbiter_.loop_.Now());
+  arbiter_.Tell().Release(ticket, arbiter_.loop_.Now());
 }
 
-void Holder::Prepared(core::SlotId slot) { arbiter_.Event().Prepared(slot); }
+void Holder::Prepared(core::SlotId slot) { arbiter_.Tell().Prepared(slot); }
 
 void Holder::Created(core::SlotId slot) {
-  arbiter_.Event().Created(slot, arbiter_.loop_.Now());
+  arbiter_.Tell().Created(slot, arbiter_.loop_.Now());
 }
 
 void Holder::Refused(core::SlotId slot, core::Refusal refusal, int lost_slots) {
-  arbiter_.Event().Refused(slot, refusal, arbiter_.loop_.Now());
+  arbiter_.Tell().Refused(slot, refusal, arbiter_.loop_.Now());
   arbiter_.watcher_->OnRefusal(lost_slots);
 }
 
-void Holder::Ending(core::SlotId slot) { arbiter_.Event().Ending(slot); }
+void Holder::Ending(core::SlotId slot) { arbiter_.Tell().Ending(slot); }
 
 void Holder::Freed(core::SlotId slot, bool swapped) {
   swaps_ += swapped ? 1 : 0;
-  
-  arbiter_.Event().Freed(slot, swapped);
+
+  arbiter_.Tell().Freed(slot, swapped);
 }
 
-void Holder::Discard(core::SlotId slot) { arbiter_.Event().Discard(slot); }
+void Holder::Discard(core::SlotId slot) { arbiter_.Tell().Discard(slot); }
 
 void Holder::Used(core::SlotId slot, absl::Duration idle_for, bool has_run) {
-  arbiter_.Event().Used(slot, arbiter_.loop_.Now() - idle_for, has_run);
+  arbiter_.Tell().Used(slot, arbiter_.loop_.Now() - idle_for, has_run);
 }
 
-void Holder::Reported() { arbiter_.Event().Reported(id_, arbiter_.loop_.Now()); }
+void Holder::Reported() { arbiter_.Tell().Reported(id_, arbiter_.loop_.Now()); }
 
 void Holder::Kept(core::SlotId slot) {
-  arbiter_.Event().Kept(slot, arbiter_.loop_.Now());
+  arbiter_.Tell().Kept(slot, arbiter_.loop_.Now());
 }
 
-void Holder::MakeFirm(core::SlotId slot) { arbiter_.Event().MakeFirm(slot); }
+void Holder::MakeFirm(core::SlotId slot) { arbiter_.Tell().MakeFirm(slot); }
 
 void Holder::SetStopped(bool stopped) {
   if (std::exchange(stopped_, stopped) || stopped)
-    arbiter_.Event().SetStopped(id_, stopped);
+    arbiter_.Tell().SetStopped(id_, stopped);
 }
 
 void Holder::TakeBack(core::TicketId ticket, core::Request request) {
   Stamp(request, ticket);
-  arbiter_.Event().TakeBack(request, arbiter_.loop_.Now());
+  arbiter_.Tell().TakeBack(request, arbiter_.loop_.Now());
 }
 
 std::optional<core::SlotId> Holder::Find(std::string_view key) const {

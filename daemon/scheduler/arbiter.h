@@ -16,10 +16,10 @@
 #include <string_view>
 #include <utility>
 
-#include "daemon/scheduler/tile_state.h"
+#include "common/loop/event_loop.h"
 #include "daemon/scheduler/core/scheduler.h"
 #include "daemon/scheduler/core/types.h"
-#include "common/loop/event_loop.h"
+#include "daemon/scheduler/tile_state.h"
 
 namespace npud::daemon {
 
@@ -31,14 +31,15 @@ class Holder;
 class Arbiter {
  public:
   Arbiter(EventLoop& loop, const core::Policy& policy,
- std::shared_ptr<core::Observer> observer = std::make_shared<core::Observer>());
+          std::shared_ptr<core::Observer> observer =
+              std::make_shared<core::Observer>());
 
   // core/scheduler.h has the contracts.
   void SetPolicy(const core::Policy& policy);
   void SetBudget(int slots);
   void SetMode(core::Mode mode);
   void SetWithheld(int slots);
-  
+
   // Denies a gated request or a reservation, unless it has the turn or has left
   // the queue. Returns whether it did. Not for use within a holder's call.
   bool Cancel(core::TicketId ticket);
@@ -83,6 +84,8 @@ class Arbiter {
       return nullptr;
     }
     // NOLINTEND(performance-unnecessary-value-param)
+    // From `npuctl drain` until `npuctl resume`.
+    virtual bool Draining() const { return false; }
     // Why the device is sick, while it is.
     virtual std::string Diagnosis() const { return ""; }
 
@@ -112,24 +115,23 @@ class Arbiter {
   const core::Scheduler& scheduler() const { return scheduler_; }
   // Null once the holder is gone.
   const Holder* FindHolder(core::HolderId id) const;
-  
-TileState& tiles() { return tiles_; }
 
-  
+  TileState& tiles() { return tiles_; }
+
  private:
   friend Holder;
 
   // Returns the core for one event, whose decisions are delivered soon after.
-  core::Scheduler& Event();
+  core::Scheduler& Tell();
   void Advance();
   void Deliver(const core::Decision& decision);
 
   EventLoop& loop_;
   core::Scheduler scheduler_;
-  
+
   TileState tiles_{scheduler_};
   Watcher* watcher_ = nullptr;
-  
+
   uint64_t next_id_ = 1;
   uint64_t next_job_ = 1;
   std::map<core::HolderId, Holder*> holders_;

@@ -4,9 +4,9 @@
 
 #include "common/base/sha256.h"
 #include "common/base/status_macros.h"
+#include "common/os/background.h"
 #include "common/os/shared_memory.h"
 #include "daemon/session/quotas.h"
-#include "common/os/background.h"
 
 namespace npud::daemon {
 namespace {

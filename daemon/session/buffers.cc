@@ -32,7 +32,7 @@ absl::StatusOr<std::shared_ptr<Blob>> Buffers::Charge(UniqueFd& fd,
                                                       uint64_t size) {
   const Quota::Charge bytes = quotas_.buffer_bytes.Take(size);
   const Quota::Charge kept = quotas_.kept_bytes.Take(size);
-if (bytes == nullptr || kept == nullptr) {
+  if (bytes == nullptr || kept == nullptr) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "a buffer of ", FormatBytes(size), " beside this user's ",
         FormatBytes(quotas_.buffer_bytes.used()), " passes the limit of ",
@@ -51,7 +51,10 @@ if (bytes == nullptr || kept == nullptr) {
       new Blob(std::move(fd), size, /*writable=*/true),
       [kept, own, shared](Blob* last) { delete last; });
   // A ring keeps the blob itself, without this charge.
-  return std::shared_ptr<Blob>(std::make_shared<std::pair<std::shared_ptr<Blob>, Quota::Charge>>(blob, bytes), blob.get());
+  return std::shared_ptr<Blob>(
+      std::make_shared<std::pair<std::shared_ptr<Blob>, Quota::Charge>>(blob,
+                                                                        bytes),
+      blob.get());
 }
 
 }  // namespace npud::daemon

@@ -7,13 +7,13 @@
 
 #include "absl/status/statusor.h"
 #include "common/os/unique_fd.h"
-#include "daemon/session/quotas.h"
 #include "daemon/device/worker.h"
+#include "daemon/session/quotas.h"
 
 namespace npud::daemon {
 
 // One connection's buffers. Each is charged until it is released and the last
-// job that uses it has ended.
+// job that uses it has been answered.
 class Buffers {
  public:
   explicit Buffers(UserQuotas& quotas) : quotas_(quotas) {}

@@ -10,8 +10,9 @@ Exclusivity::Exclusivity(Arbiter& arbiter, const Owner& owner,
     : arbiter_(arbiter),
       tenant_(tenant),
       on_answer_(std::move(on_answer)),
-      holder_(arbiter, owner,
-              [this](const core::Decision& decision) { OnDecision(decision); }) {}
+      holder_(arbiter, owner, [this](const core::Decision& decision) {
+        OnDecision(decision);
+      }) {}
 
 void Exclusivity::Request() {
   if (ticket_) return;
@@ -29,13 +30,16 @@ void Exclusivity::OnDecision(const core::Decision& decision) {
   if (granted_) return on_answer_(std::nullopt);
   ticket_.reset();
   if (decision.denial == core::Denial::kSick) {
-    return on_answer_(Sick("the NPU is sick: " +
-                                          arbiter_.watcher().Diagnosis()));
+    return on_answer_(
+        Sick("the NPU is sick: " + arbiter_.watcher().Diagnosis()));
   }
-  on_answer_(decision.denial == core::Denial::kCancelled
-                 ? Cancelled(absl::CancelledError(
+  on_answer_(
+      JobEnd{OutcomeOf(decision.denial),
+             decision.denial == core::Denial::kCancelled
+                 ? absl::CancelledError(
                        "this client's wait for the whole NPU was cancelled "
-                       "with `npuctl cancel`; the job did not run")) : JobEnd{Outcome::kStalled, absl::DeadlineExceededError(
+                       "with `npuctl cancel`; the job did not run")
+                 : absl::DeadlineExceededError(
                        "this client's command holds contexts, and waits for "
                        "another that waits for it; pass --exclusive to the "
                        "outermost `npuctl exec`")});

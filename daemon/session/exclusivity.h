@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "absl/status/status.h"
-#include "daemon/scheduler/arbiter.h"
 #include "daemon/executor/job.h"
+#include "daemon/scheduler/arbiter.h"
 
 namespace npud::daemon {
 
@@ -14,7 +14,8 @@ namespace npud::daemon {
 // long as this object.
 class Exclusivity {
  public:
-  // `on_answer` gets nothing for a grant, or how the jobs that waited for it end.
+  // `on_answer` gets nothing for a grant, or how the jobs that waited for it
+  // end.
   Exclusivity(Arbiter& arbiter, const Owner& owner, core::TenantId tenant,
               std::function<void(std::optional<JobEnd>)> on_answer);
 

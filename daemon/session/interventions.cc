@@ -64,8 +64,8 @@ absl::StatusOr<v1::CancelResponse> Interventions::Cancel(
     if (jobs == nullptr || !viewer.Oversees(session.uid())) return;
     const size_t before = jobs->size();
     found |= jobs->contains(untrusted.job());
-    jobs->Stop(untrusted.job(), cause);
-    if (Names(untrusted, session.owner())) jobs->StopAll(cause);
+    jobs->EndUnstarted(untrusted.job(), cause);
+    if (Names(untrusted, session.owner())) jobs->EndAllUnstarted(cause);
     cancelled += before - jobs->size();
   });
   if (cancelled > 0) {

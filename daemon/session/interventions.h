@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <functional>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "daemon/scheduler/arbiter.h"
-#include "proto/admin.pb.h"
 #include "daemon/session/session.h"
-#include "absl/functional/function_ref.h"
+#include "proto/admin.pb.h"
 
 namespace npud::daemon {
 
@@ -20,14 +20,17 @@ class Interventions {
   using Sessions = std::function<void(absl::FunctionRef<void(Session&)>)>;
 
   Interventions(const ExecutorEnvironment& machine, Sessions sessions)
-      : machine_(machine), arbiter_(machine.arbiter), for_each_session_(std::move(sessions)) {}
+      : machine_(machine),
+        arbiter_(machine.arbiter),
+        for_each_session_(std::move(sessions)) {}
 
   absl::StatusOr<v1::CancelResponse> Cancel(const v1::CancelRequest& untrusted,
                                             const Viewer& viewer);
   absl::StatusOr<v1::EvictContextsResponse> Evict(
       const v1::EvictContextsRequest& untrusted, const Viewer& viewer);
 
-  // OK if the viewer may drain and resume, and then `kind`, a literal, is recorded.
+  // OK if the viewer may drain and resume, and then `kind`, a literal, is
+  // recorded.
   absl::Status Administer(const Viewer& viewer, const char* kind);
 
  private:
@@ -35,8 +38,8 @@ class Interventions {
               uint64_t job = 0, uint64_t context = 0);
 
   const ExecutorEnvironment& machine_;
-Arbiter& arbiter_;
-const Sessions for_each_session_;
+  Arbiter& arbiter_;
+  const Sessions for_each_session_;
 };
 
 }  // namespace npud::daemon

@@ -82,21 +82,22 @@ absl::Status JobCheck::Check(const v1::Job& untrusted, KernelLoader& loader,
   NPUD_RETURN_IF_ERROR(CheckShape(untrusted));
   job.run_timeout = Timeout(untrusted.run_timeout_ms(), limits.run_timeout);
   job.request.priority = untrusted.priority();
-  job.request.deadline = job.submitted + Timeout(untrusted.queue_timeout_ms(), limits.queue_timeout);
+  job.request.deadline = job.submitted + Timeout(untrusted.queue_timeout_ms(),
+                                                 limits.queue_timeout);
   only_if_loaded_ = untrusted.only_if_loaded();
   allow_failure_ = untrusted.allow_failure();
 
   StepBinder binder(buffers_, job, inputs_, outputs_);
   for (int i = 0; i < untrusted.steps().size(); ++i) {
-    absl::Status status = AddStep(untrusted.steps(i), !untrusted.skip_preflight(), loader, binder);
+    absl::Status status = AddStep(untrusted.steps(i),
+                                  !untrusted.skip_preflight(), loader, binder);
     if (status.ok()) continue;
     if (untrusted.steps().size() == 1) return status;
     return absl::Status(status.code(),
                         absl::StrCat("step ", i, ": ", status.message()));
   }
   if (const auto index = binder.shares_cache_line();
-      index &&
-      !std::exchange(kernels_.front()->warned_of_cache_lines, true)) {
+      index && !std::exchange(kernels_.front()->warned_of_cache_lines, true)) {
     warnings_.push_back(
         absl::StrCat("the NPU writes buffer ", *index,
                      ", which begins or ends within a cache line; a write to "
@@ -110,13 +111,14 @@ absl::Status JobCheck::Check(const v1::Job& untrusted, KernelLoader& loader,
   }
   NPUD_RETURN_IF_ERROR(ChooseContext(untrusted, job));
   if (untrusted.has_start_mark()) {
-    NPUD_ASSIGN_OR_RETURN(job.may_start, Marker(untrusted.start_mark(), buffers_));
-}
-return absl::OkStatus();
+    NPUD_ASSIGN_OR_RETURN(job.may_start,
+                          Marker(untrusted.start_mark(), buffers_));
+  }
+  return absl::OkStatus();
 }
 
-absl::Status JobCheck::AddStep(const v1::Step& untrusted, bool preflight, KernelLoader& loader,
-                          StepBinder& binder) {
+absl::Status JobCheck::AddStep(const v1::Step& untrusted, bool preflight,
+                               KernelLoader& loader, StepBinder& binder) {
   NPUD_ASSIGN_OR_RETURN(kernels_.emplace_back(),
                         KernelOf(untrusted, preflight, known_, loader));
   std::optional<Kernel> variant;
@@ -151,7 +153,7 @@ absl::Status JobCheck::ChooseContext(const v1::Job& untrusted, Job& job) {
   }
   const formats::Design& design = *first.design->design;
   job.design = {first.design->blob,
-                  design.form == formats::DesignForm::kFullElf};
+                design.form == formats::DesignForm::kFullElf};
   job.single_use = single_use_ = untrusted.fresh_context();
   job.request.columns = static_cast<int>(design.columns);
   job.request.kind = first.pin ? core::Kind::kPinned : core::Kind::kCached;
@@ -161,16 +163,16 @@ absl::Status JobCheck::ChooseContext(const v1::Job& untrusted, Job& job) {
 }
 
 void JobCheck::RequireContext(Job& job) const {
-  if (pin() != nullptr) {
-    pin()->evicted = false;
-    job.only_in = pin()->context;
-  }
+  if (pin() != nullptr) pin()->evicted = false;
+  job.only_in = pin() != nullptr ? pin()->context : std::nullopt;
+  job.needs_pin = job.only_in.has_value();
   if (!only_if_loaded_ || job.only_in) return;
   for (const auto& kernel : kernels_) {
     if (!kernel->context) continue;
     // If two kernels disagree, one's context is gone. No context has the id 0.
     job.only_in = job.only_in.value_or(*kernel->context) == kernel->context
-                      ? *kernel->context : core::SlotId{};
+                      ? *kernel->context
+                      : core::SlotId{};
   }
 }
 
@@ -178,7 +180,8 @@ void JobCheck::NoteState(JobEnd& end) const {
   Pin* const pin = this->pin();
   // A pin's kernels share their state, so one's first run follows another's.
   const auto kept = [&](const auto& kernel) {
-    return end.epoch != 0 && kernel->epoch.value_or(pin ? pin->epoch : 0) == end.epoch;
+    return end.epoch != 0 &&
+           kernel->epoch.value_or(pin ? pin->epoch : 0) == end.epoch;
   };
   end.result.set_state_kept(std::ranges::all_of(kernels_, kept));
   if (pin != nullptr && pin->context && !end.result.state_kept())
@@ -186,14 +189,17 @@ void JobCheck::NoteState(JobEnd& end) const {
   for (const auto& kernel : kernels_) {
     kernel->epoch = end.epoch;
     if (single_use_) continue;
-    if (std::exchange(kernel->context, end.context).value_or(end.context) != end.context)
+    if (std::exchange(kernel->context, end.context).value_or(end.context) !=
+        end.context)
       end.result.set_context(v1::CONTEXT_USE_RELOADED);
   }
   if (pin == nullptr) return;
   pin->epoch = end.epoch;
   // The eviction may have come before this job got its context.
-  pin->context = pin->evicted ? pin->membership->domain.Find(kernels_.front()->design->sha256)
-                              : end.context;
+  pin->context =
+      pin->evicted
+          ? pin->membership->domain.Find(kernels_.front()->design->sha256)
+          : end.context;
 }
 
 absl::StatusOr<JobAnswer> JobCheck::Conclude(JobEnd end) {

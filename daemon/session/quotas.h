@@ -3,20 +3,23 @@
 #ifndef NPUD_DAEMON_SESSION_QUOTAS_H_
 #define NPUD_DAEMON_SESSION_QUOTAS_H_
 
+#include <sys/types.h>
+
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include "absl/time/time.h"
-#include <atomic>
-#include <memory>
-#include <sys/types.h>
 #include <map>
+#include <memory>
+
+#include "absl/time/time.h"
 
 namespace npud::daemon {
 
 inline constexpr size_t kMaxSteps = 256;
 inline constexpr int kMaxPriority = 2;
 inline constexpr uint64_t kMaxInlineBytes = 64 << 20;  // For one job.
+inline constexpr uint64_t kMaxUnreadBytes = 1 << 30;   // For one user.
 inline constexpr size_t kMaxKernels = 65536;           // For one connection.
 
 // Those that the operator can set.
@@ -70,6 +73,8 @@ struct UserQuotas {
   // On the buffer socket, and connections kept only to tell them of a refusal.
   Quota side_connections;
   Quota jobs;
+  // Of large requests that have arrived and are yet to be parsed.
+  Quota unread_bytes;
   Quota buffer_bytes;
   // The same, and released buffers that a closing ring still has.
   Quota kept_bytes;
@@ -95,8 +100,9 @@ class Users {
         .side_connections =
             Quota(connections + std::clamp<uint64_t>(connections / 4, 4, 64)),
         .jobs = Quota(limits_.user_jobs),
+        .unread_bytes = Quota(kMaxUnreadBytes),
         .buffer_bytes = Quota(limits_.user_buffer_bytes),
-.kept_bytes = Quota(2 * limits_.user_buffer_bytes),
+        .kept_bytes = Quota(2 * limits_.user_buffer_bytes),
         .buffers = Quota(all_buffers_.limit() / 4 * 3),
         .all_buffers = all_buffers_};
     return users_.emplace(uid, quotas).first->second;

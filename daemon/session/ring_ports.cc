@@ -21,7 +21,7 @@ bool IsRepeatable(const v1::Job& job) {
 }  // namespace
 
 RingPorts::~RingPorts() {
-  for (const auto& [id, entry] : entries_) entry.port->Withdraw();
+  for (const auto& [id, entry] : entries_) entry.port->Abandon();
 }
 
 absl::StatusOr<std::shared_ptr<RingPort>> RingPorts::For(
@@ -39,8 +39,7 @@ absl::StatusOr<std::shared_ptr<RingPort>> RingPorts::For(
   }
   Entry& entry = entries_[id];
   if (entry.port == nullptr) {
-    entry.port =
-        std::make_shared<RingPort>(RingPort{std::move(blob)});
+    entry.port = std::make_shared<RingPort>(RingPort{std::move(blob)});
   }
   // An open ring stays with the stream that opened it.
   if (entry.port->open == nullptr) {
@@ -73,7 +72,10 @@ void RingPorts::Release(const v1::ReleaseRequest& untrusted) {
     if (used > 0) entry.port->Close();
   }
   for (const uint64_t id : untrusted.buffers()) {
-    if (const auto node = entries_.extract(id)) node.mapped().port->Withdraw();
+    const auto node = entries_.extract(id);
+    if (node.empty()) continue;
+    node.mapped().port->on_closed = nullptr;
+    node.mapped().port->Close();
   }
 }
 

@@ -9,16 +9,15 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "daemon/executor/open_ring.h"
 #include "daemon/session/buffers.h"
 #include "proto/npud.pb.h"
-#include "daemon/executor/open_ring.h"
 
 namespace npud::daemon {
 
 // The rings that one connection has offered. Destroying it closes them.
 class RingPorts {
  public:
-  
   using ClosedHandler = std::function<void(v1::RingClosed)>;
 
   RingPorts() = default;
@@ -46,7 +45,6 @@ class RingPorts {
     std::set<uint64_t> buffers;
   };
 
-  
   // By the ring's buffer.
   std::map<uint64_t, Entry> entries_;
 };

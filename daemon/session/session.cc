@@ -39,7 +39,8 @@ absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
         "printable text of up to ", kMaxNameBytes, " bytes"));
   }
   wants_exclusivity_ = untrusted.exclusive();
-  owner_ = std::make_shared<const Owner>(Owner{uid(), owner_->pid, Printable(untrusted.label(), kMaxNameBytes), group});
+  owner_ = std::make_shared<const Owner>(Owner{
+      uid(), owner_->pid, Printable(untrusted.label(), kMaxNameBytes), group});
   if (!untrusted.command().empty()) {
     command_ = environment_.machine.arbiter.JoinCommand(
         uid(), untrusted.command().substr(0, kMaxNameBytes));
@@ -58,10 +59,11 @@ Domain& Session::domain() {
     jobs_.emplace(environment_.machine, tenant);
     if (wants_exclusivity_) {
       jobs_->SetHeld(true);
-      exclusivity_.emplace(
-          arbiter, *owner_, tenant, [this](const std::optional<JobEnd>& denial) {
- denial ? jobs_->StopAll(*denial) : jobs_->SetHeld(false);
-          });
+      exclusivity_.emplace(arbiter, *owner_, tenant,
+                           [this](const std::optional<JobEnd>& denial) {
+                             denial ? jobs_->EndAllUnstarted(*denial)
+                                    : jobs_->SetHeld(false);
+                           });
     }
   }
   return membership_->domain;
@@ -120,7 +122,8 @@ absl::StatusOr<JobId> Session::Submit(std::shared_ptr<const v1::Job> untrusted,
   job->submitted = machine.loop.Now();
   const auto check = std::make_shared<JobCheck>(kernels_, buffers_);
   KernelLoader loader(environment_.store, environment_.target, uid(), uploads);
-  absl::Status status = check->Check(*untrusted, loader, environment_.limits, *job);
+  absl::Status status =
+      check->Check(*untrusted, loader, environment_.limits, *job);
   if (status.ok()) {
     job->domain = check->pin() ? &check->pin()->membership->domain : &domain();
     status = OfferRing(*untrusted, *job, std::move(on_ring_closed));
@@ -131,8 +134,10 @@ absl::StatusOr<JobId> Session::Submit(std::shared_ptr<const v1::Job> untrusted,
     return status;
   }
   job->on_next = [check](Job& next) { check->RequireContext(next); };
-  job->on_end = [this, check, charge, id = job->id(), done = std::move(done)](JobEnd end) {
-    if (exclusivity_ && jobs_->size() == 0) exclusivity_->WithdrawUnlessGranted();
+  job->on_end = [this, check, charge, id = job->id(),
+                 done = std::move(done)](JobEnd end) {
+    if (exclusivity_ && jobs_->size() == 0)
+      exclusivity_->WithdrawUnlessGranted();
     end.result.set_job(id);
     end.result.set_simulated(environment_.simulated);
     done(check->Conclude(std::move(end)));
@@ -145,7 +150,8 @@ absl::StatusOr<JobId> Session::Submit(std::shared_ptr<const v1::Job> untrusted,
   return job->id();
 }
 
-void Session::Fill(const std::shared_ptr<Job>& job, std::vector<InlineInput> inputs,
+void Session::Fill(const std::shared_ptr<Job>& job,
+                   std::vector<InlineInput> inputs,
                    std::shared_ptr<const v1::Job> request) {
   size_t bytes = 0;
   for (const InlineInput& input : inputs) bytes += input.data.size();
@@ -161,7 +167,8 @@ void Session::Fill(const std::shared_ptr<Job>& job, std::vector<InlineInput> inp
         const auto filled = weak.lock();
         if (filled == nullptr) return;
         filled->filling = false;
-        status->ok() ? jobs_->StartNext() : jobs_->Stop(filled->id(), Rejected(*status));
+        status->ok() ? jobs_->StartNext()
+                     : jobs_->EndUnstarted(filled->id(), Rejected(*status));
       });
 }
 
@@ -172,16 +179,20 @@ absl::Status Session::OfferRing(const v1::Job& untrusted, Job& job,
   if (untrusted.ring() == 0 || !on_closed) return absl::OkStatus();
   auto tell = [simulated = environment_.simulated,
                on_closed = std::move(on_closed)](v1::RingClosed closed) {
-    if (closed.has_failure()) closed.mutable_failure()->set_simulated(simulated);
+    if (closed.has_failure())
+      closed.mutable_failure()->set_simulated(simulated);
     on_closed(std::move(closed));
   };
-  NPUD_ASSIGN_OR_RETURN(job.ring, rings_.For(untrusted, buffers_, std::move(tell)));
+  NPUD_ASSIGN_OR_RETURN(job.ring,
+                        rings_.For(untrusted, buffers_, std::move(tell)));
   job.batching = environment_.batching;
   return absl::OkStatus();
 }
 
 void Session::Cancel(JobId id) {
-  if (jobs_) jobs_->Stop(id, Cancelled(absl::CancelledError("cancelled while queued")));
+  if (jobs_)
+    jobs_->EndUnstarted(
+        id, Cancelled(absl::CancelledError("cancelled while queued")));
 }
 
 void Session::Evict(uint64_t id,
@@ -207,9 +218,9 @@ void Session::Release(const v1::ReleaseRequest& untrusted) {
 }
 
 void Session::Refuse(const absl::Status& cause) {
- refusal_ = cause;
+  refusal_ = cause;
   rings_.CloseAll();
-  if (jobs_) jobs_->StopAll(Cancelled(cause));
+  if (jobs_) jobs_->EndAllUnstarted(Cancelled(cause));
 }
 
 }  // namespace npud::daemon

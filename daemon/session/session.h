@@ -11,16 +11,16 @@
 #include "absl/status/statusor.h"
 #include "common/formats/preflight.h"
 #include "common/os/unix_socket.h"
-#include "daemon/scheduler/arbiter.h"
 #include "daemon/executor/executor.h"
+#include "daemon/executor/job_queue.h"
+#include "daemon/scheduler/arbiter.h"
 #include "daemon/session/artifact_store.h"
 #include "daemon/session/buffers.h"
 #include "daemon/session/exclusivity.h"
-#include "daemon/executor/job_queue.h"
+#include "daemon/session/job_check.h"
 #include "daemon/session/quotas.h"
 #include "daemon/session/ring_ports.h"
 #include "proto/npud.pb.h"
-#include "daemon/session/job_check.h"
 
 namespace npud::daemon {
 
@@ -38,7 +38,6 @@ struct SessionEnvironment {
   Users users{limits};
   // Known once the device is open, which is before any session is asked.
   formats::Target target;
-  
 };
 
 // Everything that one connection has. It knows nothing of gRPC; npud.proto has
@@ -50,18 +49,19 @@ class Session {
   absl::Status Hello(const v1::HelloRequest& untrusted);
   absl::StatusOr<v1::LoadKernelResponse> LoadKernel(
       const v1::KernelSpec& untrusted, const Uploads& uploads);
-  // Calls `done` later, unless it refuses the job. Without `on_ring_closed`,
-  // the job's ring is declined. An answer's outputs count as the user's buffers
-  // for as long as they are kept.
+  // Calls `done`, now or later, unless it refuses the job. Without
+  // `on_ring_closed`, the job's ring is declined. An answer's outputs count as
+  // the user's buffers for as long as they are kept.
   using Done = std::function<void(absl::StatusOr<JobAnswer>)>;
-  absl::StatusOr<JobId> Submit(std::shared_ptr<const v1::Job> untrusted,
-                               const Uploads& uploads, Done done,
-                               RingPorts::ClosedHandler on_ring_closed = nullptr);
+  absl::StatusOr<JobId> Submit(
+      std::shared_ptr<const v1::Job> untrusted, const Uploads& uploads,
+      Done done, RingPorts::ClosedHandler on_ring_closed = nullptr);
   void CloseRings() { rings_.CloseAll(); }
   void Cancel(JobId id);
   void Evict(uint64_t kernel, std::function<void(absl::StatusOr<bool>)> done);
   void Release(const v1::ReleaseRequest& untrusted);
   Buffers& buffers() { return buffers_; }
+  UserQuotas& quotas() { return quotas_; }
 
   // Fails the queued jobs and all later ones with `cause`.
   void Refuse(const absl::Status& cause);
@@ -82,7 +82,8 @@ class Session {
   std::shared_ptr<Pin> PinFor(const Kernel& kernel);
   absl::Status OfferRing(const v1::Job& untrusted, Job& job,
                          RingPorts::ClosedHandler on_closed);
-  void Fill(const std::shared_ptr<Job>& job, std::vector<InlineInput> inputs, std::shared_ptr<const v1::Job> request);
+  void Fill(const std::shared_ptr<Job>& job, std::vector<InlineInput> inputs,
+            std::shared_ptr<const v1::Job> request);
 
   SessionEnvironment& environment_;
   // Hello replaces it.

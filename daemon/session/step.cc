@@ -32,7 +32,7 @@ absl::Status AddDirtyRanges(const v1::Argument::Dirty& untrusted,
           "a dirty range of ", range.size(), " bytes at ", range.offset(),
           " passes its ", buffer.size(), " bytes; count from its own start"));
     }
-    if (range.size() == 0) continue;
+    if (range.size() == 0 || dirty.ranges().size() > kMaxDirtyRanges) continue;
     v1::Range& copy = *dirty.add_ranges();
     copy.set_offset(range.offset());
     copy.set_size(range.size());
@@ -210,7 +210,7 @@ absl::StatusOr<Buffer> StepBinder::ResolveInline(
   }
   inline_bytes_ += size;
   NPUD_ASSIGN_OR_RETURN(auto blob, buffers_.MakeInline(size));
-if (!given.data().empty()) inputs_.push_back({given.data(), blob->fd()});
+  if (!given.data().empty()) inputs_.push_back({given.data(), blob->fd()});
   const bool written =
       (use != nullptr && use->access != formats::Access::kRead) ||
       (untrusted.access() == v1::ACCESS_UNKNOWN

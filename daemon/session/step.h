@@ -32,7 +32,9 @@ struct InlineOutput {
 // so that a worker has nothing left to decide.
 class StepBinder {
  public:
-  StepBinder(Buffers& buffers, Job& job, std::vector<InlineInput>& inputs, std::vector<InlineOutput>& outputs) : buffers_(buffers), job_(job), inputs_(inputs), outputs_(outputs) {}
+  StepBinder(Buffers& buffers, Job& job, std::vector<InlineInput>& inputs,
+             std::vector<InlineOutput>& outputs)
+      : buffers_(buffers), job_(job), inputs_(inputs), outputs_(outputs) {}
 
   // Appends to the job's run and blobs, and to the inputs and outputs.
   absl::Status Add(const v1::Step& untrusted, const Kernel& kernel,
@@ -54,7 +56,7 @@ class StepBinder {
 
   Buffers& buffers_;
   Job& job_;
-std::vector<InlineInput>& inputs_;
+  std::vector<InlineInput>& inputs_;
   std::vector<InlineOutput>& outputs_;
   uint64_t inline_bytes_ = 0;
   std::optional<uint32_t> shares_cache_line_;

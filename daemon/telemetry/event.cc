@@ -5,6 +5,23 @@
 
 namespace npud::daemon {
 
+Outcome OutcomeOf(core::Denial denial) {
+  switch (denial) {
+    case core::Denial::kDeadline:
+      return Outcome::kDeadline;
+    case core::Denial::kStalled:
+      return Outcome::kStalled;
+    case core::Denial::kSick:
+      return Outcome::kSick;
+    case core::Denial::kCancelled:
+      return Outcome::kCancelled;
+    case core::Denial::kNotLoaded:
+      return Outcome::kContextGone;
+    default:
+      return Outcome::kRejected;
+  }
+}
+
 const char* Name(EventType type) {
   static constexpr std::array kNames = {
       "job",     "runs",  "command", "queued",    "waited",  "created",

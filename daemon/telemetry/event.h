@@ -4,9 +4,11 @@
 #define NPUD_DAEMON_TELEMETRY_EVENT_H_
 
 #include <sys/types.h>
+
 #include <cstdint>
 #include <memory>
 #include <string>
+
 #include "absl/time/time.h"
 #include "daemon/scheduler/core/types.h"
 
@@ -53,6 +55,8 @@ inline bool IsFailure(Outcome outcome) { return outcome >= Outcome::kRejected; }
 inline bool CostsNothing(Outcome outcome) {
   return outcome == Outcome::kRejected || outcome == Outcome::kCancelled;
 }
+
+Outcome OutcomeOf(core::Denial denial);
 
 const char* Name(EventType type);
 const char* Name(Outcome outcome);

@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "daemon/telemetry/event_log.h"
 #include "common/loop/event_loop.h"
+#include "daemon/telemetry/event_log.h"
 #include "proto/admin.pb.h"
 
 namespace npud::daemon {

@@ -42,7 +42,6 @@ class EventLog {
   uint64_t last_sequence() const { return last_sequence_; }
 
  private:
-  
   uint64_t last_sequence_ = 0;
   std::array<std::deque<Event>, 5> sorts_;
   std::vector<Sink> sinks_;

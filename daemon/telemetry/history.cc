@@ -9,21 +9,6 @@
 namespace npud::daemon {
 namespace {
 
-Outcome OutcomeOf(core::Denial denial) {
-  switch (denial) {
-    case core::Denial::kDeadline:
-      return Outcome::kDeadline;
-    case core::Denial::kStalled:
-      return Outcome::kStalled;
-    case core::Denial::kSick:
-      return Outcome::kSick;
-    case core::Denial::kCancelled:
-      return Outcome::kCancelled;
-    default:
-      return Outcome::kRejected;
-  }
-}
-
 Event WaitEvent(EventType type, const core::Waiter& waiter, absl::Time end) {
   return {.type = type,
           .start = waiter.since,
@@ -42,7 +27,8 @@ void History::OnAsked(const core::Request& request, bool live) {
                        .origin = request.origin,
                        .kind = KindName(request),
                        .outcome = Outcome::kEnded};
-  commands_.try_emplace(request.holder, first).first->second.count += live ? 1 : 0;
+  commands_.try_emplace(request.holder, first).first->second.count +=
+      live ? 1 : 0;
 }
 
 void History::OnQueued(const core::Waiter& waiter) {

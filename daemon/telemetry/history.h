@@ -10,8 +10,8 @@
 
 namespace npud::daemon {
 
-// Writes down what the core says has happened. All that it keeps is the sums for
-// each gated command's one entry.
+// Writes down what the core says has happened. All that it keeps is the sums
+// for each gated command's one entry.
 class History : public core::Observer {
  public:
   History(const EventLoop& loop, EventLog& log) : loop_(loop), log_(log) {}

@@ -1,28 +1,30 @@
 #include "daemon/telemetry/log.h"
 
+#include <spdlog/details/null_mutex.h>
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 #include <syslog.h>
-#include <unistd.h>
 #include <systemd/sd-journal.h>
-#include <cstdlib>
-#include <memory>
-#include <string>
-#include <vector>
-#include "absl/strings/str_cat.h"
-#include <utility>
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdlib>
 #include <deque>
-#include <spdlog/details/null_mutex.h>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "common/base/text.h"
-#include "daemon/telemetry/event_log.h"
 #include "common/os/background.h"
 #include "common/os/file.h"
 #include "common/os/lock.h"
+#include "daemon/telemetry/event_log.h"
 
 namespace npud::daemon {
 namespace {
@@ -43,7 +45,8 @@ int Priority(spdlog::level::level_enum level) {
 
 // spdlog's own asynchronous logger takes no fields, and waits at exit for a log
 // that may never be read.
-class QueuedSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
+class QueuedSink
+    : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
  public:
   // Writes the lines, for ever.
   void Serve() {
@@ -61,6 +64,7 @@ class QueuedSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> 
   }
 
   static inline std::atomic<uint64_t> dropped = 0;
+  static inline std::atomic<bool> flushed = true;
 
  private:
   struct Line {
@@ -74,16 +78,21 @@ class QueuedSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> 
   static void Write(Line line) {
     std::vector<iovec> parts;
     parts.reserve(line.fields.size());
-    for (std::string& field : line.fields) parts.push_back({field.data(), field.size()});
-    if (parts.empty() || sd_journal_sendv(parts.data(), static_cast<int>(parts.size())) < 0) {
+    for (std::string& field : line.fields)
+      parts.push_back({field.data(), field.size()});
+    if (parts.empty() ||
+        sd_journal_sendv(parts.data(), static_cast<int>(parts.size())) < 0) {
       if (!WriteAll(STDERR_FILENO, line.text).ok()) ++dropped;
     }
   }
 
-  static std::vector<std::string> FieldsOf(const spdlog::details::log_msg& message) {
+  static std::vector<std::string> FieldsOf(
+      const spdlog::details::log_msg& message) {
     std::vector<std::string> fields = {
-        "MESSAGE=" + std::string(message.payload.begin(), message.payload.end()),
-        absl::StrCat("PRIORITY=", Priority(message.level)), "SYSLOG_IDENTIFIER=npud"};
+        "MESSAGE=" +
+            std::string(message.payload.begin(), message.payload.end()),
+        absl::StrCat("PRIORITY=", Priority(message.level)),
+        "SYSLOG_IDENTIFIER=npud"};
     if (const LogFields::List* extra = LogFields::current()) {
       for (const auto& [name, value] : *extra) {
         if (!value.empty()) fields.push_back(absl::StrCat(name, "=", value));
@@ -106,10 +115,12 @@ class QueuedSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> 
   }
 
   void flush_() override {
-    const auto until = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+    const auto until =
+        std::chrono::steady_clock::now() + std::chrono::seconds(1);
     const Locked lock(queue_mutex_);
     while (!lines_.empty() && std::chrono::steady_clock::now() < until)
       queue_mutex_.Wait(changed_, until);
+    flushed = lines_.empty();
   }
 
   const bool journal_ = StandardErrorIsJournal();
@@ -160,7 +171,6 @@ std::string Describe(const Event& event) {
 
 }  // namespace
 
-
 void StartLog() {
   const auto sink = std::make_shared<QueuedSink>();
   StartThread([sink] { sink->Serve(); });
@@ -172,7 +182,10 @@ void SetLogLevel(const std::string& level) {
   spdlog::set_level(spdlog::level::from_str(level));
 }
 
-void FlushLog() { spdlog::default_logger_raw()->flush(); }
+bool FlushLog() {
+  spdlog::default_logger_raw()->flush();
+  return QueuedSink::flushed;
+}
 
 uint64_t DroppedLogLines() { return QueuedSink::dropped; }
 

@@ -1,11 +1,12 @@
 #ifndef NPUD_DAEMON_TELEMETRY_LOG_H_
 #define NPUD_DAEMON_TELEMETRY_LOG_H_
 
-#include "daemon/telemetry/event.h"
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
-#include <cstdint>
+
+#include "daemon/telemetry/event.h"
 
 namespace npud::daemon {
 
@@ -18,8 +19,8 @@ void StartLog();
 // "debug", "info", "warning", "error" or "off".
 void SetLogLevel(const std::string& level);
 
-// Waits briefly for the lines so far to be written.
-void FlushLog();
+// Waits briefly for the lines so far to be written, and says whether they were.
+bool FlushLog();
 
 uint64_t DroppedLogLines();
 

@@ -1,6 +1,4 @@
 #include "daemon/telemetry/metrics.h"
-#include "common/base/waits.h"
-#include "daemon/telemetry/log.h"
 
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
@@ -13,6 +11,9 @@
 #include <initializer_list>
 #include <string_view>
 #include <vector>
+
+#include "common/base/waits.h"
+#include "daemon/telemetry/log.h"
 
 namespace npud::daemon {
 namespace {
@@ -34,7 +35,7 @@ constexpr std::array kRunBuckets = {3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03,
 class CounterFamily {
  public:
   CounterFamily(Registry& registry, const char* name, const char* help,
-           const char* label, const std::vector<const char*>& values) {
+                const char* label, const std::vector<const char*>& values) {
     auto& family =
         prometheus::BuildCounter().Name(name).Help(help).Register(registry);
     for (const char* value : values) {
@@ -50,7 +51,7 @@ class CounterFamily {
     }
   }
 
- // That of one value of the label, or with none their sum.
+  // That of one value of the label, or with none their sum.
   uint64_t Total(std::string_view value = "") const {
     double total = 0;
     for (const auto& [known, counter] : counters_) {
@@ -123,8 +124,8 @@ void AddGauges(const v1::DaemonStatus& status, Registry& registry) {
   count("npud_contexts", "Contexts that npud granted.", "kind",
         {"cached", "pinned", "gated"}, status.contexts(), &v1::Context::kind);
   for (const WaitWords& wait : kWaits) {
-    count("npud_queue_depth", "Requests in the queue.", "waiting_for", {wait.name},
-          status.queue(), &v1::Waiter::waiting_for);
+    count("npud_queue_depth", "Requests in the queue.", "waiting_for",
+          {wait.name}, status.queue(), &v1::Waiter::waiting_for);
   }
   uint64_t longest = 0;
   for (const v1::Waiter& waiter : status.queue()) {
@@ -140,34 +141,35 @@ void AddGauges(const v1::DaemonStatus& status, Registry& registry) {
 struct Metrics::Totals {
   Registry registry;
   CounterFamily jobs{registry,
-                "npud_jobs_total",
-                "Jobs and gated commands that ended.",
-                "result",
-                {"completed", "ended", "cancelled", "failed"}};
+                     "npud_jobs_total",
+                     "Jobs and gated commands that ended.",
+                     "result",
+                     {"completed", "ended", "cancelled", "failed"}};
   CounterFamily failures{registry, "npud_failures_total",
-                    "Jobs and gated commands that failed.", "cause",
-                    FailureCauses()};
+                         "Jobs and gated commands that failed.", "cause",
+                         FailureCauses()};
   CounterFamily evictions{registry,
-                     "npud_evictions_total",
-                     "Contexts that npud had destroyed.",
-                     "reason",
-                     {"room", "columns", "exclusive", "idle", "discarded",
-                      "requested", "drain", "sick"}};
+                          "npud_evictions_total",
+                          "Contexts that npud had destroyed.",
+                          "reason",
+                          {"room", "columns", "exclusive", "idle", "discarded",
+                           "requested", "drain", "sick"}};
   CounterFamily swaps{registry,
-                 "npud_swaps_total",
-                 "Gated contexts that were swapped out.",
-                 "reason",
-                 {"room", "columns", "tenancy", "exclusive"}};
+                      "npud_swaps_total",
+                      "Gated contexts that were swapped out.",
+                      "reason",
+                      {"room", "columns", "tenancy", "exclusive"}};
   CounterFamily retries{registry,
-                   "npud_gate_retries_total",
-                   "Gated programs' calls that failed and were repeated.",
-                   "call",
-                   {"open", "query"}};
-  CounterFamily refusals{registry,
-                    "npud_refusals_total",
-                    "Contexts that the driver refused although npud had room.",
-                    "kind",
-                    {"cached", "pinned", "gated"}};
+                        "npud_gate_retries_total",
+                        "Gated programs' calls that failed and were repeated.",
+                        "call",
+                        {"open", "query"}};
+  CounterFamily refusals{
+      registry,
+      "npud_refusals_total",
+      "Contexts that the driver refused although npud had room.",
+      "kind",
+      {"cached", "pinned", "gated"}};
   Histogram& job_waits = AddWaits(registry, "job");
   Histogram& command_waits = AddWaits(registry, "command");
   Histogram& creations =
@@ -223,7 +225,8 @@ v1::Counters Metrics::Counters() const {
   v1::Counters counters;
   counters.set_jobs_completed(totals_->jobs.Total("completed"));
   counters.set_jobs_failed(totals_->jobs.Total("failed"));
-  counters.set_contexts_created(totals_->creations.Collect().histogram.sample_count);
+  counters.set_contexts_created(
+      totals_->creations.Collect().histogram.sample_count);
   counters.set_contexts_evicted(totals_->evictions.Total());
   counters.set_contexts_swapped(totals_->swaps.Total());
   return counters;
@@ -235,7 +238,9 @@ std::string Metrics::Render(const v1::DaemonStatus& status) const {
   prometheus::BuildCounter()
       .Name("npud_log_lines_dropped_total")
       .Help("Lines that npud dropped because its log was not being read.")
-      .Register(gauges).Add({}).Increment(static_cast<double>(DroppedLogLines()));
+      .Register(gauges)
+      .Add({})
+      .Increment(static_cast<double>(DroppedLogLines()));
   const prometheus::TextSerializer text;
   return text.Serialize(gauges.Collect()) +
          text.Serialize(totals_->registry.Collect());

@@ -12,8 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/os/tcp_address.h"
 #include "common/os/errors.h"
+#include "common/os/tcp_address.h"
 
 namespace npud::daemon {
 namespace {
@@ -58,8 +58,12 @@ absl::StatusOr<UniqueFd> ListenForScrapes(const std::string& address) {
 
 ScrapeServer::ScrapeServer(EventLoop& loop, UniqueFd socket,
                            std::function<std::string()> render)
-    : loop_(loop), render_(std::move(render)), listener_(Listener::Adopt(loop, std::move(socket))) {
-  listener_->Accept([this](UniqueFd connection, const Peer&) { Serve(std::move(connection)); });
+    : loop_(loop),
+      render_(std::move(render)),
+      listener_(Listener::Adopt(loop, std::move(socket))) {
+  listener_->Accept([this](UniqueFd connection, const Peer&) {
+    Serve(std::move(connection));
+  });
 }
 
 void ScrapeServer::Serve(UniqueFd connection) {

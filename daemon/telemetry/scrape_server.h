@@ -3,13 +3,13 @@
 
 #include <functional>
 #include <list>
-#include <string>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
-#include "common/os/unique_fd.h"
 #include "common/loop/event_loop.h"
 #include "common/loop/listener.h"
+#include "common/os/unique_fd.h"
 
 namespace npud::daemon {
 
@@ -42,7 +42,7 @@ class ScrapeServer {
   std::string Answer(const std::string& untrusted) const;
 
   EventLoop& loop_;
-  
+
   const std::function<std::string()> render_;
   // The oldest first.
   std::list<Scrape> scrapes_;

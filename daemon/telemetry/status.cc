@@ -1,15 +1,17 @@
 #include "daemon/telemetry/status.h"
 
 #include <unistd.h>
-#include <utility>
-#include "absl/strings/str_cat.h"
-#include "common/base/text.h"
-#include "common/version/exchange.h"
-#include "daemon/telemetry/log.h"
+
 #include <algorithm>
 #include <string>
+#include <utility>
+
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "common/base/text.h"
 #include "common/os/file.h"
+#include "common/version/exchange.h"
+#include "daemon/telemetry/log.h"
 #include "daemon/telemetry/names.h"
 
 namespace npud::daemon {
@@ -35,7 +37,6 @@ const char* StateName(State state) {
   return "";
 }
 
-
 using core::Kind;
 using core::Slot;
 
@@ -48,8 +49,7 @@ v1::Owner ToProto(const Owner& owner, const Viewer& viewer) {
   result.set_uid(owner.uid);
   result.set_pid(owner.pid);
   result.set_label(owner.label);
-  if (viewer.Oversees(owner.uid))
-    result.set_share_group(owner.share_group);
+  if (viewer.Oversees(owner.uid)) result.set_share_group(owner.share_group);
   return result;
 }
 
@@ -84,8 +84,8 @@ void ReportLedger(const Arbiter& arbiter, const Viewer& viewer, absl::Time now,
   budget.set_used(ledger.Used());
   budget.set_available(core.budget() - core.withheld());
   budget.set_max_tenants(core.policy().max_tenants);
-  
-for (const auto& [id, slot] : ledger.slots) {
+
+  for (const auto& [id, slot] : ledger.slots) {
     v1::Context& context = *status.add_contexts();
     context.set_id(static_cast<uint64_t>(id));
     context.set_kind(KindName(slot));
@@ -124,7 +124,6 @@ for (const auto& [id, slot] : ledger.slots) {
 
 }  // namespace
 
-
 Reporter::Reporter(Sources sources, EventLog& events)
     : sources_(std::move(sources)), events_(events) {
   events.AddSink(LogEvent);
@@ -136,7 +135,8 @@ void Reporter::RecordChanges() {
     event.start = event.end = sources_.loop.Now();
     events_.Record(std::move(event));
   };
-  if (std::exchange(state_, sources_.monitor.state()) != sources_.monitor.state()) {
+  if (std::exchange(state_, sources_.monitor.state()) !=
+      sources_.monitor.state()) {
     record({.type = EventType::kDevice,
             .kind = StateName(state_),
             .detail = Printable(DescribeDevice().diagnosis(), 512)});
@@ -159,7 +159,8 @@ v1::Device Reporter::DescribeDevice() const {
   device.set_diagnosis(sources_.pool.diagnosis().ok()
                            ? sources_.monitor.Diagnosis()
                            : std::string(sources_.pool.diagnosis().message()));
-  device.set_copies_buffers(sources_.opened.columns() > 0 && !sources_.opened.user_pointers());
+  device.set_copies_buffers(sources_.opened.columns() > 0 &&
+                            !sources_.opened.user_pointers());
   return device;
 }
 
@@ -187,6 +188,5 @@ std::string Reporter::StatusLine() const {
       device.simulated() ? "simulated " : "", device.generation(), ")",
       device.diagnosis().empty() ? "" : "; ", device.diagnosis()));
 }
-
 
 }  // namespace npud::daemon

@@ -12,8 +12,8 @@
 #include "absl/time/clock.h"
 #include "common/base/text.h"
 #include "common/os/shared_memory.h"
-#include "daemon/worker/wire.h"
 #include "daemon/worker/inspection.h"
+#include "daemon/worker/wire.h"
 #include "daemon/worker/xrt_call.h"
 
 namespace npud::worker {

@@ -11,8 +11,8 @@
 #include "common/os/lock.h"
 #include "common/ring/ring.h"
 #include "daemon/worker/batch.h"
-#include "daemon/worker/runner.h"
 #include "daemon/worker/ring_intake.h"
+#include "daemon/worker/runner.h"
 #include "daemon/worker/xrt_call.h"
 
 namespace npud::worker {
@@ -97,7 +97,8 @@ class RingServer::Lane {
         EntryKey(batch.plans(), batch.submission()), /*returning=*/true);
     const auto claim = [&] { return intake.Claim(size); };
     if (pass == nullptr ||
-        !Execute(batch.plans(), batch.submission(), claim, outcome).ok() || outcome.handed_back()) {
+        !Execute(batch.plans(), batch.submission(), claim, outcome).ok() ||
+        outcome.handed_back()) {
       return false;
     }
     // A run that has passed its timeout must not count as completed.

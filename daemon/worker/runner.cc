@@ -1,16 +1,18 @@
 #include "daemon/worker/runner.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <utility>
+
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "common/amdxdna/refusal.h"
 #include "common/base/text.h"
 #include "daemon/worker/wire.h"
 #include "daemon/worker/xrt_call.h"
-#include <sys/ioctl.h>
-#include "common/amdxdna/refusal.h"
 
 namespace npud::worker {
 namespace {
@@ -49,13 +51,11 @@ absl::Status RunPlan(std::unique_ptr<Plan> plan, Turnstile& turnstile,
   return status;
 }
 
-
 // Creating a context takes longer, and a count waits for a creation. So nobody
 // can have run within this time of a count that found nobody.
 constexpr int64_t kClearNs = 2'000'000;
 
 }  // namespace
-
 
 absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
                      absl::FunctionRef<bool()> claim, wire::Finished& outcome) {
@@ -65,8 +65,7 @@ absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
     if (!outcome.stuck()) submission.Release();
   };
   // First, since another job's failure may have spoiled a shared run too.
-  if (context.spoiled())
-    return HandBack(outcome);
+  if (context.spoiled()) return HandBack(outcome);
   if (const auto failure = TryXrt([&] { submission.Prepare(); }))
     return SetUpError(*failure);
   Stopwatch stopwatch;
@@ -133,7 +132,6 @@ void RunOnce(uint64_t job, absl::StatusOr<std::unique_ptr<Plan>> plan,
   if (!status.ok()) *outcome.mutable_error() = wire::ToProto(status);
   report(message);
 }
-
 
 bool OutsiderCheck::SeesOutsider(uint32_t known_contexts) {
   const int64_t now = BootNanoseconds();

@@ -4,16 +4,17 @@
 #define NPUD_DAEMON_WORKER_RUNNER_H_
 
 #include <chrono>
-#include <cstdint>
-#include <utility>
-#include "common/os/sleep_watch.h"
-#include "daemon/worker/npu.h"
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
+#include <utility>
+
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "common/os/sleep_watch.h"
+#include "daemon/worker/npu.h"
 #include "daemon/worker/plan.h"
 #include "daemon/worker/submission.h"
 #include "daemon/worker/turnstile.h"
@@ -57,8 +58,8 @@ using Reporter = std::function<void(const wire::FromWorker&)>;
 // flushes back, adding to `outcome` the state and the times. The plans share
 // one context, whose turn the caller has.
 //
-// An error means that nothing ran. So does `outcome.handed_back`, which is set if
-// a failure has spoiled the context or `claim` declines.
+// An error means that nothing ran. So does `outcome.handed_back`, which is set
+// if a failure has spoiled the context or `claim` declines.
 absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
                      absl::FunctionRef<bool()> claim, wire::Finished& outcome);
 

@@ -14,17 +14,17 @@
 #include <utility>
 
 #include "common/os/unix_socket.h"
-#include "daemon/worker/wire.h"
 #include "daemon/worker/contexts.h"
 #include "daemon/worker/inspection.h"
 #include "daemon/worker/instruction_cache.h"
 #include "daemon/worker/memory.h"
 #include "daemon/worker/npu.h"
-#include "daemon/worker/runner.h"
 #include "daemon/worker/plan.h"
 #include "daemon/worker/ring_server.h"
+#include "daemon/worker/runner.h"
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/turnstile.h"
+#include "daemon/worker/wire.h"
 
 namespace npud::worker {
 namespace {

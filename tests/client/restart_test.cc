@@ -140,9 +140,8 @@ TEST_F(RestartTest, EveryCallWaitsForTheNextDaemon) {
       std::async(std::launch::async,
                  [&] { return client.GetStatus().status(); }),
       std::async(std::launch::async, [&] { return add.Evict().status(); }),
-      std::async(std::launch::async, [&] {
-        return add.Run({out, out}).status();
-      })};
+      std::async(std::launch::async,
+                 [&] { return add.Run({out, out}).status(); })};
   daemon.Start();
   for (auto& call : calls) EXPECT_EQ(call.get(), absl::OkStatus());
   EXPECT_TRUE(Holds(out, 1));

@@ -21,7 +21,7 @@ class Rig {
  public:
   explicit Rig(std::span<const uint8_t> script) : script_(script) {
     hostile_ = Next() % 2 == 1;
-    for (uint64_t serial = 0; Kernel & kernel : kernels_) {
+    for (uint64_t serial = 0; Kernel& kernel : kernels_) {
       auto handle = std::make_shared<Handle>();
       handle->serial = ++serial;
       kernel = Private::MakeKernel(std::move(handle));

@@ -21,7 +21,8 @@ class ExecutorTest : public testing::Test {
  protected:
   ExecutorTest() {
     rig_.npu.fate = [this](const wire::ToWorker& command) {
-      if (fates_.empty() || fates_.front().first != command.command_case()) return Fate::kWorks;
+      if (fates_.empty() || fates_.front().first != command.command_case())
+        return Fate::kWorks;
       const Fate fate = fates_.front().second;
       fates_.pop_front();
       return fate;
@@ -92,7 +93,8 @@ TEST_F(ExecutorTest, ADeadShareGroupsHangEndsWithinASecond) {
   const Result other = Add(client_);
   EXPECT_EQ(After(absl::Seconds(1), other), Outcome::kNone);
   rig_.loop->Call([&] { member.reset(); });
-  EXPECT_EQ(After(absl::Seconds(1) + FakeNpu::kLinger, other), Outcome::kCompleted);
+  EXPECT_EQ(After(absl::Seconds(1) + FakeNpu::kLinger, other),
+            Outcome::kCompleted);
 }
 
 TEST_F(ExecutorTest, AContextOfTheSameDesignIsNotTheSameContext) {
@@ -105,7 +107,8 @@ TEST_F(ExecutorTest, AContextOfTheSameDesignIsNotTheSameContext) {
 }
 
 TEST_F(ExecutorTest, AJobThatIsRefusedBesideARingRunsOnceThatHasClosed) {
-  fates_ = {{wire::ToWorker::kRoute, Fate::kWorks}, {wire::ToWorker::kRun, Fate::kNeedsHeap}};
+  fates_ = {{wire::ToWorker::kRoute, Fate::kWorks},
+            {wire::ToWorker::kRun, Fate::kNeedsHeap}};
   const Result opener = Add(client_, client_.MakeJob("a", /*with_ring=*/true));
   EXPECT_EQ(After(absl::Seconds(1), Add(client_)), Outcome::kCompleted);
   EXPECT_EQ(opener->value_or(JobEnd()).result.route(), 1);
@@ -115,7 +118,9 @@ TEST_F(ExecutorTest, AJobThatIsRefusedBesideARingRunsOnceThatHasClosed) {
 TEST_F(ExecutorTest, ARingsHungEntryEndsAtTheRunTimeout) {
   fates_ = {{wire::ToWorker::kRoute, Fate::kHangs}};
   std::string detail;
-  client_.on_ring_closed = [&](const v1::RingClosed& closed) { detail = closed.failure().detail(); };
+  client_.on_ring_closed = [&](const v1::RingClosed& closed) {
+    detail = closed.failure().detail();
+  };
   Add(client_, client_.MakeJob("a", /*with_ring=*/true));
   rig_.loop->Advance(absl::Minutes(2));
   EXPECT_EQ(detail, "");

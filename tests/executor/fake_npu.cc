@@ -29,7 +29,9 @@ class FakeNpu::FakeWorker : public Worker {
 
   void Send(const wire::ToWorker& command, const Blob* blob) override {
     if (command.has_attach()) memory_[blob->id()] = blob->fd();
-    if (command.has_attach() || command.has_detach() || command.route().number() > 1) return;
+    if (command.has_attach() || command.has_detach() ||
+        command.route().number() > 1)
+      return;
     faulty_ |= command.prepare().size() == kFaultyDesignSize;
     const Fate fate = faulty_ ? npu_.fate(command) : Fate::kWorks;
     silent_ |= fate == Fate::kSilent;
@@ -43,8 +45,12 @@ class FakeNpu::FakeWorker : public Worker {
     });
   }
 
-  void Stop() override { After(silent_ ? kTimeToStop : 2 * kStep, [this] { Die(); }); }
-  void Kill() override { After(kStep / 2, [this] { Die(); }); }
+  void Stop() override {
+    After(silent_ ? kTimeToStop : 2 * kStep, [this] { Die(); });
+  }
+  void Kill() override {
+    After(kStep / 2, [this] { Die(); });
+  }
   std::function<bool()> MemoryWatch() const override { return nullptr; }
   pid_t pid() const override { return pid_; }
 
@@ -62,11 +68,15 @@ class FakeNpu::FakeWorker : public Worker {
     wire::FromWorker answer;
     if (command.has_prepare()) {
       answer.mutable_prepared()->set_slot(command.prepare().slot());
+      if (fate == Fate::kNoDevice)
+        *answer.mutable_prepared()->mutable_error() =
+            wire::ToProto(absl::InternalError("no device"));
     } else if (command.has_destroy()) {
       answer.set_destroyed(command.destroy());
       contexts_.erase(core::SlotId{command.destroy()});
       npu_.contexts.erase(core::SlotId{command.destroy()});
-    } else if (answer.mutable_created()->set_slot(command.create()); fate == Fate::kFails) {
+    } else if (answer.mutable_created()->set_slot(command.create());
+               fate == Fate::kFails) {
       answer.mutable_created()->set_refusal(wire::SlotOutcome::FULL);
     } else {
       const core::SlotId context{command.create()};
@@ -84,8 +94,18 @@ class FakeNpu::FakeWorker : public Worker {
     finished.set_job(request.job());
     finished.set_handed_back(fate == Fate::kHandsBack);
     if (fate == Fate::kNeedsHeap && open_rings_ > 0)
-      *finished.mutable_error() = wire::ToProto(absl::ResourceExhaustedError("no heap"));
+      *finished.mutable_error() =
+          wire::ToProto(absl::ResourceExhaustedError("no heap"));
     if (finished.handed_back() || finished.has_error()) return Say(end);
+
+    wire::FromWorker claim;
+    claim.set_claimed(request.job());
+    if (fate == Fate::kNoDevice) {
+      finished.set_state(v1::RUN_STATE_ERROR);
+      finished.set_not_started(1);
+      Say(claim);
+      return Say(end);
+    }
 
     FakeNpu::Run& run = npu_.runs[request.job()];
     run.context = core::SlotId{request.slot()};
@@ -93,12 +113,14 @@ class FakeNpu::FakeWorker : public Worker {
     ++run.starts;
     run.on_device = true;
     running_.insert(&run);
-    wire::FromWorker claim;
-    claim.set_claimed(request.job());
     Say(claim);
     if (fate == Fate::kDies) return Kill();
     if (fate == Fate::kHangs) return;
-    finished.set_state(fate == Fate::kFails ? v1::RUN_STATE_ERROR : v1::RUN_STATE_COMPLETED);
+    finished.set_stuck(fate == Fate::kStuck);
+    finished.set_state(fate == Fate::kFails || finished.stuck()
+                           ? v1::RUN_STATE_ERROR
+                           : v1::RUN_STATE_COMPLETED);
+    if (finished.stuck()) return Say(end);
     After(fate == Fate::kLate ? absl::Seconds(1) : 3 * kStep, [=, this, &run] {
       run.losses_at_end = npu_.UseTiles(run.context);
       run.on_device = false;
@@ -108,30 +130,39 @@ class FakeNpu::FakeWorker : public Worker {
     });
   }
 
-  // Its client submits one entry, if that is to hang or die, and otherwise none.
+  // Its client submits one entry, if that is to hang or die, and otherwise
+  // none.
   void OpenRing(const wire::Route& route, Fate fate) {
     ++open_rings_;
-    const Mapping mapping = Mapping::Create(memory_.at(route.blob())->get(), sizeof(ring::Ring),
-                                            Mapping::Access::kReadWrite).value();
+    const Mapping mapping =
+        Mapping::Create(memory_.at(route.blob())->get(), sizeof(ring::Ring),
+                        Mapping::Access::kReadWrite)
+            .value();
     uint64_t unclaimed = 0;
     if ((fate == Fate::kHangs || fate == Fate::kDies) &&
-        ring::Ring::In(mapping.bytes())->cursor.compare_exchange_strong(unclaimed, 1)) {
+        ring::Ring::In(mapping.bytes())
+            ->cursor.compare_exchange_strong(unclaimed, 1)) {
       running_rings_.push_back(npu_.running_rings.insert(route.blob()));
       if (fate == Fate::kDies) Kill();
       return;
     }
-    After(absl::Microseconds(route.idle_us()), [this, ring = route.ring()] {
-      --open_rings_;
-      wire::FromWorker end;
-      end.mutable_ring_ended()->set_ring(ring);
-      Say(end);
-    });
+    After(absl::Microseconds(route.idle_us()),
+          [this, fate, ring = route.ring()] {
+            --open_rings_;
+            wire::FromWorker end;
+            end.mutable_ring_ended()->set_ring(ring);
+            if (fate == Fate::kFails)
+              end.mutable_ring_ended()->mutable_failure()->set_state(
+                  v1::RUN_STATE_ERROR);
+            Say(end);
+          });
   }
 
   void Die() {
     dead_ = true;
     timers_.clear();
-    const auto release = [&npu = npu_, contexts = contexts_, runs = running_, rings = running_rings_] {
+    const auto release = [&npu = npu_, contexts = contexts_, runs = running_,
+                          rings = running_rings_] {
       for (const core::SlotId context : contexts) npu.contexts.erase(context);
       for (FakeNpu::Run* run : runs) run->on_device = false;
       for (const auto ring : rings) npu.running_rings.erase(ring);
@@ -162,10 +193,12 @@ std::unique_ptr<Worker> FakeNpu::Launch() {
   return std::make_unique<FakeWorker>(*this, ++last_pid_);
 }
 
-std::shared_ptr<void> FakeNpu::AwaitEnd(Arbiter::Death death, std::function<void()> done) {
+std::shared_ptr<void> FakeNpu::AwaitEnd(Arbiter::Death death,
+                                        std::function<void()> done) {
   const auto it = released_.find(death.pid);
   if (it == released_.end()) return nullptr;
-  return std::make_shared<EventLoop::Handle>(loop_.At(it->second, std::move(done)));
+  return std::make_shared<EventLoop::Handle>(
+      loop_.At(it->second, std::move(done)));
 }
 
 uint64_t FakeNpu::UseTiles(core::SlotId context) {

@@ -23,6 +23,8 @@ enum class Fate {
   kDiesFirst,  // Before it begins.
   kSilent,     // It never answers, and has to be killed.
   kHandsBack,
+  kStuck,      // XRT cannot let go of a run.
+  kNoDevice,   // The driver takes no run and no design.
   kNeedsHeap,  // A run is refused while a ring is open.
 };
 
@@ -51,7 +53,8 @@ class FakeNpu : public Arbiter::Watcher {
   virtual ~FakeNpu() = default;
 
   std::unique_ptr<Worker> Launch();
-  std::shared_ptr<void> AwaitEnd(Arbiter::Death death, std::function<void()> done) override;
+  std::shared_ptr<void> AwaitEnd(Arbiter::Death death,
+                                 std::function<void()> done) override;
 
   std::function<Fate(const wire::ToWorker&)> fate;
   // If set, it may change what a faulty worker says.

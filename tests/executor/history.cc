@@ -6,8 +6,8 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <utility>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -26,11 +26,13 @@ class World {
   World(const Choose& choose, std::function<void(wire::FromWorker&)> tamper)
       : choose_(choose),
         budget_(1 + choose(3)),
-        rig_(static_cast<int>(budget_), {.max_tenants = static_cast<int>(choose(2))}) {
+        rig_(static_cast<int>(budget_),
+             {.max_tenants = static_cast<int>(choose(2))}) {
     rig_.npu.tamper = std::move(tamper);
     rig_.npu.fate = [this](const wire::ToWorker&) {
       constexpr auto kFates = static_cast<uint32_t>(Fate::kNeedsHeap) + 1;
-      return choose_(3) == 0 ? static_cast<Fate>(choose_(kFates)) : Fate::kWorks;
+      return choose_(3) == 0 ? static_cast<Fate>(choose_(kFates))
+                             : Fate::kWorks;
     };
   }
 
@@ -38,14 +40,17 @@ class World {
     for (int step = 0; step < kSteps; ++step) {
       rig_.loop->Call([this] { Step(); });
       constexpr std::array kPausesMs = {0, 0, 1, 3, 10, 40, 300, 2500};
-      rig_.loop->Advance(absl::Milliseconds(kPausesMs.at(choose_(kPausesMs.size()))));
+      rig_.loop->Advance(
+          absl::Milliseconds(kPausesMs.at(choose_(kPausesMs.size()))));
     }
     rig_.loop->Advance(kForEver);
     Expect(unfinished_.empty(), "every job ends");
-    rig_.loop->Call([this] { for (Seat& seat : seats_) seat.client.reset(); });
+    rig_.loop->Call([this] {
+      for (Seat& seat : seats_) seat.client.reset();
+    });
     rig_.loop->Advance(absl::Minutes(2));
-    Expect(rig_.arbiter.scheduler().ledger().Used() == 0 && rig_.npu.contexts.empty() &&
-               rig_.pool.processes() <= 1,
+    Expect(rig_.arbiter.scheduler().ledger().Used() == 0 &&
+               rig_.npu.contexts.empty() && rig_.pool.processes() <= 1,
            "all is freed in the end");
     Expect(lies() || rig_.npu.most_contexts <= budget_, "the budget holds");
     return broken_;
@@ -82,16 +87,18 @@ class World {
     if (action != 10 || seat.jobs.empty()) return Submit(seat);
     const JobId id = seat.jobs.at(choose_(seat.jobs.size()));
     cancelled_.insert(id);
-    seat.client->queue().Stop(id, Cancelled(absl::CancelledError()));
+    seat.client->queue().EndUnstarted(id, Cancelled(absl::CancelledError()));
   }
 
   void Arrive(Seat& seat) {
     // A private domain has no next member.
     if (seat.share_group[0] != 0) ++seat.arrivals;
     seat.client.emplace(rig_, seat.faulty, seat.share_group);
-    seat.client->on_ring_closed = [this, blob = seat.client->ring_blob()](const auto&) {
-      Expect(lies() || !rig_.npu.running_rings.contains(blob), "a closed ring is off the NPU");
-    };
+    seat.client->on_ring_closed =
+        [this, blob = seat.client->ring_blob()](const auto&) {
+          Expect(lies() || !rig_.npu.running_rings.contains(blob),
+                 "a closed ring is off the NPU");
+        };
   }
 
   void Leave(Seat& seat) {
@@ -103,28 +110,43 @@ class World {
     leaving_ = false;
     seat.last_runs.clear();
     // In a share group, another member's run may keep the worker alive.
-    if (lies() || (seat.share_group[0] != '\0' && &seat != &seats_.back())) return;
+    if (lies() || (seat.share_group[0] != '\0' && &seat != &seats_.back()))
+      return;
     checks_.push_back(rig_.loop->After(
-        absl::Seconds(1) + FakeNpu::kTimeToStop + FakeNpu::kLinger, [=, this, &seat, arrivals = seat.arrivals] {
-          const auto running = [&](JobId id) { return rig_.npu.runs[id].on_device; };
+        absl::Seconds(1) + FakeNpu::kTimeToStop + FakeNpu::kLinger,
+        [=, this, &seat, arrivals = seat.arrivals] {
+          const auto running = [&](JobId id) {
+            return rig_.npu.runs[id].on_device;
+          };
           Expect(seat.arrivals != arrivals ||
-                     (std::ranges::none_of(jobs, running) && !rig_.npu.running_rings.contains(ring)),
+                     (std::ranges::none_of(jobs, running) &&
+                      !rig_.npu.running_rings.contains(ring)),
                  "a dead client's run ends");
         }));
   }
 
   void Submit(Seat& seat) {
     const std::string design = absl::StrCat("design", choose_(2));
-    const std::shared_ptr<Job> job = seat.client->MakeJob(design, choose_(3) == 1);
+    const std::shared_ptr<Job> job =
+        seat.client->MakeJob(design, choose_(3) == 1);
     job->request.priority = static_cast<int>(choose_(2));
-    job->request.deadline = job->submitted + (choose_(5) == 1 ? absl::Milliseconds(choose_(200)) : kForEver);
+    job->request.deadline =
+        job->submitted +
+        (choose_(5) == 1 ? absl::Milliseconds(choose_(200)) : kForEver);
     job->run_timeout = choose_(2) == 0 ? absl::Seconds(2) : absl::Seconds(20);
-    if (choose_(5) == 1) {
+    if (choose_(8) == 1) {
+      job->single_use = true;
+      absl::StrAppend(&job->request.key, "/", job->id());
+      job->ring = nullptr;
+    } else if (choose_(5) == 1) {
       job->on_next = [&seat, design](Job& next) {
-        if (seat.last_runs.contains(design)) next.only_in = seat.last_runs.at(design).context;
+        if (seat.last_runs.contains(design))
+          next.only_in = seat.last_runs.at(design).context;
       };
     }
-    job->on_end = [this, &seat, &ended = *job](const JobEnd& end) { OnEnd(seat, ended, end); };
+    job->on_end = [this, &seat, &ended = *job](const JobEnd& end) {
+      OnEnd(seat, ended, end);
+    };
     seat.jobs.push_back(job->id());
     unfinished_.insert(job->id());
     seat.client->queue().Add(job);
@@ -132,23 +154,30 @@ class World {
 
   void OnEnd(Seat& seat, const Job& job, const JobEnd& end) {
     Expect(unfinished_.erase(job.id()) == 1, "a job ends once");
-    const std::string text = end.ran() ? end.result.detail() : std::string(end.error.message());
+    const std::string text =
+        end.ran() ? end.result.detail() : std::string(end.error.message());
     Expect(text == Printable(text, 1 << 20), "a worker's text stays text");
     // Nobody hears this.
     if (leaving_ || (seat.faulty && lies())) return;
 
     const FakeNpu::Run& run = rig_.npu.runs[job.id()];
-    Expect(run.starts == (end.ran() ? 1 : 0), "a job runs once if it is said to, and else never");
+    Expect(run.starts == (end.ran() ? 1 : 0),
+           "a job runs once if it is said to, and else never");
     Expect(!run.on_device, "an ended job is off the NPU");
-    Expect(run.completed || end.outcome != Outcome::kCompleted, "only a completed run is a success");
-    Expect(!end.ran() || !job.only_in || job.only_in == run.context, "a job runs in the context that it asks for");
-    Expect(IsExcused(seat, job, end), "a job fails only for a reason of its own");
+    Expect(run.completed || end.outcome != Outcome::kCompleted,
+           "only a completed run is a success");
+    Expect(!end.ran() || !job.only_in || job.only_in == run.context,
+           "a job runs in the context that it asks for");
+    Expect(IsExcused(seat, job, end),
+           "a job fails only for a reason of its own");
     if (end.outcome != Outcome::kCompleted) return;
     const auto last = seat.last_runs.find(job.request.key);
     Expect(lies() || end.epoch == 0 || last == seat.last_runs.end() ||
-               last->second.epoch != end.epoch || last->second.losses == run.losses_at_end,
+               last->second.epoch != end.epoch ||
+               last->second.losses == run.losses_at_end,
            "tile state has lasted if it is said to");
-    seat.last_runs[job.request.key] = {run.context, end.epoch, run.losses_at_start};
+    seat.last_runs[job.request.key] = {run.context, end.epoch,
+                                       run.losses_at_start};
   }
 
   bool IsExcused(const Seat& seat, const Job& job, const JobEnd& end) const {
@@ -160,7 +189,8 @@ class World {
         return cancelled_.contains(job.id());
       case Outcome::kDeadline:
         // A granted context gets 2 s to load, and a sent job is the worker's.
-        return late >= absl::ZeroDuration() && (seat.faulty || late < absl::Seconds(3));
+        return late >= absl::ZeroDuration() &&
+               (seat.faulty || late < absl::Seconds(3));
       case Outcome::kContextGone:
         return job.only_in.has_value();
       case Outcome::kRejected:
@@ -177,14 +207,20 @@ class World {
   std::set<JobId> unfinished_;
   std::set<JobId> cancelled_;
   bool leaving_ = false;
-  std::array<Seat, 7> seats_ = {{{false, ""}, {false, "good"}, {false, "good"}, {true, ""},
-                                 {true, "bad"}, {true, "bad"}, {true, "alone"}}};
+  std::array<Seat, 7> seats_ = {{{false, ""},
+                                 {false, "good"},
+                                 {false, "good"},
+                                 {true, ""},
+                                 {true, "bad"},
+                                 {true, "bad"},
+                                 {true, "alone"}}};
   std::list<EventLoop::Handle> checks_;
 };
 
 }  // namespace
 
-std::string PlayHistory(const Choose& choose, std::function<void(wire::FromWorker&)> tamper) {
+std::string PlayHistory(const Choose& choose,
+                        std::function<void(wire::FromWorker&)> tamper) {
   return World(choose, std::move(tamper)).Play();
 }
 

@@ -1,13 +1,14 @@
 #include "tests/executor/rig.h"
 
-
 #include "common/os/shared_memory.h"
 
 namespace npud::daemon {
 
 Rig::Rig(int budget, const core::Policy& policy)
     : arbiter(*loop, policy),
-      pool(*loop, [this] { return npu.Launch(); }, /*spares=*/1, [](const auto&) {}) {
+      pool(
+          *loop, [this] { return npu.Launch(); }, /*spares=*/1,
+          [](const auto&) {}) {
   arbiter.set_watcher(&npu);
   loop->Call([&] {
     arbiter.SetBudget(budget);
@@ -18,20 +19,24 @@ Rig::Rig(int budget, const core::Policy& policy)
 FakeClient::FakeClient(Rig& rig, bool faulty, const std::string& share_group)
     : rig_(rig),
       owner_(std::make_shared<const Owner>(Owner{.share_group = share_group})),
-      design_(std::make_shared<Blob>(UniqueFd(), faulty ? FakeNpu::kFaultyDesignSize : 1, false)),
+      design_(std::make_shared<Blob>(
+          UniqueFd(), faulty ? FakeNpu::kFaultyDesignSize : 1, false)),
       membership_(rig.executor.Join(*owner_)),
       queue_(rig.executor.environment(), membership_->tenant) {
-  ring_->blob = std::make_shared<Blob>(CreateSharedMemory(sizeof(ring::Ring)).value(),
-                                       sizeof(ring::Ring), true);
+  ring_->blob = std::make_shared<Blob>(
+      CreateSharedMemory(sizeof(ring::Ring)).value(), sizeof(ring::Ring), true);
   ring_->on_closed = [this](const v1::RingClosed& closed) {
     if (on_ring_closed) on_ring_closed(closed);
-    const Mapping mapping = Mapping::Create(ring_->blob->fd()->get(), sizeof(ring::Ring),
-                                            Mapping::Access::kReadWrite).value();
+    const Mapping mapping =
+        Mapping::Create(ring_->blob->fd()->get(), sizeof(ring::Ring),
+                        Mapping::Access::kReadWrite)
+            .value();
     ring::Ring::In(mapping.bytes())->cursor = 0;
   };
 }
 
-std::shared_ptr<Job> FakeClient::MakeJob(const std::string& design, bool with_ring) {
+std::shared_ptr<Job> FakeClient::MakeJob(const std::string& design,
+                                         bool with_ring) {
   auto job = std::make_shared<Job>();
   job->submitted = rig_.loop->Now();
   job->request = {.origin = rig_.arbiter.NewJob(owner_),

@@ -33,10 +33,12 @@ class FakeClient {
   FakeClient(Rig& rig, bool faulty, const std::string& share_group = "");
   FakeClient(const FakeClient&) = delete;
   FakeClient& operator=(const FakeClient&) = delete;
-  ~FakeClient() { ring_->Withdraw(); }
+  ~FakeClient() { ring_->Abandon(); }
 
-  // A job with npud's default timeouts, for queue().Add once it has its `on_end`.
-  std::shared_ptr<Job> MakeJob(const std::string& design, bool with_ring = false);
+  // A job with npud's default timeouts, for queue().Add once it has its
+  // `on_end`.
+  std::shared_ptr<Job> MakeJob(const std::string& design,
+                               bool with_ring = false);
 
   JobQueue& queue() { return queue_; }
   uint64_t ring_blob() const { return ring_->blob->id(); }

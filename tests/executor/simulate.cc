@@ -21,8 +21,9 @@ int main(int argc, char** argv) {
   spdlog::set_level(seeds == 1 ? spdlog::level::debug : spdlog::level::off);
   for (uint32_t seed = first; seed - first < seeds; ++seed) {
     std::mt19937 random(seed);
-    const std::string broken = npud::daemon::PlayHistory(
-        [&](uint32_t choices) { return static_cast<uint32_t>(random() % choices); });
+    const std::string broken = npud::daemon::PlayHistory([&](uint32_t choices) {
+      return static_cast<uint32_t>(random() % choices);
+    });
     if (broken.empty()) continue;
     std::cout << "seed " << seed << " breaks a promise: " << broken << "\n";
     return 1;

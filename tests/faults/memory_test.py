@@ -5,8 +5,6 @@ import os
 import random
 import resource
 
-import pytest
-
 from tests.daemon.client import (
     Client,
     Code,

@@ -147,7 +147,9 @@ def plant(bug: Bug, source: Path, folder: Path) -> Path:
 
 def simulate(program: str, preload: Path | str = "") -> int:
     environment = os.environ | {"LD_PRELOAD": str(preload)}
-    return subprocess.call([BUILT / program], env=environment, stdout=subprocess.DEVNULL)
+    return subprocess.call(
+        [BUILT / program], env=environment, stdout=subprocess.DEVNULL
+    )
 
 
 def main() -> int:

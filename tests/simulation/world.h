@@ -36,7 +36,8 @@ class Actor {
   // SIGSTOP, for a program.
   virtual void Stop(absl::Duration time) {}
 
-  const std::shared_ptr<const core::Owner> owner = std::make_shared<const core::Owner>();
+  const std::shared_ptr<const core::Owner> owner =
+      std::make_shared<const core::Owner>();
 
   core::HolderId id{};
   bool started = false;

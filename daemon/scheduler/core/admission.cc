@@ -134,6 +134,10 @@ std::optional<Denial> Admission::Hopeless(const Request& request) const {
   if (request.contexts > state_.budget) return Denial::kOverBudget;
   if (!request.may_create && !FindResident(request)) return Denial::kNotLoaded;
   if (!LacksPin(request)) return std::nullopt;
+  // It would keep the device from the clients that it waits for.
+  if (state_.policy.max_tenants > 0 &&
+      ledger_.FirmTenants().contains(request.tenant))
+    return Denial::kTooManyPins;
   const auto own = std::ranges::count_if(ledger_.slots, [&](const auto& entry) {
     const Slot& slot = entry.second;
     return slot.kind == Kind::kPinned && slot.firm() &&
@@ -413,8 +417,8 @@ Step Admission::ReclaimBusy(int count, SlotFilter filter) {
     wanted_.insert(*busy);
   }
   if (wanted_.empty()) return {};
-  return RevokeOne(
-      ledger_, [this](const Lease& l) { return wanted_.contains(l.slot); });
+  return RevokeOne(ledger_,
+                   [this](const Lease& l) { return wanted_.contains(l.slot); });
 }
 
 Step Admission::GrantSlot(Position waiter) {

@@ -92,15 +92,15 @@ std::optional<SlotId> BusyVictim(const Ledger& ledger, SlotFilter filter) {
   return Earliest(ledger, busy, &Slot::since);
 }
 
-std::optional<Decision> RevokeOne(Ledger& ledger,
-                                 absl::FunctionRef<bool(const Lease&)> filter) {
+std::optional<Decision> RevokeOne(
+    Ledger& ledger, absl::FunctionRef<bool(const Lease&)> filter) {
   for (auto& [ticket, lease] : ledger.leases) {
     if (lease.revoked || !filter(lease)) continue;
     lease.revoked = true;
     return Decision{.type = Decision::Type::kRevoke,
-                   .holder = lease.holder,
-                   .ticket = ticket,
-                   .slot = lease.slot};
+                    .holder = lease.holder,
+                    .ticket = ticket,
+                    .slot = lease.slot};
   }
   return std::nullopt;
 }

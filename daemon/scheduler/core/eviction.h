@@ -29,7 +29,7 @@ std::optional<SlotId> BusyVictim(const Ledger& ledger, SlotFilter filter);
 
 // Revokes the first lease that passes `filter` and is not yet revoked.
 std::optional<Decision> RevokeOne(Ledger& ledger,
-                                 absl::FunctionRef<bool(const Lease&)> filter);
+                                  absl::FunctionRef<bool(const Lease&)> filter);
 
 }  // namespace npud::core
 

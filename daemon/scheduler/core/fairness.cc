@@ -20,7 +20,7 @@ class Round {
   // apart, since they are served while others are stuck.
   bool Add(const Waiter& waiter) {
     const std::pair place(waiter.request.user,
-                         waiter.request.kind == Kind::kCached);
+                          waiter.request.kind == Kind::kCached);
     if (std::ranges::count(places_, place) > 0) return false;
     places_.push_back(place);
     return true;

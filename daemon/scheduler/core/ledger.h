@@ -59,7 +59,7 @@ struct Slot {
   Eviction eviction = Eviction::kNone;
   absl::Duration if_idle_for;  // As in Decision.
   bool swappable = false;
-  bool stopped = false;  // Its holder does not answer.
+  bool stopped = false;    // Its holder does not answer.
   bool returning = false;  // As in Request.
   bool refused = false;    // The driver has refused it at least once.
   bool created = false;

@@ -45,9 +45,9 @@ std::optional<Decision> Retire(State& state, Clock& clock) {
     }
     slot.state = Slot::State::kEvicting;
     return Decision{.type = Decision::Type::kEvict,
-                   .holder = slot.holder,
-                   .slot = id,
-                   .if_idle_for = slot.if_idle_for};
+                    .holder = slot.holder,
+                    .slot = id,
+                    .if_idle_for = slot.if_idle_for};
   }
   if (!leased) return std::nullopt;
   return RevokeOne(ledger, [&](const Lease& lease) {

@@ -33,12 +33,14 @@ State::Queue::iterator FindTicket(State::Queue& queue, TicketId ticket) {
 void UpdateActiveTenants(State& state, Clock& clock) {
   if (state.policy.max_tenants == 0) return state.active_since.clear();
   const std::set<TenantId> active = state.ledger.ActiveTenants();
+  const bool over_cap =
+      std::ssize(state.active_since) > state.policy.max_tenants;
   std::erase_if(state.active_since, [&](const auto& entry) {
     const auto has_context = [&](const auto& slot) {
       return slot.second.tenant == entry.first && slot.second.stays();
     };
     return !active.contains(entry.first) &&
-           (std::ranges::none_of(state.ledger.slots, has_context) ||
+           (over_cap || std::ranges::none_of(state.ledger.slots, has_context) ||
             clock.Reached(entry.second + state.policy.quantum));
   });
   for (const TenantId tenant : active)
@@ -76,8 +78,8 @@ std::optional<Decision> PassTurn(State& state, Clock& clock) {
       return std::nullopt;
     const SlotId id = std::exchange(state.turn, std::nullopt)->slot;
     return Decision{.type = Decision::Type::kTurnExpired,
-                   .holder = state.ledger.slots.at(id).holder,
-                   .slot = id};
+                    .holder = state.ledger.slots.at(id).holder,
+                    .slot = id};
   }
   if (state.mode == Mode::kPaused) return std::nullopt;
   for (auto it = state.queue.begin(); it != state.queue.end(); ++it) {
@@ -87,8 +89,8 @@ std::optional<Decision> PassTurn(State& state, Clock& clock) {
         state.ledger.slots.contains(request.slot)) {
       state.turn = {request.slot, clock.now(), request.ticket};
       const Decision decision = {.type = Decision::Type::kTurn,
-                               .holder = request.holder,
-                               .ticket = request.ticket};
+                                 .holder = request.holder,
+                                 .ticket = request.ticket};
       state.Dequeue(it);
       return decision;
     }
@@ -102,9 +104,9 @@ std::optional<Decision> PassTurn(State& state, Clock& clock) {
     slot.turn_began = clock.now();
     state.turn = {*waiter.slot, clock.now()};
     return Decision{.type = Decision::Type::kCreate,
-                   .holder = slot.holder,
-                   .ticket = waiter.request.ticket,
-                   .slot = *waiter.slot};
+                    .holder = slot.holder,
+                    .ticket = waiter.request.ticket,
+                    .slot = *waiter.slot};
   }
   return std::nullopt;
 }
@@ -212,7 +214,7 @@ SlotId Scheduler::Restore(const Request& request, bool creating,
                           absl::Time now) {
   state_.observer->OnAsked(request, request.kind == Kind::kGated && !creating);
   if (request.kind == Kind::kReservation) {
- state_.ledger.reservations[request.ticket] = request;
+    state_.ledger.reservations[request.ticket] = request;
     return {};
   }
   const SlotId id = state_.AddSlot(
@@ -293,7 +295,8 @@ void Scheduler::Refused(SlotId id, Refusal refusal, absl::Time now) {
   if (slot == nullptr) return;
   if (state_.turn && state_.turn->slot == id) state_.turn.reset();
   slot->state = Slot::State::kPrepared;
-  if (!std::exchange(slot->refused, true)) state_.observer->OnRefused(id, *slot);
+  if (!std::exchange(slot->refused, true))
+    state_.observer->OnRefused(id, *slot);
   const auto waiter = state_.WaiterOf(id);
   if (waiter == state_.queue.end()) {
     if (slot->kind == Kind::kGated) return state_.Erase(id);
@@ -401,7 +404,8 @@ void Scheduler::TakeBack(const Request& request, absl::Time now) {
 
 void Scheduler::RemoveHolder(HolderId holder) {
   for (auto next = state_.queue.begin(); next != state_.queue.end();) {
-    if (const auto it = next++; it->request.holder == holder) state_.Dequeue(it);
+    if (const auto it = next++; it->request.holder == holder)
+      state_.Dequeue(it);
   }
   std::vector<SlotId> slots;
   for (const auto& [id, slot] : state_.ledger.slots) {

@@ -8,12 +8,16 @@ SlotId State::AddSlot(const Request& request, Slot::State state,
                       absl::Time now) {
   const SlotId id{next_slot++};
   ledger.slots[id] = {.holder = request.holder,
-                      .tenant = request.tenant, .origin = request.origin,
+                      .tenant = request.tenant,
+                      .origin = request.origin,
                       .kind = request.kind,
                       .key = request.key,
                       .columns = request.columns,
                       .state = state,
-                      .swappable = request.swappable, .returning = request.returning, .created = state == Slot::State::kLive, .turn_began = now,
+                      .swappable = request.swappable,
+                      .returning = request.returning,
+                      .created = state == Slot::State::kLive,
+                      .turn_began = now,
                       .since = now,
                       .last_used = now};
   if (request.kind == Kind::kGated) ++grants;
@@ -28,7 +32,8 @@ void State::EndWait(Waiter& waiter) const {
   if (!waiter.reported) return;
   const Slot* slot = waiter.slot ? &ledger.slots.at(*waiter.slot) : nullptr;
   const bool served = slot != nullptr && slot->state >= Slot::State::kCreating;
-  observer->OnWaited(waiter, served ? slot->turn_began : absl::InfiniteFuture());
+  observer->OnWaited(waiter,
+                     served ? slot->turn_began : absl::InfiniteFuture());
   waiter.reported.reset();
 }
 

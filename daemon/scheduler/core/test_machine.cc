@@ -23,7 +23,8 @@ Request Job(int who, const std::string& key) {
 Request Pin(int who, const std::string& key) {
   static auto& owners = *new std::map<int, std::shared_ptr<Owner>>;
   Request request = Job(who, key);
-  request.origin.owner = owners.emplace(who, std::make_shared<Owner>()).first->second;
+  request.origin.owner =
+      owners.emplace(who, std::make_shared<Owner>()).first->second;
   request.kind = Kind::kPinned;
   return request;
 }

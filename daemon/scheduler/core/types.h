@@ -3,12 +3,13 @@
 #ifndef NPUD_DAEMON_SCHEDULER_CORE_TYPES_H_
 #define NPUD_DAEMON_SCHEDULER_CORE_TYPES_H_
 
+#include <sys/types.h>
+
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include "absl/time/time.h"
-#include <sys/types.h>
-#include <memory>
 #include "common/base/waits.h"
 
 namespace npud::core {
@@ -81,7 +82,9 @@ enum class Kind {
 inline constexpr absl::Duration kDefaultIdleAfter = absl::Seconds(5);
 
 struct Request {
-  bool is_lease() const { return kind == Kind::kCached || kind == Kind::kPinned; }
+  bool is_lease() const {
+    return kind == Kind::kCached || kind == Kind::kPinned;
+  }
 
   TicketId ticket{};
   HolderId holder{};
@@ -131,10 +134,10 @@ enum class Denial {
   kDeadline,
   kStalled,      // Waiting could never end; see deadlock.h.
   kOverBudget,   // A reservation of more than there is.
-  kTooManyPins,  // Its client's own pins are at the limit.
+  kTooManyPins,  // Pins are at the limit, and waiting could never end.
   kNotLoaded,    // may_create was false.
   kSick,
-  kCancelled,  // By `npuctl cancel`. 
+  kCancelled,  // By `npuctl cancel`.
 };
 
 // A request's life, with the holder's answers in parentheses:

@@ -104,7 +104,7 @@ absl::Status ForEachBuffer(
 }
 
 absl::Status PlanFiles(const RunCommandOptions& options, RunPlan& plan) {
-  const auto into = [](std::string BufferPlan::*field) {
+  const auto into = [](std::string BufferPlan::* field) {
     const char* stream =
         field == &BufferPlan::output ? "/dev/stdout" : "/dev/stdin";
     return [field, stream](BufferPlan& buffer, absl::string_view file) {
