@@ -26,6 +26,13 @@ Answer<uint32_t> CountContexts(Ioctl&& call, int fd, bool out_of_tree) {
           list.error};
 }
 
+// Whether contexts may be listed, and so counted, only while none is being
+// created. Up to Linux 6.18 the kernel can otherwise crash on a half-made one.
+template <typename Ioctl>
+bool ListingNeedsTurn(Ioctl&& call, int fd, bool out_of_tree) {
+  return !out_of_tree && !HasVersion(call, fd, kResourceInfoVersion);
+}
+
 enum class Refusal {
   kFull,
   kColumns,

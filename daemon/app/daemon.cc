@@ -131,7 +131,7 @@ void Daemon::OnOpened(const wire::Opened& report) {
   }
   const int budget = std::min(limit, options_.budget.value_or(limit));
   arbiter_.SetBudget(budget);
-  monitor_.Start(static_cast<int>(report.context_limit()));
+  monitor_.Start(report);
   environment_.target = {device_.generation, report.columns(),
                          report.runs_full_elfs()};
   spdlog::info("serving {} of {}{} at {} on {}", Counted(budget, "context"),

@@ -19,12 +19,12 @@ void Inspector::Ask(const wire::Question& question, Answer answer) {
     if (!worker.ok()) return Fail(std::string(worker.status().message()));
     worker_ = *std::move(worker);
     const auto on_message = [this](const wire::FromWorker& message) {
-      timeout_ = {};
+      EndQuestion();
       if (busy()) std::exchange(answer_, nullptr)(message.inspection());
     };
     const auto on_exit = [this](Exit exit) {
       worker_ = nullptr;
-      timeout_ = {};
+      EndQuestion();
       // Whoever killed it, that says nothing of the device.
       if (busy() && exit.signal == SIGKILL) return Ask(question_, answer_);
       Fail("the worker that inspects it " + exit.Describe());
@@ -34,7 +34,23 @@ void Inspector::Ask(const wire::Question& question, Answer answer) {
   });
 }
 
+void Inspector::OnSettled() {
+  if (turn_ != Turn::kAwaited || arbiter_.scheduler().creating()) return;
+  turn_ = Turn::kHeld;
+  Send();
+}
+
+void Inspector::EndQuestion() {
+  timeout_ = {};
+  if (std::exchange(turn_, Turn::kNone) != Turn::kNone)
+    arbiter_.SetTurnWanted(false);
+}
+
 void Inspector::Send() {
+  if (needs_turn_ && turn_ != Turn::kHeld) {
+    turn_ = Turn::kAwaited;
+    return arbiter_.SetTurnWanted(true);
+  }
   wire::ToWorker command;
   *command.mutable_inspect() = question_;
   worker_->Send(command, nullptr);
@@ -56,7 +72,7 @@ void Inspector::Fail(const std::string& failure, bool hung) {
 void Inspector::Close() {
   order_ = nullptr;
   answer_ = nullptr;
-  timeout_ = {};
+  EndQuestion();
   if (worker_ != nullptr) pool_.Retire(std::move(worker_));
 }
 

@@ -64,7 +64,7 @@ Monitor::Monitor(EventLoop& loop, Arbiter& arbiter, WorkerPool& pool,
       pool_(pool),
       device_(device),
       health_(!recovery_command.empty()),
-      inspector_(loop, pool),
+      inspector_(loop, pool, arbiter),
       outsiders_(arbiter.scheduler()),
       ending_(arbiter, SeesDriversPids(device)),
       interruptions_(device),
@@ -76,8 +76,9 @@ Monitor::Monitor(EventLoop& loop, Arbiter& arbiter, WorkerPool& pool,
   });
 }
 
-void Monitor::Start(int device_limit) {
-  device_limit_ = device_limit;
+void Monitor::Start(const wire::Opened& opened) {
+  device_limit_ = static_cast<int>(opened.context_limit());
+  inspector_.set_needs_turn(opened.listing_needs_turn());
   short_watchdog_ = HasParameter("tdr_timeout_ms");
   ending_.set_patience(short_watchdog_ ? kShortWatchdogFails
                                        : kLongWatchdogFails);
@@ -127,6 +128,7 @@ void Monitor::OnSettled() {
       core.ledger().Committed() > 0)
     used_at_ = loop_.Now();
   outsiders_.Observe();
+  inspector_.OnSettled();
   AdvanceSoon();
 }
 

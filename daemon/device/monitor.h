@@ -34,7 +34,7 @@ class Monitor final : public Arbiter::Watcher {
           const Device& device, const std::string& recovery_command);
 
   // Once the device has opened. It is served after a first count.
-  void Start(int device_limit);
+  void Start(const wire::Opened& opened);
 
   // Calls back once nothing that npud knows of has the device open, or with an
   // error if Resume() comes first or the driver never lets go of a dead

@@ -20,6 +20,8 @@ void Arbiter::SetMode(core::Mode mode) { Tell().SetMode(mode); }
 
 void Arbiter::SetWithheld(int slots) { Tell().SetWithheld(slots); }
 
+void Arbiter::SetTurnWanted(bool wanted) { Tell().SetTurnWanted(wanted); }
+
 bool Arbiter::Cancel(core::TicketId ticket) {
   const std::optional<core::Decision> denial = Tell().Cancel(ticket);
   if (denial) Deliver(*denial);

@@ -39,6 +39,7 @@ class Arbiter {
   void SetBudget(int slots);
   void SetMode(core::Mode mode);
   void SetWithheld(int slots);
+  void SetTurnWanted(bool wanted);
 
   // Denies a gated request or a reservation, unless it has the turn or has left
   // the queue. Returns whether it did. Not for use within a holder's call.

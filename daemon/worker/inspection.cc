@@ -18,6 +18,8 @@ using amdxdna::Refusal;
 // Rides out an outsider who leaves at that moment, and the first call after a
 // power resume, which can fail.
 constexpr int kTries = 3;
+// Up to Linux 6.18, each file numbers its contexts from 1 to this.
+constexpr uint32_t kLastOldHandle = 255;
 
 amdxdna::Answer<uint32_t> Count(const Npu& npu) {
   return amdxdna::CountContexts(ioctl, npu.fd, npu.out_of_tree);
@@ -112,6 +114,11 @@ int SubmitNothing(const Npu& npu, uint32_t handle) {
 }
 
 void AbortContexts(const Npu& npu) {
+  if (npu.listing_needs_turn) {
+    for (uint32_t handle = 1; handle <= kLastOldHandle; ++handle)
+      Destroy(npu, handle);
+    return;
+  }
   for (const auto& [pid, handle] : ListHandles(npu)) Destroy(npu, handle);
 }
 

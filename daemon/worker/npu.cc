@@ -13,6 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/amdxdna/query.h"
+#include "common/amdxdna/refusal.h"
 #include "common/base/text.h"
 #include "common/os/file.h"
 #include "common/os/shared_memory.h"
@@ -67,6 +68,9 @@ std::optional<XrtFailure> Survey(Npu& npu, uint32_t default_limit,
   npu.runs_full_elfs =
       npu.out_of_tree ||
       amdxdna::HasVersion(ioctl, npu.fd, amdxdna::kFullElfVersion);
+  npu.listing_needs_turn =
+      amdxdna::ListingNeedsTurn(ioctl, npu.fd, npu.out_of_tree);
+  report.set_listing_needs_turn(npu.listing_needs_turn);
   report.set_runs_full_elfs(npu.runs_full_elfs);
   report.set_columns(shape.value.columns);
   report.set_context_limit(npu.context_limit);

@@ -23,6 +23,7 @@ struct Npu {
   bool out_of_tree = false;
   // The driver takes commands in a context that has no design.
   bool runs_full_elfs = false;
+  bool listing_needs_turn = false;  // See amdxdna::ListingNeedsTurn.
   uint32_t context_limit = 0;
   uint32_t core_rows = 0;
 };

@@ -135,7 +135,7 @@ void RunOnce(uint64_t job, absl::StatusOr<std::unique_ptr<Plan>> plan,
 
 bool OutsiderCheck::SeesOutsider(uint32_t known_contexts) {
   const int64_t now = BootNanoseconds();
-  if (now < clear_until_) return false;
+  if (now < clear_until_ || npu_.listing_needs_turn) return false;
   const auto count = amdxdna::CountContexts(ioctl, npu_.fd, npu_.out_of_tree);
   if (!count.ok() || count.value > known_contexts) return true;
   clear_until_ = now + kClearNs;

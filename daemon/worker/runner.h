@@ -41,7 +41,8 @@ class OutsiderCheck {
  public:
   explicit OutsiderCheck(const Npu& npu) : npu_(npu) {}
 
-  // Whether the device has more than `known_contexts`, or cannot say.
+  // Whether the device has more than `known_contexts`, or cannot say. Where
+  // a count needs the turn, this is false, and npud's own counts must do.
   bool SeesOutsider(uint32_t known_contexts);
   bool SystemSlept() { return sleep_.Slept(); }
 

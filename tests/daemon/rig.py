@@ -240,5 +240,6 @@ class Rig(Machine):
         report = self.report()
         assert report["creations_refused"] == 0
         assert report["creations_overlapping"] == 0
+        assert report["unsafe_listings"] == 0
         assert report["contexts_peak"] <= (limit or self.state().budget.limit)
         return report

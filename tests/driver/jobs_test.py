@@ -31,10 +31,15 @@ def pipeline(jobs, rounds):
 def test_only_npu2_batches_by_default(start):
     rig = start(Rig)
     job, _ = rig.adder(rig.npu())
-    until_fast(job)
-    # The jobs of one submission share its time.
-    times = [future.result().npu_ns for future in [job.submit() for _ in range(240)]]
-    assert (len(set(times)) < 120) == (rig.device == "npu2")
+
+    def batches():
+        until_fast(job)
+        futures = [job.submit() for _ in range(240)]
+        # The jobs of one submission share its time.
+        return len({future.result().npu_ns for future in futures}) < 120
+
+    # A slow machine can let the ring close, or keep up with the client.
+    assert any(batches() for _ in range(5)) == (rig.device == "npu2")
 
 
 def test_each_signature_and_instruction_format(rig):

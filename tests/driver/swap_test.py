@@ -47,6 +47,7 @@ def test_a_program_holds_more_contexts_than_there_are(start, runtime):
     report = rig.report()
     assert swaps(rig) > 0 and report["creations_refused"] == 0
     assert report.get("creations_overlapping", 0) == 0
+    assert report.get("unsafe_listings", 0) == 0
     assert report["kernel_errors"] == errors
 
 

@@ -128,5 +128,6 @@ class Bench(Machine):
     def assert_orderly(self):
         report = self.report()
         assert report["creations_overlapping"] == 0
+        assert report["unsafe_listings"] == 0
         assert report["creations_refused"] == 0
         return report

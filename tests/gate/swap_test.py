@@ -47,6 +47,15 @@ def test_programs_that_do_not_all_fit_take_turns_as_wholes(device, contexts):
         assert bench.assert_orderly()["contexts_created"] <= 3 * 6 * contexts
 
 
+def test_an_old_driver_lists_no_contexts_during_a_creation():
+    with Bench("npu1", driver="mainline-0.1", create_ms=30) as bench:
+        program = many(bench, 8, 4)
+        while program.poll() is None:
+            bench.status()
+        assert finish(program).stdout == "PASS!\n"
+        bench.assert_orderly()
+
+
 def test_a_loop_keeps_most_of_its_contexts():
     with Bench() as bench:
         (line,) = finish(many(bench, 22, 20)).stderr.splitlines()

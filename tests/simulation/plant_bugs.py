@@ -29,8 +29,8 @@ CORE_BUGS = [
     Bug(
         "a slot counts as free before its context is destroyed",
         "admission.cc",
-        "return free_ > 0 ? GrantSlot(waiter)",
-        "return free_ + evicting_ > 0 ? GrantSlot(waiter)",
+        "push_back(name);\n    return free_ > 0",
+        "push_back(name);\n    return free_ + evicting_ > 0",
     ),
     Bug(
         "a restart forgets who has the turn",

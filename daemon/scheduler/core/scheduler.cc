@@ -81,7 +81,7 @@ std::optional<Decision> PassTurn(State& state, Clock& clock) {
                     .holder = state.ledger.slots.at(id).holder,
                     .slot = id};
   }
-  if (state.mode == Mode::kPaused) return std::nullopt;
+  if (state.mode == Mode::kPaused || state.turn_wanted) return std::nullopt;
   for (auto it = state.queue.begin(); it != state.queue.end(); ++it) {
     const Waiter& waiter = *it;
     if (const Request& request = waiter.request;

@@ -44,6 +44,8 @@ class Scheduler {
   void SetMode(Mode mode) { state_.mode = mode; }
   // How much of the budget outsiders have taken.
   void SetWithheld(int slots) { state_.withheld = slots; }
+  // While it is set nobody gets the turn, so npud has it once !creating().
+  void SetTurnWanted(bool wanted) { state_.turn_wanted = wanted; }
   // Takes over what an earlier npud granted, whether or not there is room: a
   // reservation, or a gated context, whose slot it returns. If `creating`, the
   // holder has the turn and answers as for kCreate. For use before kServing,

@@ -131,6 +131,7 @@ struct State {
   Ledger ledger;
   Queue queue;
   std::optional<Turn> turn;
+  bool turn_wanted = false;  // By npud itself.
   // What a creation has lately cost. It starts at a published figure.
   absl::Duration creation_time = absl::Milliseconds(35);
   std::map<HolderId, Program> programs;

@@ -91,6 +91,9 @@ uint32_t List(Device& device, uint64_t buffer, uint32_t room, size_t stride) {
 int ListSummaries(Device& device, amdxdna::GetInfo& request) {
   constexpr uint32_t kSize = sizeof(amdxdna::HwctxSummary);
   if (request.buffer == 0) return EFAULT;
+  // These drivers list a context before they have set it up.
+  if (!device.identity.family().modern && IsCreating(device))
+    ++device.counters.unsafe_listings;
   const uint32_t written =
       kSize * List(device, request.buffer, request.buffer_size / kSize, kSize);
   const Driver driver = device.identity.driver;

@@ -204,6 +204,7 @@ std::string Report(const Machine& machine) {
         {"contexts_live", device.context_count},
         {"creations_refused", counters.creations_refused},
         {"creations_overlapping", counters.creations_overlapping},
+        {"unsafe_listings", counters.unsafe_listings},
         {"runs", counters.runs},
         {"stray_accesses", counters.stray_accesses},
         {"timeouts", counters.timeouts},

@@ -106,9 +106,7 @@ uint32_t NextHandle(Device& device, const Creation& creation) {
 }
 
 void CountOverlap(Device& device) {
-  if (std::ranges::any_of(device.calls, [&](const Call& call) {
-        return call.creates && call.ends > device.now;
-      })) {
+  if (IsCreating(device)) {
     ++device.counters.creations_overlapping;
     if (device.settings.wedge_on_overlap) Wedge(device);
   }
@@ -124,6 +122,12 @@ void Remove(Device& device, Predicate doomed) {
 }
 
 }  // namespace
+
+bool IsCreating(const Device& device) {
+  return std::ranges::any_of(device.calls, [&](const Call& call) {
+    return call.creates && call.ends > device.now;
+  });
+}
 
 bool Connected(const Device& device, Token file) {
   return device.settings.present && file > device.last_token_removed;

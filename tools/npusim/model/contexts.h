@@ -18,6 +18,9 @@ struct Reply {
   uint32_t handle = 0;
 };
 
+// Whether a call that creates a context has yet to return.
+bool IsCreating(const Device& device);
+
 // Whether the driver that `file` was opened on is still loaded.
 bool Connected(const Device& device, Token file);
 

@@ -71,7 +71,7 @@ struct Counters {
   uint64_t contexts_created, contexts_peak;
   uint64_t creations_refused, creations_overlapping;
   uint64_t runs, stray_accesses, timeouts, context_switches;
-  uint64_t opens, queries, suspends, kernel_errors;
+  uint64_t opens, queries, suspends, kernel_errors, unsafe_listings;
 };
 
 struct Device {
