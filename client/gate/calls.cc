@@ -41,7 +41,7 @@ int SubmitInTurn(int fd, const Context& context,
   Waiter waiter(StartupSettings(), Waiter::Need::kOptional);
   const uint64_t id = NewId();
   if (waiter.Ask(Request::Type::kTurn, id,
-                 static_cast<int64_t>(context.real.claim)) ==
+                 static_cast<int64_t>(context.real.booking)) ==
           Waiter::Outcome::kInterrupted ||
       waiter.Interrupted()) {
     return EINTR;

@@ -37,7 +37,7 @@ struct Recipe {
 // What a swap ends. Its fields change only under the table's lock, while the
 // context is out.
 struct RealContext {
-  uint64_t claim = 0;
+  uint64_t booking = 0;
   void* mark = nullptr;
   uint32_t handle = 0;
   // The gate's to destroy, unless the program has it too.
@@ -56,7 +56,7 @@ struct Context {
 
   bool listed() const { return (state & kListed) != 0; }
   bool out() const { return (state & kOut) != 0; }
-  bool can_swap() const { return listed() && real.claim != 0 && !firm; }
+  bool can_swap() const { return listed() && real.booking != 0 && !firm; }
   bool has_ever_run() const { return base + submitted > 0; }
 
   std::atomic<uint32_t> state = 0;

@@ -78,7 +78,7 @@ std::optional<int> OnDestroyContext(const Call& call) {
     // It stays in the table, which also shields its PDIs from this process.
     if (context->inherited) return 0;
     SetAside(*context, &destroy);
-    real = context->real.claim != 0;
+    real = context->real.booking != 0;
     destroy->handle = context->real.handle;
   }
   // Without the lock, since the driver waits for its runs.

@@ -65,13 +65,14 @@ std::span<Hold> TakeHolds(std::span<Hold> storage) {
   table.RemoveVanished();
   size_t count = 0;
   for (Context& context : table) {
-    if (!context.listed() || context.real.claim == 0 || count == storage.size())
+    if (!context.listed() || context.real.booking == 0 ||
+        count == storage.size())
       continue;
     ++context.state;
     const int survivor = FindDescriptor([&](int fd) {
       return !ClosesOnExec(fd) && IsSameOpenFile(context.fd, fd);
     });
-    storage[count++] = {context.real.claim, survivor, context.real.handle,
+    storage[count++] = {context.real.booking, survivor, context.real.handle,
                         &context};
   }
   return storage.first(count);
@@ -79,13 +80,13 @@ std::span<Hold> TakeHolds(std::span<Hold> storage) {
 
 // The new program has no recipe for it, so it is firm.
 void Adopt(const Hold& hold) {
-  Mark claim(hold.id, Marked::kClaim);
+  Mark booking(hold.id, Marked::kBooking);
   Table table;
   Context* context = table.Add(hold.fd);
   if (context == nullptr) return;
   context->handle = hold.handle;
   context->real = {
-      .claim = hold.id, .mark = claim.Release(), .handle = hold.handle};
+      .booking = hold.id, .mark = booking.Release(), .handle = hold.handle};
   context->firm = true;
   context->state = Context::kListed;
   table.Report(Request::Type::kFirm, hold.id);

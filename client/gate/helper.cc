@@ -41,13 +41,13 @@ constinit WipedOnFork<Helper> helper;
 
 void ReportUse(Link& link) {
   for (Context& context : Table()) {
-    if (!context.listed() || context.real.claim == 0) continue;
+    if (!context.listed() || context.real.booking == 0) continue;
     const bool busy = !context.firm && HasRunInFlight(context);
     link.Send(
         {.type = context.firm            ? Request::Type::kFirm
                  : context.submitted > 0 ? Request::Type::kUsed
                                          : Request::Type::kUnused,
-         .id = context.real.claim,
+         .id = context.real.booking,
          .count = busy ? 0 : (MonotonicNs() - context.used_ns) / kNsPerMs});
   }
 }
@@ -55,7 +55,7 @@ void ReportUse(Link& link) {
 void TakeOrder(const Reply& order) {
   Table table;
   for (Context& context : table) {
-    if (context.real.claim != order.id) continue;
+    if (context.real.booking != order.id) continue;
     if (context.can_swap()) OrderSwap(context, order.if_idle_ms);
     return;
   }
@@ -128,7 +128,7 @@ bool StartThread(uint32_t* bells) {
 int StartHelper() {
   const MarksFile file;
   uint32_t* const old = helper->bells;
-  // While npud is away its folder may be too. The next claim looks again.
+  // While npud is away its folder may be too. The next booking looks again.
   if (old != nullptr && (!file.is_open() || file.inode() == helper->file))
     return helper->bell;
   uint32_t* const bells = file.MapBells();

@@ -55,7 +55,7 @@ void RemovePredecessors(Table& table, const Context& context) {
   }
 }
 
-// One real context, over as many claims as it takes.
+// One real context, over as many bookings as it takes.
 class SlotRequest {
  public:
   SlotRequest(int fd, Context& context, bool firm)
@@ -73,18 +73,18 @@ class SlotRequest {
     NoteUse(context_);
     SendReports(waiter_.link());
     while (true) {
-      if (const std::optional<int> error = Claim(NewId())) return *error;
+      if (const std::optional<int> error = Book(NewId())) return *error;
     }
   }
 
  private:
-  // Returns 0 or the errno, or nothing if it takes another claim.
-  std::optional<int> Claim(uint64_t id) {
+  // Returns 0 or the errno, or nothing if it takes another booking.
+  std::optional<int> Book(uint64_t id) {
     Link& link = waiter_.link();
-    Mark claim(id, Marked::kClaim);
+    Mark booking(id, Marked::kBooking);
     Mark asking(id, Marked::kAsking);
     const auto give_back = [&](Request::Type type, int count = 0) {
-      claim.Clear();
+      booking.Clear();
       if (!link.Tell(type, id, count))
         Table().Report(Request::Type::kFreed, id);
     };
@@ -98,7 +98,7 @@ class SlotRequest {
         give_back(Request::Type::kFreed);
         return ErrorOf(outcome);
       }
-      const Attempt attempt = Create(id, claim);
+      const Attempt attempt = Create(id, booking);
       switch (attempt.result) {
         case Attempt::Result::kCreated:
           asking.Clear();
@@ -124,7 +124,7 @@ class SlotRequest {
           break;
         case Attempt::Result::kUnexplained:
           if (std::exchange(suspected_, true)) break;
-          // The next claim waits for npud's probe, and fails if that does.
+          // The next booking waits for npud's probe, and fails if that does.
           give_back(Request::Type::kUnexplained, attempt.error);
           return std::nullopt;
         case Attempt::Result::kOwnFault:
@@ -139,11 +139,11 @@ class SlotRequest {
     }
   }
 
-  Attempt Create(uint64_t id, Mark& claim) {
+  Attempt Create(uint64_t id, Mark& booking) {
     size_t resident = 0;
     {
       const Table table;
-      for (const Context& other : table) resident += other.real.claim != 0;
+      for (const Context& other : table) resident += other.real.booking != 0;
       context_.in_driver = true;
       DropBallast(context_);
     }
@@ -156,8 +156,8 @@ class SlotRequest {
     context_.in_driver = false;
     if (attempt.error == 0) {
       context_.recipe.creation->umq_doorbell = made->umq_doorbell;
-      Adopt(table, {.claim = id,
-                    .mark = claim.Release(),
+      Adopt(table, {.booking = id,
+                    .mark = booking.Release(),
                     .handle = made->handle,
                     .sync = made->syncobj_handle});
     } else if (context_.listed()) {
@@ -196,7 +196,7 @@ class SlotRequest {
     context_.together = (traits & Reply::kTogether) != 0;
     context_.connects_late = known && Driver::IsOutOfTree();
     context_.firm = !known || terms_.bell < 0 || real.sync == 0;
-    if (real.sync == 0) table.Report(Request::Type::kFirm, real.claim);
+    if (real.sync == 0) table.Report(Request::Type::kFirm, real.booking);
     RemovePredecessors(table, context_);
     if (!returning_) {
       static constinit uint32_t next_high = kFirstHighHandle;

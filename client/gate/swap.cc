@@ -24,7 +24,7 @@ void SetFirm(Table& table, Context& context) {
   if (context.firm.exchange(true)) return;
   context.order.reset();
   context.state &= ~Context::kClosing;
-  table.Report(Request::Type::kFirm, context.real.claim);
+  table.Report(Request::Type::kFirm, context.real.booking);
   SpreadFirmness(table);
 }
 
@@ -48,7 +48,7 @@ void SwapOut(Table& table, Context& context) {
   context.base += context.submitted.exchange(0);
   context.finished = 0;
   CloseRealSync(context);
-  table.EndClaim(context, /*swapped=*/true);
+  table.EndBooking(context, /*swapped=*/true);
   context.real = {};
 }
 
@@ -77,7 +77,7 @@ void FollowOrder(Table& table, Context& ordered, Context::Order order) {
     return;
   }
   ordered.order.reset();
-  table.Report(Request::Type::kKept, ordered.real.claim);
+  table.Report(Request::Type::kKept, ordered.real.booking);
 }
 
 }  // namespace
@@ -145,7 +145,7 @@ void MakeFirm(Context& context) {
 void SpreadFirmness(Table& table) {
   bool any = false;
   for (const Context& context : table)
-    any |= context.together && context.firm && context.real.claim != 0;
+    any |= context.together && context.firm && context.real.booking != 0;
   for (Context& context : table) {
     if (any && context.can_swap()) SetFirm(table, context);
   }

@@ -29,7 +29,7 @@ namespace {
 struct Unsent {
   uint32_t type;  // A Request::Type, which has no zero.
   int count;
-  uint64_t claim;
+  uint64_t booking;
 };
 
 struct Own {
@@ -62,11 +62,11 @@ uint32_t NumberOf(const Context& context, By by) {
   return by == By::kHandle ? context.handle : context.sync;
 }
 
-// The parent goes on with its claims, and with what the gate keeps for it in
+// The parent goes on with its bookings, and with what the gate keeps for it in
 // the open file.
 void Inherit(Context& context) {
   if (context.out()) context.real = {};
-  context.real.claim = 0;
+  context.real.booking = 0;
   context.real.mark = nullptr;
   context.state &= ~Context::kClosing;
   context.order.reset();
@@ -180,7 +180,7 @@ std::optional<int> Table::AnswerForStranger(int fd, uint32_t handle) const {
 }
 
 void Table::Remove(Context& context) {
-  EndClaim(context, /*swapped=*/false);
+  EndBooking(context, /*swapped=*/false);
   context.set_aside_by = nullptr;
   context.state &= Context::kUsers;
   static_cast<Entry&>(context).taken = false;
@@ -196,17 +196,17 @@ void Table::RemoveVanished() {
   }
 }
 
-void Table::EndClaim(Context& context, bool swapped) {
+void Table::EndBooking(Context& context, bool swapped) {
   context.order.reset();
   Mark::Clear(std::exchange(context.real.mark, nullptr));
-  Report(Request::Type::kFreed, std::exchange(context.real.claim, 0),
+  Report(Request::Type::kFreed, std::exchange(context.real.booking, 0),
          swapped ? 1 : 0);
 }
 
-void Table::Report(Request::Type type, uint64_t claim, int count) {
-  if (claim != 0 && own->unsent_count < std::size(own->unsent))
+void Table::Report(Request::Type type, uint64_t booking, int count) {
+  if (booking != 0 && own->unsent_count < std::size(own->unsent))
     own->unsent[own->unsent_count++] = {static_cast<uint32_t>(type), count,
-                                        claim};
+                                        booking};
 }
 
 bool IsIn(const Context& context, int fd) {
@@ -216,8 +216,8 @@ bool IsIn(const Context& context, int fd) {
 void SendReports(Link& link) {
   while (const std::optional<Unsent> report = TakeUnsent()) {
     const auto type = static_cast<Request::Type>(report->type);
-    if (!link.Tell(type, report->claim, report->count))
-      return Table().Report(type, report->claim, report->count);
+    if (!link.Tell(type, report->booking, report->count))
+      return Table().Report(type, report->booking, report->count);
   }
 }
 

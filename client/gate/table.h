@@ -57,15 +57,15 @@ class Table {
   // For a call with a handle that names no context here: EINVAL if the driver
   // would take it for a real one of the gate's, or else nothing.
   std::optional<int> AnswerForStranger(int fd, uint32_t handle) const;
-  // Ends its claim too.
+  // Ends its booking too.
   void Remove(Context& context);
   // Removes those whose descriptor was closed by a call that the gate does not
   // see.
   void RemoveVanished();
 
-  void EndClaim(Context& context, bool swapped);
+  void EndBooking(Context& context, bool swapped);
   // Keeps a report for SendReports().
-  void Report(Request::Type type, uint64_t claim, int count = 0);
+  void Report(Request::Type type, uint64_t booking, int count = 0);
 
  private:
   // A handler that closed a descriptor would otherwise wait for itself.

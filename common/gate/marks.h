@@ -1,8 +1,8 @@
 // The file $NPUD_SOCKET.marks, which gates can only read and which holds only
 // zeros. Needs only libc.
 //
-// Marks tell a restarted npud what became of the claims in its record, since a
-// gate cannot report while npud is away. They are read locks on its bytes.
+// Marks tell a restarted npud what became of the bookings in its record, since
+// a gate cannot report while npud is away. They are read locks on its bytes.
 //
 // Bells let npud wake a gate's helper thread, which can keep no descriptor in
 // another's program. They are futexes on its first words. A ring that finds the
@@ -29,8 +29,8 @@ inline constexpr int kBellBytes = kBells * sizeof(uint32_t);
 
 // Each is set before kAcquire is sent, and cleared before its end is reported.
 enum class Marked {
-  kClaim,   // Until the context is gone.
-  kAsking,  // Until the context exists.
+  kBooking,  // Until the context is gone.
+  kAsking,   // Until the context exists.
 };
 
 constexpr struct flock LockFor(uint64_t id, Marked what, short type) {

@@ -1,10 +1,10 @@
 // What the gate and `npuctl exec` say to npud: fixed-size packets on the
 // SOCK_SEQPACKET socket at $NPUD_SOCKET.gate. Needs only the language.
 //
-// A claim on a slot or a reservation belongs to the process that connected, and
-// is named by an id which that process chose. A connection only carries
+// A booking of a slot or a reservation belongs to the process that connected,
+// and is named by an id which that process chose. A connection only carries
 // packets: a process opens one when it has something to say, and any of its
-// connections may speak of any of its claims. So a program that closes
+// connections may speak of any of its bookings. So a program that closes
 // descriptors loses nothing, and a restarted npud is reached like the last one.
 //
 //   kAcquire -> kGranted -> kCreated ... kFreed
@@ -13,11 +13,12 @@
 //
 // A hang-up withdraws only what still waits for a reply on that connection.
 //
-// A claim is on one real context. The gate ends it when it swaps that context
-// out, and makes another to bring it back. When npud wants a slot or a report,
-// it rings the process's bell (marks.h), and the gate's helper thread answers:
+// A booking is for one real context. The gate ends it when it swaps that
+// context out, and makes another to bring it back. When npud wants a slot or a
+// report, it rings the process's bell (marks.h), and the gate's helper thread
+// answers:
 //
-//   kUsed, kUnused or kFirm for each claim, kPoll -> any kSwapOut, kGranted
+//   kUsed, kUnused or kFirm for each booking, kPoll -> any kSwapOut, kGranted
 //   for each kSwapOut, at once or when its runs have ended: kFreed, kKept,
 //   kFirm
 //
@@ -71,7 +72,8 @@ struct Request {
     kKept,  // It is in use, and so was not swapped out.
     kFirm,  // It will never be swapped out.
     kPoll,
-    // Waits for the turn alone, to submit on the context of the claim `count`.
+    // Waits for the turn alone, to submit on the context of the booking
+    // `count`.
     kTurn,
     kSubmitted,  // Ends that turn, as a hang-up does.
     // The gate repeats a call that failed with the errno `count`. `id` is 0 for
@@ -94,7 +96,7 @@ struct Request {
 struct Terms {
   uint32_t version = kVersion;
   Request::Type type = Request::Type::kTerms;
-  uint64_t id = 0;  // No claim's.
+  uint64_t id = 0;  // No booking's.
   // How long the process must be idle before another may have the whole device.
   int64_t idle_after_ms = 0;
   // Negative if the context is to be firm.
@@ -114,7 +116,7 @@ constexpr int64_t NoticeAfterMs(const Terms& terms) {
 struct Reply {
   enum class Type : uint32_t {
     kGranted = 1,
-    kTurnExpired,  // Others create again, so free the claim and make another.
+    kTurnExpired,  // Others create again, so free the booking and make another.
     kBusy,         // Too much is asked at once; show any `text`, and ask again.
     kNotice,       // Show `text`, and go on waiting.
     kStalled,      // Show `text`, and fail the creation as a full NPU would.

@@ -8,7 +8,7 @@
 
 namespace npud::daemon {
 
-// What all claims share. It outlives them.
+// What all bookings share. It outlives them.
 struct GateEnvironment {
   EventLoop& loop;
   Arbiter& arbiter;

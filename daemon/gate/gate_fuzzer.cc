@@ -58,7 +58,7 @@ class Npud final : public Arbiter::Watcher {
   ~Npud() {
     gate_.reset();
     Require(Used() == 0 && arbiter_.scheduler().queue().empty(),
-            "claims end with their processes");
+            "bookings end with their processes");
   }
 
   GateService& gate() { return *gate_; }

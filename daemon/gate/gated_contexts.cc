@@ -225,7 +225,7 @@ bool GatedContexts::OnExit(std::function<void()> done) {
   // A mapping keeps each mark, so the marks last as long as the memory does.
   const auto has_memory = [&journal = environment_.journal, marked] {
     return std::ranges::any_of(marked, [&](uint64_t id) {
-      return journal.HasMark(id, gate::Marked::kClaim);
+      return journal.HasMark(id, gate::Marked::kBooking);
     });
   };
   ending_ = environment_.arbiter.watcher().AwaitEnd(
@@ -279,7 +279,7 @@ void GatedContexts::GrantTurn(Contexts::iterator it) {
   Context& context = it->second;
   context.state = State::kCreating;
   Journal& journal = environment_.journal;
-  context.marked = journal.HasMark(context.id(), gate::Marked::kClaim) &&
+  context.marked = journal.HasMark(context.id(), gate::Marked::kBooking) &&
                    journal.HasMark(context.id(), gate::Marked::kAsking);
   // Failing that, the next npud finds the context in the driver's count.
   journal.Save().IgnoreError();

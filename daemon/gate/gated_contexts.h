@@ -11,7 +11,7 @@
 
 #include "common/gate/protocol.h"
 #include "daemon/gate/bell_ringer.h"
-#include "daemon/gate/claim.h"
+#include "daemon/gate/booking.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
 #include "daemon/gate/record.h"
@@ -51,7 +51,7 @@ class GatedContexts {
   bool HoldsSlot() const {
     return Count(State::kQueued) < std::ssize(contexts_);
   }
-  // Whether closing the connection would end a claim.
+  // Whether closing the connection would end a booking.
   bool DependsOn(const GateConnection& connection) const;
 
  private:
@@ -60,8 +60,8 @@ class GatedContexts {
   // expire.
   enum class State { kQueued, kCreating, kLate, kLive, kLeaving };
 
-  struct Context : Claim {
-    using Claim::Claim;
+  struct Context : Booking {
+    using Booking::Booking;
 
     bool EndsWith(const GateConnection& connection) const;
 

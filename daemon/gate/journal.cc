@@ -115,7 +115,7 @@ std::vector<Grant> Journal::Load() const {
       if (!HasMark(grant.request.id, gate::Marked::kAsking)) {
         grant.kind = Grant::Kind::kContext;
       }
-      if (!HasMark(grant.request.id, gate::Marked::kClaim)) continue;
+      if (!HasMark(grant.request.id, gate::Marked::kBooking)) continue;
     }
     grants.push_back(grant);
   }

@@ -38,7 +38,7 @@ void Reservations::Reserve(ProcessKey process, const Peer& peer,
     return known.OnHere();
   }
   if (CountOf(process) >= kMaxPerProcess) {
-    Claim(environment_, &connection, untrusted)
+    Booking(environment_, &connection, untrusted)
         .Send(gate::Reply::Type::kFailed,
               "this process has too many reservations; nest `npuctl exec` less "
               "deeply",

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/gate/protocol.h"
-#include "daemon/gate/claim.h"
+#include "daemon/gate/booking.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
 #include "daemon/gate/peer_process.h"
@@ -42,12 +42,12 @@ class Reservations {
   void ListGrants(std::vector<Grant>& grants) const;
 
   int CountOf(ProcessKey process) const;
-  // Whether closing the connection would end a claim.
+  // Whether closing the connection would end a booking.
   bool DependsOn(const GateConnection& connection) const;
 
  private:
-  struct Reservation : Claim {
-    using Claim::Claim;
+  struct Reservation : Booking {
+    using Booking::Booking;
 
     bool EndsWith(const GateConnection& connection) const {
       return !granted && RepliesTo(connection);

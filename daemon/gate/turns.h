@@ -5,7 +5,7 @@
 #include <map>
 
 #include "common/gate/protocol.h"
-#include "daemon/gate/claim.h"
+#include "daemon/gate/booking.h"
 #include "daemon/gate/connection.h"
 #include "daemon/gate/environment.h"
 #include "daemon/scheduler/arbiter.h"
@@ -29,13 +29,13 @@ class Turns {
   bool DependsOn(const GateConnection& connection) const;
 
  private:
-  using Claims = std::map<uint64_t, Claim>;
+  using Bookings = std::map<uint64_t, Booking>;
 
-  Claims::iterator End(Claims::iterator claim);
+  Bookings::iterator End(Bookings::iterator booking);
 
   const GateEnvironment& environment_;
   Holder& holder_;
-  Claims claims_;
+  Bookings bookings_;
 };
 
 }  // namespace npud::daemon

@@ -10,7 +10,7 @@
 
 namespace npud::daemon {
 
-// A connection's claim to have the NPU to itself. Once granted, it lasts as
+// A connection's request to have the NPU to itself. Once granted, it lasts as
 // long as this object.
 class Exclusivity {
  public:

@@ -12,35 +12,35 @@ using core::Mode;
 using Type = core::Decision::Type;
 
 void Promises::OnSubmit(const core::Request& request) {
-  claims_.push_back({.request = request, .submitted = world_.now()});
+  asks_.push_back({.request = request, .submitted = world_.now()});
   first_tickets_.emplace(request.tenant, request.ticket);
 }
 
 void Promises::OnRestore(const core::Request& request, core::SlotId slot) {
-  claims_.push_back({.request = request,
-                     .slot = slot,
-                     .holds = true,
-                     .turn_began = world_.now()});
+  asks_.push_back({.request = request,
+                   .slot = slot,
+                   .holds = true,
+                   .turn_began = world_.now()});
   first_tickets_[request.tenant] = {};
 }
 
 void Promises::OnRelease(core::TicketId ticket) {
-  std::erase_if(claims_, [=](Claim& c) { return c.request.ticket == ticket; });
+  std::erase_if(asks_, [=](Ask& c) { return c.request.ticket == ticket; });
 }
 
 void Promises::OnRefused(core::SlotId slot) {
-  for (Claim& claim : claims_) {
-    if (claim.slot != slot) continue;
-    claim.holds = false;
-    claim.refused = true;
+  for (Ask& ask : asks_) {
+    if (ask.slot != slot) continue;
+    ask.holds = false;
+    ask.refused = true;
   }
 }
 
 void Promises::OnTakenBack(core::TicketId ticket) {
-  Claim& claim = *Find(ticket);
-  claim.holds = false;
-  claim.slot = {};
-  claim.refused = true;
+  Ask& ask = *Find(ticket);
+  ask.holds = false;
+  ask.slot = {};
+  ask.refused = true;
 }
 
 void Promises::OnStopped(core::HolderId holder, bool stopped) {
@@ -48,103 +48,103 @@ void Promises::OnStopped(core::HolderId holder, bool stopped) {
 }
 
 void Promises::OnFreed(core::SlotId slot) {
-  std::erase_if(claims_, [=](Claim& c) { return c.slot == slot; });
+  std::erase_if(asks_, [=](Ask& c) { return c.slot == slot; });
 }
 
 void Promises::OnRemove(core::HolderId holder) {
-  std::erase_if(claims_, [=](Claim& c) { return c.request.holder == holder; });
+  std::erase_if(asks_, [=](Ask& c) { return c.request.holder == holder; });
 }
 
 void Promises::OnRestart() {
-  claims_.clear();
+  asks_.clear();
   stopped_.clear();
   first_tickets_.clear();
 }
 
-Promises::Claim* Promises::Find(core::TicketId ticket) {
-  for (Claim& claim : claims_) {
-    if (claim.request.ticket == ticket) return &claim;
+Promises::Ask* Promises::Find(core::TicketId ticket) {
+  for (Ask& ask : asks_) {
+    if (ask.request.ticket == ticket) return &ask;
   }
   return nullptr;
 }
 
 int Promises::Reserved(core::TenantId tenant) const {
   int largest = 0;
-  for (const Claim& claim : claims_) {
-    if (!claim.holds || claim.request.tenant != tenant) continue;
-    largest = std::max(largest, claim.request.contexts);
+  for (const Ask& ask : asks_) {
+    if (!ask.holds || ask.request.tenant != tenant) continue;
+    largest = std::max(largest, ask.request.contexts);
   }
   return largest;
 }
 
 void Promises::OnDecision(const core::Decision& decision) {
-  for (const Claim& claim : claims_) {
-    if (claim.request.kind == Kind::kReservation && !claim.holds &&
-        world_.now() >= claim.submitted + world_.policy.patience) {
+  for (const Ask& ask : asks_) {
+    if (ask.request.kind == Kind::kReservation && !ask.holds &&
+        world_.now() >= ask.submitted + world_.policy.patience) {
       last_long_wait_ = world_.now();
     }
   }
   if (decision.type == Type::kReport) return;
   if (decision.type == Type::kEvict || decision.type == Type::kTurnExpired) {
-    for (Claim& claim : claims_) {
-      if (claim.slot != decision.slot) continue;
+    for (Ask& ask : asks_) {
+      if (ask.slot != decision.slot) continue;
       if (decision.type == Type::kTurnExpired) {
         world_.Require(
-            world_.now() >= claim.turn_began + world_.policy.turn_timeout,
+            world_.now() >= ask.turn_began + world_.policy.turn_timeout,
             "a turn expires early");
-      } else if (claim.request.kind == Kind::kGated) {
-        world_.Require(claim.request.swappable, "a firm context is evicted");
+      } else if (ask.request.kind == Kind::kGated) {
+        world_.Require(ask.request.swappable, "a firm context is evicted");
       } else {
-        world_.Require(!claim.holds, "a context that is in use is evicted");
-        claim.slot = {};
+        world_.Require(!ask.holds, "a context that is in use is evicted");
+        ask.slot = {};
       }
     }
     return;
   }
-  Claim* claim = Find(decision.ticket);
-  if (!world_.Require(claim != nullptr, "a command names an ended request")) {
+  Ask* ask = Find(decision.ticket);
+  if (!world_.Require(ask != nullptr, "a command names an ended request")) {
     return;
   }
   if (decision.type == Type::kRevoke) {
-    world_.Require(claim->holds, "a lease is revoked before it is granted");
+    world_.Require(ask->holds, "a lease is revoked before it is granted");
     return;
   }
-  world_.Require(!claim->holds, "a request is answered twice");
+  world_.Require(!ask->holds, "a request is answered twice");
   if (decision.type == Type::kSwapOwn) return;
-  world_.Require(claim->request.kind == Kind::kReservation ||
-                     world_.now() < claim->submitted + kLongestWait,
+  world_.Require(ask->request.kind == Kind::kReservation ||
+                     world_.now() < ask->submitted + kLongestWait,
                  "a request is kept waiting by one that is blocked");
   if (decision.type == Type::kDeny) {
-    CheckDenial(*claim, decision.denial);
+    CheckDenial(*ask, decision.denial);
     return OnRelease(decision.ticket);
   }
   if (decision.type == Type::kCreate) {
     CheckCreate();
-    claim->turn_began = world_.now();
+    ask->turn_began = world_.now();
   }
-  if (decision.type == Type::kPrepare && Reserved(claim->request.tenant) == 0) {
+  if (decision.type == Type::kPrepare && Reserved(ask->request.tenant) == 0) {
     world_.Require(
         std::ssize(world_.device.contexts) < world_.budget - world_.withheld(),
         "a slot is granted that outsiders have, or nobody");
   }
   world_.Require(!stopped_.contains(decision.holder),
                  "a grant goes to a program that does not answer");
-  CheckGrant(*claim);
-  claim->slot = decision.slot;
-  claim->holds = decision.type == Type::kLease ||
-                 decision.type == Type::kReserved ||
-                 claim->request.kind == Kind::kGated;
+  CheckGrant(*ask);
+  ask->slot = decision.slot;
+  ask->holds = decision.type == Type::kLease ||
+               decision.type == Type::kReserved ||
+               ask->request.kind == Kind::kGated;
 }
 
 // Behind another reservation that has waited long, it has no patience itself.
-bool Promises::MayBePassed(const Claim& exclusive) const {
+bool Promises::MayBePassed(const Ask& exclusive) const {
   return exclusive.submitted <= last_long_wait_;
 }
 
-void Promises::CheckGrant(const Claim& claim) {
-  const core::TenantId tenant = claim.request.tenant;
+void Promises::CheckGrant(const Ask& ask) {
+  const core::TenantId tenant = ask.request.tenant;
   std::vector<core::TenantId> tenants = {tenant};
-  for (const Claim& other : claims_) {
+  for (const Ask& other : asks_) {
     const core::Request& request = other.request;
     if (request.tenant == tenant) continue;
     if (other.holds && std::ranges::count(tenants, request.tenant) == 0) {
@@ -173,12 +173,12 @@ void Promises::CheckCreate() {
 }
 
 // Whether a program or a command may stall is for it to judge.
-void Promises::CheckDenial(const Claim& claim, Denial denial) {
-  const core::Request& request = claim.request;
+void Promises::CheckDenial(const Ask& ask, Denial denial) {
+  const core::Request& request = ask.request;
   bool just = false;
   if (denial == Denial::kDeadline) {
     // A creation that is under way is not interrupted.
-    just = claim.slot != core::SlotId{} || claim.refused
+    just = ask.slot != core::SlotId{} || ask.refused
                ? world_.now() >= request.deadline
                : world_.now() == request.deadline;
   } else if (denial == Denial::kStalled) {
@@ -187,7 +187,7 @@ void Promises::CheckDenial(const Claim& claim, Denial denial) {
     just = request.contexts > world_.budget;
   } else if (denial == Denial::kTooManyPins) {
     const auto pins = std::ranges::count(
-        claims_, Kind::kPinned, [](auto& c) { return c.request.kind; });
+        asks_, Kind::kPinned, [](auto& c) { return c.request.kind; });
     just = request.kind == Kind::kPinned &&
            pins + std::ssize(world_.device.contexts) >
                world_.budget - world_.policy.unpinned_slots;
@@ -201,12 +201,12 @@ void Promises::CheckDenial(const Claim& claim, Denial denial) {
 
 void Promises::OnSettled() {
   CheckBudget();
-  for (const Claim& claim : claims_) {
-    if (claim.holds && claim.request.exclusive) {
-      CheckExclusive(claim.request.tenant);
+  for (const Ask& ask : asks_) {
+    if (ask.holds && ask.request.exclusive) {
+      CheckExclusive(ask.request.tenant);
     }
-    if (claim.holds || claim.slot != core::SlotId{}) continue;
-    world_.Require(world_.now() < claim.request.deadline,
+    if (ask.holds || ask.slot != core::SlotId{}) continue;
+    world_.Require(world_.now() < ask.request.deadline,
                    "a request waits past its deadline");
     world_.Require(world_.mode() != Mode::kSick,
                    "a request waits for a sick device");
@@ -218,10 +218,9 @@ void Promises::CheckBudget() {
   const std::list<Context>& contexts = world_.device.contexts;
   auto needed = std::ssize(contexts);
   std::vector<core::TenantId> counted;
-  for (const Claim& claim : claims_) {
-    const core::TenantId tenant = claim.request.tenant;
-    if (claim.request.contexts == 0 ||
-        std::ranges::count(counted, tenant) > 0) {
+  for (const Ask& ask : asks_) {
+    const core::TenantId tenant = ask.request.tenant;
+    if (ask.request.contexts == 0 || std::ranges::count(counted, tenant) > 0) {
       continue;
     }
     counted.push_back(tenant);
@@ -235,7 +234,7 @@ void Promises::CheckBudget() {
 void Promises::CheckExclusive(core::TenantId tenant) {
   const bool shared =
       world_.device.Any([=](const Context& c) { return c.tenant != tenant; }) ||
-      std::ranges::any_of(claims_, [=](const Claim& c) {
+      std::ranges::any_of(asks_, [=](const Ask& c) {
         return c.holds && c.request.tenant != tenant;
       });
   world_.Require(!shared, "an exclusive command is not alone");

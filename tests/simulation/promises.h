@@ -38,7 +38,7 @@ class Promises {
 
  private:
   // A request, from its submission until it holds nothing.
-  struct Claim {
+  struct Ask {
     core::Request request;
     absl::Time submitted;
     core::SlotId slot{};
@@ -48,17 +48,17 @@ class Promises {
     absl::Time turn_began;
   };
 
-  Claim* Find(core::TicketId ticket);
+  Ask* Find(core::TicketId ticket);
   int Reserved(core::TenantId tenant) const;
-  bool MayBePassed(const Claim& exclusive) const;
-  void CheckGrant(const Claim& claim);
+  bool MayBePassed(const Ask& exclusive) const;
+  void CheckGrant(const Ask& ask);
   void CheckCreate();
-  void CheckDenial(const Claim& claim, core::Denial denial);
+  void CheckDenial(const Ask& ask, core::Denial denial);
   void CheckBudget();
   void CheckExclusive(core::TenantId tenant);
 
   World& world_;
-  std::vector<Claim> claims_;
+  std::vector<Ask> asks_;
   // When a reservation was last waiting beyond its patience.
   absl::Time last_long_wait_ = absl::InfinitePast();
   std::set<core::HolderId> stopped_;

@@ -140,7 +140,7 @@ int Reserve(const ExecOptions& options) {
                                            " is more than npud's budget of ",
                                            budget, "; ask for at most that"));
   }
-  // Separate claims, because exclusivity can outlast the command's process.
+  // Separate bookings, because exclusivity can outlast the command's process.
   if (options.exclusive) {
     if (const int code = ask(Type::kExclude, 0); code != kExitOk) return code;
   }

@@ -1,8 +1,8 @@
 // What gated contexts, turns and reservations have in common: a place in the
 // core's queue, and a peer who is told how the wait goes.
 
-#ifndef NPUD_DAEMON_GATE_CLAIM_H_
-#define NPUD_DAEMON_GATE_CLAIM_H_
+#ifndef NPUD_DAEMON_GATE_BOOKING_H_
+#define NPUD_DAEMON_GATE_BOOKING_H_
 
 #include <cstdint>
 #include <functional>
@@ -27,26 +27,26 @@ std::shared_ptr<const core::TenantId> TenantOf(Arbiter& arbiter,
                                                const gate::Request& untrusted,
                                                const Peer& peer);
 
-class Claim {
+class Booking {
  public:
   // Replies go to `connection`, which is told why if the wait is long. A
-  // claim from the last npud has none.
-  Claim(const GateEnvironment& environment, GateConnection* connection,
-        const gate::Request& untrusted);
-  Claim(const Claim&) = delete;
-  Claim& operator=(const Claim&) = delete;
+  // booking from the last npud has none.
+  Booking(const GateEnvironment& environment, GateConnection* connection,
+          const gate::Request& untrusted);
+  Booking(const Booking&) = delete;
+  Booking& operator=(const Booking&) = delete;
 
-  // Queues `request` with this claim's deadline.
+  // Queues `request` with this booking's deadline.
   void Submit(Holder& holder, core::Request request);
   // Takes over the last npud's grant of `request`. Returns any slot.
   core::SlotId Restore(Holder& holder, core::Request request, bool creating);
-  // For a claim that has to queue again after its peer was answered and left.
+  // For a booking that has to queue again after its peer was answered and left.
   void Detach() {
     deadline_ = absl::InfiniteFuture();
     answers_calls_ = false;
   }
 
-  // The core has granted it. Calls `grant`, which may destroy the claim, as
+  // The core has granted it. Calls `grant`, which may destroy the booking, as
   // soon as the peer shows that it is running. If it does not, the grant is
   // taken back, and the holder counts as stopped until the peer speaks.
   void Offer(std::function<void()> grant);
@@ -93,4 +93,4 @@ class Claim {
 
 }  // namespace npud::daemon
 
-#endif  // NPUD_DAEMON_GATE_CLAIM_H_
+#endif  // NPUD_DAEMON_GATE_BOOKING_H_

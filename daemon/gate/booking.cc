@@ -1,4 +1,4 @@
-#include "daemon/gate/claim.h"
+#include "daemon/gate/booking.h"
 
 #include <algorithm>
 #include <limits>
@@ -42,8 +42,8 @@ std::shared_ptr<const core::TenantId> TenantOf(Arbiter& arbiter,
              : arbiter.JoinCommand(peer.uid, token);
 }
 
-Claim::Claim(const GateEnvironment& environment, GateConnection* connection,
-             const gate::Request& untrusted)
+Booking::Booking(const GateEnvironment& environment, GateConnection* connection,
+                 const gate::Request& untrusted)
     : environment_(environment),
       asked_(untrusted),
       deadline_(environment.loop.Now() +
@@ -58,14 +58,14 @@ Claim::Claim(const GateEnvironment& environment, GateConnection* connection,
       [this] { SendNotice(); });
 }
 
-core::SlotId Claim::Restore(Holder& holder, core::Request request,
-                            bool creating) {
+core::SlotId Booking::Restore(Holder& holder, core::Request request,
+                              bool creating) {
   const auto [ticket, slot] = holder.Restore(std::move(request), creating);
   ticket_ = ticket;
   return slot;
 }
 
-void Claim::Submit(Holder& holder, core::Request request) {
+void Booking::Submit(Holder& holder, core::Request request) {
   request.deadline = deadline_;
   offer_ = nullptr;
   holder_ = &holder;
@@ -74,19 +74,19 @@ void Claim::Submit(Holder& holder, core::Request request) {
   WaitsAgain();
 }
 
-void Claim::WaitsAgain() {
+void Booking::WaitsAgain() {
   waiting_ = true;
   OnHere();
 }
 
-void Claim::Offer(std::function<void()> grant) {
+void Booking::Offer(std::function<void()> grant) {
   offer_ = std::move(grant);
   const bool needs_call =
       answers_calls_ && environment_.loop.Now() - heard_ > kStillThere;
   needs_call ? Call() : OnHere();
 }
 
-void Claim::OnHere() {
+void Booking::OnHere() {
   if (!waiting_) return;
   heard_ = environment_.loop.Now();
   called_ = false;
@@ -94,32 +94,33 @@ void Claim::OnHere() {
   roll_call_ = {};
   if (offer_) {
     waiting_ = false;
-    // It may destroy this claim.
+    // It may destroy this booking.
     std::exchange(offer_, nullptr)();
   } else if (answers_calls_) {
     roll_call_ = environment_.loop.After(kCallPeriod, [this] { Call(); });
   }
 }
 
-void Claim::Call() {
+void Booking::Call() {
   if (!std::exchange(called_, true)) Send(gate::Reply::Type::kCall);
   roll_call_ = environment_.loop.After(kTimeToAnswer, [this] { OnSilence(); });
 }
 
-void Claim::OnSilence() {
+void Booking::OnSilence() {
   if (std::exchange(offer_, nullptr)) holder_->TakeBack(ticket_, request_);
   holder_->SetStopped(true);
 }
 
-void Claim::Redirect(GateConnection& connection) {
+void Booking::Redirect(GateConnection& connection) {
   connection_ = connection.weak_from_this();
 }
 
-bool Claim::RepliesTo(const GateConnection& connection) const {
+bool Booking::RepliesTo(const GateConnection& connection) const {
   return connection_.lock().get() == &connection;
 }
 
-bool Claim::Send(gate::Reply::Type type, std::string_view text, int exit_code) {
+bool Booking::Send(gate::Reply::Type type, std::string_view text,
+                   int exit_code) {
   const core::Scheduler& core = environment_.arbiter.scheduler();
   const int limit = environment_.device_limit;
   gate::Reply reply = {
@@ -136,7 +137,7 @@ bool Claim::Send(gate::Reply::Type type, std::string_view text, int exit_code) {
   return connection != nullptr && connection->Send(reply);
 }
 
-void Claim::SendDenial(core::Denial denial) {
+void Booking::SendDenial(core::Denial denial) {
   const Arbiter& arbiter = environment_.arbiter;
   if (denial == core::Denial::kCancelled) {
     Send(gate::Reply::Type::kFailed,
@@ -157,7 +158,7 @@ void Claim::SendDenial(core::Denial denial) {
        kExitQueueDeadline);
 }
 
-void Claim::SendNotice() {
+void Booking::SendNotice() {
   const Arbiter& arbiter = environment_.arbiter;
   const auto& queue = arbiter.scheduler().queue();
   const auto waiter = std::ranges::find(
