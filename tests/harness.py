@@ -101,15 +101,23 @@ class Machine(contextlib.AbstractContextManager):
                 "npud", "--socket", self.socket, *flags, stdout=file, stderr=file
             )
 
+    @property
+    def log(self):
+        return (self.dir / "npud.log").read_text()
+
+    def await_log(self, text):
+        """Returns the log once it has `text`. npud writes it in the background."""
+        wait_for(lambda: text in self.log, f"{text!r} in the log")
+        return self.log
+
     def start_npud(self, *flags):
         """Starts npud and waits until its device is ready."""
         self.spawn_npud(*flags)
-        log = self.dir / "npud.log"
         # pytest shows this when a test fails.
-        self._stack.callback(lambda: print(log.read_text()[-20000:]))
+        self._stack.callback(lambda: print(self.log[-20000:]))
 
         def ready():
-            assert self.npud.poll() is None, log.read_text()
+            assert self.npud.poll() is None, self.log
             result = self.npuctl("status", "--json", expect=None)
             return result.returncode == 0 and (
                 json.loads(result.stdout)["device"]["state"] == "ready"

@@ -137,10 +137,6 @@ class Rig(Machine):
         os.kill(self.state().pid, number)
         self.npud.wait(PATIENCE)
 
-    @property
-    def log(self):
-        return (self.dir / "npud.log").read_text()
-
     def connect(self):
         return self._stack.enter_context(Client(self.socket, self.device))
 

@@ -83,7 +83,7 @@ def test_budget_lowers_the_limit():
 def test_budget_does_not_raise_the_limit():
     with Rig("--budget", 17) as rig:
         assert rig.state().budget.limit == 16
-        assert "--budget 17 is more than the device has" in rig.log
+        rig.await_log("--budget 17 is more than the device has")
 
 
 def test_xrt_context_cache_size_is_not_the_budget():
@@ -130,7 +130,8 @@ def test_health_follows_the_opening_of_the_device():
 
 def test_retries_back_off():
     with Rig(failing_opens=3) as rig:
-        assert re.findall(r"trying again in (\w+)", rig.log) == [
+        log = rig.await_log("trying again in 200ms")
+        assert re.findall(r"trying again in (\w+)", log) == [
             "50ms",
             "100ms",
             "200ms",

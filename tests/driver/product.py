@@ -20,7 +20,7 @@ class Rig(rig.Rig):
         (self.dir / "npud.log").write_text("")
         self.spawn_npud("--spare-workers", 0, *flags)
         self._stack.callback(lambda: print(self.log[-20000:]))
-        wait_for(lambda: "serving" in self.log, "npud")
+        self.await_log("serving")
         self.until_device("ready")
         return self
 

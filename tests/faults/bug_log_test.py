@@ -13,7 +13,7 @@ import pytest
 from tests.daemon.client import Code, design_files, fails, words
 from tests.daemon.rig import ALICE, FAMILIES, Rig, needs_root
 from tests.daemon.stubs import api
-from tests.harness import finish
+from tests.harness import finish, wait_for
 from tools.designs import generate
 
 
@@ -59,7 +59,7 @@ def test_no_such_device_for_a_moment():
     with Rig("--spare-workers", 0) as rig:
         rig.set(failing_opens=2)
         rig.client().load("add_1").check()
-        assert rig.log.count("trying again") == 2
+        wait_for(lambda: rig.log.count("trying again") == 2, "both retries")
 
 
 def test_each_tensor_reopens_the_device():
@@ -91,7 +91,7 @@ def test_a_failed_creation_leaks_its_slot():
             kernel.check()
         budget = rig.state().budget
         assert (budget.lost, budget.outsiders, budget.available) == (1, 0, 3)
-        assert "lost 1 of its slots" in rig.log
+        rig.await_log("lost 1 of its slots")
 
 
 @pytest.mark.parametrize("driver", FAMILIES)
@@ -180,7 +180,7 @@ def test_a_quarter_of_the_output_and_no_error():
         out = rig.dir / "out.bin"
         result = finish(rig.npuctl_run("add_1", "--out", f"1={out}"), expect=1)
         assert "watchdog" in result.stderr
-        assert "watchdog" in rig.log
+        rig.await_log("watchdog")
 
 
 def test_the_watchdog_fires_while_another_job_is_queued():

@@ -41,7 +41,7 @@ def test_a_second_sigterm_does_not_wait_for_a_hang():
     with Rig("--run-timeout", "1h", watchdog_ms=0) as rig:
         hung = rig.running(rig.client().load("hang"))
         rig.npud.terminate()
-        wait_for(lambda: "stopping" in rig.log, "the first signal")
+        rig.await_log("stopping")
         rig.npud.terminate()
         rig.npud.wait(PATIENCE)
         assert hung.exception() is not None

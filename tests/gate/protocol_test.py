@@ -165,8 +165,7 @@ def test_a_gates_word_alone_condemns_nothing(bench, connect):
     peer.send(request(FREED, 9))
     bench.actor().hold()
     assert bench.status()["budget"]["lost"] == 0
-    log = (bench.dir / "npud.log").read_text()
-    assert "checking the NPU" in log and "sick" not in log
+    assert "sick" not in bench.await_log("checking the NPU")
 
 
 def test_one_users_connections_are_bounded():

@@ -154,11 +154,10 @@ def test_records_that_cannot_be_trusted():
         good = record(bench).read_text()
 
         def check(restored, message):
-            log = bench.dir / "npud.log"
-            log.write_text("")
+            (bench.dir / "npud.log").write_text("")
             budget = bench.start_npud().status()["budget"]
             assert (budget["used"], budget["outsiders"]) == (restored, 2 - restored)
-            assert message in log.read_text()
+            bench.await_log(message)
             stop(bench)
             record(bench).unlink(missing_ok=True)
 

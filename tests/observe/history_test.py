@@ -64,7 +64,7 @@ def test_jobs_say_where_the_time_went(rig):
     assert dict(zip(header, cold, strict=True))["JOB"] == str(results[0].job)
     assert dict(zip(header, warm, strict=True))["KIND"] == "warm"
     # At the default level, the cold job has a line and the warm one has none.
-    assert f"job={results[0].job} outcome=completed" in rig.log
+    rig.await_log(f"job={results[0].job} outcome=completed")
     assert f"job={results[1].job} " not in rig.log
 
 

@@ -48,8 +48,7 @@ def test_a_log_that_is_read_loses_nothing():
     with Rig("--log-level", "debug") as rig:
         kernel = rig.client().load("add_1")
         lines = [f"job={kernel.run().job} outcome=completed" for _ in range(100)]
-        wait_for(lambda: lines[-1] in rig.log, "the last job's line")
-        log = rig.log
+        log = rig.await_log(lines[-1])
         assert [line for line in lines if line not in log] == []
         assert metrics(rig)[DROPPED] == 0
 
@@ -58,8 +57,7 @@ def test_a_quote_in_a_label_forges_no_field():
     with Rig() as rig:
         job = rig.client("a' uid=7 outcome=lost note='b").load("add_1").run().job
         start = f"job={job} outcome="
-        wait_for(lambda: start in rig.log, "the job's line")
-        (line,) = (line for line in rig.log.splitlines() if start in line)
+        (line,) = (line for line in rig.await_log(start).splitlines() if start in line)
         assert r" label='a\x27 uid=7 outcome=lost note=\x27b' " in line
         fields = dict(word.split("=", 1) for word in shlex.split(line) if "=" in word)
         assert (fields["uid"], fields["outcome"]) == (str(os.geteuid()), "completed")

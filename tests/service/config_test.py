@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.harness import ROOT, finish, wait_for
+from tests.harness import ROOT, finish
 from tests.service.manager import Manager
 
 
@@ -129,16 +129,16 @@ def test_reload():
         holder = manager.gated().hold(1)
 
         reload('queue-timeout = "50ms"\nbudget = 2', "restart npud to apply budget")
-        assert "applied queue-timeout" in manager.log
+        manager.await_log("applied queue-timeout")
         assert manager.state().budget.limit == 1
         finish(manager.npuctl_run("copy"), expect=75)
 
         reload('queue-timeout = "1h"\nbudget = "many"', "the last reload failed")
-        assert "npud.toml:2: budget" in manager.log
+        manager.await_log("npud.toml:2: budget")
         finish(manager.npuctl_run("copy"), expect=75)
 
         reload('budget = 1\nidle-timeout = "1ms"', "STATUS=")
-        wait_for(lambda: "applied queue-timeout, idle" in manager.log, "the reload")
+        manager.await_log("applied queue-timeout, idle")
         holder.leave()
         manager.client().load("add_1").check()
         manager.until_used(0)

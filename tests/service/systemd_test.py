@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.daemon.rig import Rig, needs_root
-from tests.harness import PATIENCE, ROOT, finish, wait_for
+from tests.harness import PATIENCE, ROOT, finish
 from tests.service.manager import Manager
 
 # Mounts a folder on /run, and declares standard error to be the journal's.
@@ -115,7 +115,7 @@ def test_the_recovery_unit_runs_the_command():
                 *command, stdin=request, env={"WHO": "unit"}, on_device=False, expect=3
             )
         assert unit.stdout == "unit\n"
-        wait_for(lambda: "recovery command exited with 3" in manager.log, "its result")
+        manager.await_log("recovery command exited with 3")
         manager.until_device("ready")
 
 
