@@ -194,7 +194,7 @@ class SlotRequest {
     context_.real = real;
     context_.used_ns = MonotonicNs();
     context_.together = (traits & Reply::kTogether) != 0;
-    context_.connects_late = known && Driver::IsOutOfTree();
+    context_.connects_late = known && out_of_tree_;
     context_.firm = !known || terms_.bell < 0 || real.sync == 0;
     if (real.sync == 0) table.Report(Request::Type::kFirm, real.booking);
     RemovePredecessors(table, context_);
@@ -213,6 +213,8 @@ class SlotRequest {
   Context& context_;
   const bool returning_;
   const bool firm_;
+  // Not asked in Adopt(), since another preload's access() may allocate.
+  const bool out_of_tree_ = Driver::IsOutOfTree();
   Terms terms_;
   Waiter waiter_{StartupSettings(), Waiter::Need::kRequired, &kOwnSwaps};
   bool suspected_ = false;

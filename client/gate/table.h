@@ -25,7 +25,8 @@ bool MayHaveContexts(int fd);
 // Which of the program's two numbers names a context.
 enum class By { kHandle, kSync };
 
-// The table, locked.
+// The table, locked. Its holder must not allocate: a signal handler may wait
+// for it in a thread that has the allocator's lock.
 class Table {
  public:
   struct Entry;

@@ -79,7 +79,8 @@ Health::Plan Health::Next(const Facts& facts, absl::Time now) {
   if (!in_use && !facts.workers) state_ = State::kDrained;
   // The driver may be reloaded, so not even a swapped-out program may come
   // back.
-  if (state_ == State::kDrained) return {.mode = core::Mode::kPaused};
+  if (state_ == State::kDrained)
+    return {.mode = core::Mode::kPaused, .open = false};
   // A probe creates a context, so nobody else may until it has ended.
   return {.mode = running_ == Action::kProbe || facts.paused_for_watchdog
                       ? core::Mode::kPaused

@@ -75,7 +75,9 @@ TEST(Health, NoSwappedOutProgramComesBackToADrainedDevice) {
   health.Probed("", kStart);
   health.Drain();
   health.Next({}, kStart);
-  EXPECT_EQ(health.Next({.gated = true}, kStart).mode, core::Mode::kPaused);
+  const Health::Plan plan = health.Next({.gated = true}, kStart);
+  EXPECT_EQ(plan.mode, core::Mode::kPaused);
+  EXPECT_FALSE(plan.open);
 }
 
 }  // namespace

@@ -94,6 +94,8 @@ void Diagnose(const XrtFailure& failure, wire::Opened& report) {
   } else if (is(EAGAIN)) {
     advice = MemlockAdvice();
     report.set_permanent(true);
+  } else if (is(ENOMEM)) {
+    advice = "free some memory, or raise npud's `ulimit -v` (LimitAS)";
   } else if (is(EOPNOTSUPP)) {
     advice =
         "the driver could not bind this process to the IOMMU (SVA); check that "

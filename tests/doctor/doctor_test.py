@@ -102,7 +102,8 @@ def test_a_probe_that_is_missing_or_crashes():
     with Machine(**FAST) as machine:
         (machine.dir / "bin").mkdir()
         npuctl = shutil.copy(ROOT / "bin/npuctl", machine.dir / "bin")
-        assert "cannot start" in doctor(machine, 1, npuctl)["xrt"]["detail"]
+        missing = doctor(machine, 1, npuctl)["xrt"]
+        assert "cannot run" in missing["detail"] and "whole of npud" in missing["fix"]
         probe = machine.dir / "libexec/npud/npud_probe"
         probe.parent.mkdir(parents=True)
         probe.write_text("#!/bin/sh\nprintf 'oh\\033[2J\\377'; kill -SEGV $$\n")

@@ -13,7 +13,7 @@ from tests.daemon.client import (
     long_instructions,
     memfd,
 )
-from tests.daemon.rig import Rig, process_status
+from tests.daemon.rig import Rig, children, process_status
 from tests.harness import unsanitized, wait_for
 from tools.designs.streams import elementwise, transaction
 
@@ -101,8 +101,9 @@ def test_npud_started_with_little_memory_takes_an_upload_or_refuses_it():
 
 @unsanitized
 def test_npud_whose_memory_runs_short_takes_an_upload_or_refuses_it():
-    with Rig() as rig:
-        rig.client().load("add_1").check()
+    # Workers that start later inherit the limit, which is too low for XRT.
+    with Rig("--spare-workers", 3) as rig:
+        wait_for(lambda: len(children(rig.npud.pid)) >= 3, "the spare workers")
         used = int(process_status(rig.npud.pid)["VmSize"].split()[0]) << 10
         # Room for one copy of the upload, but not for two.
         limit = used + 400 * MIB

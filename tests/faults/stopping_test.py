@@ -82,6 +82,6 @@ def test_a_job_whose_client_has_barred_it_does_not_start():
         mark = {"buffer": marks.id, "offset": 0, "bar_offset": 1}
         kernel.check(start_mark=mark)
         marks.bytes[1] = 1
-        with fails(Code.CANCELLED, "taken it back"):
+        with fails(Code.CANCELLED, "withdrawn"):
             kernel.run(start_mark=mark)
         assert rig.report()["runs"] == 1

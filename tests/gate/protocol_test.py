@@ -116,9 +116,11 @@ def test_what_one_process_can_queue_is_bounded(bench, connect):
 def test_floods_of_connections_and_descriptors_are_bounded(bench, connect):
     before = descriptors(bench)
     peers = [connect() for _ in range(400)]
-    for _ in range(20):
-        socket.send_fds(peers[-1], [request(HELLO)], [0] * 100)
+    for _ in range(200):
+        socket.send_fds(peers[-1], [request(HELLO)], [0])
         assert reply(peers[-1]) == GRANTED
+    socket.send_fds(peers[-1], [request(HELLO)], [0] * 100)
+    assert peers[-1].recv(4096) == b""
     assert descriptors(bench) < before + 140
     bench.actor().hold().end()
     for peer in peers:

@@ -111,9 +111,8 @@ int CheckPermissions(const Device& device, int error, Findings& findings) {
 bool CheckXrt(const ProbeResult& survey, Findings& findings) {
   if (!survey.Has("xrt")) {
     findings.Fail("xrt", survey.failure,
-                  absl::StrContains(survey.failure, "cannot start")
-                      ? "install the whole of npud on this machine"
-                      : "install the XRT that npud was built with");
+                  survey.started ? "install the XRT that npud was built with"
+                                 : "install the whole of npud on this machine");
     return false;
   }
   findings.Ok("xrt", survey.Text("xrt"));

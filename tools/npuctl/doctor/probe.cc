@@ -103,7 +103,7 @@ ProbeResult RunProbe(std::vector<std::string> words, absl::Duration timeout,
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(*pid, &status, ended ? 0 : WNOHANG));
 
-  ProbeResult result;
+  ProbeResult result = {.started = true};
   const std::string said = Parse(text, result);
   if (!in_time) {
     result.failure = "no answer within " + absl::FormatDuration(timeout);

@@ -24,6 +24,7 @@ struct ProbeResult {
   std::map<std::string, std::string> values;
   // Why it did not finish, with whatever else it printed.
   std::string failure;
+  bool started = false;
   // -1 unless it exited.
   int exit_code = -1;
 };
