@@ -20,7 +20,8 @@
 namespace npud::client {
 
 absl::StatusOr<uint64_t> BufferSocket::Attach(int memfd,
-                                              Clock::time_point give_up) {
+                                              Clock::time_point give_up,
+                                              bool bookkeeping) {
   const Locked lock(mutex_);
   while (busy_ && Clock::now() < give_up) mutex_.Wait(idle_, give_up);
   if (busy_) return SilentDaemonError(path_, answer_timeout_);
@@ -30,7 +31,7 @@ absl::StatusOr<uint64_t> BufferSocket::Attach(int memfd,
   busy_ = true;
   {
     const Unlocked unlocked(mutex_);
-    answer = Exchange(socket, memfd, give_up);
+    answer = Exchange(socket, memfd, give_up, bookkeeping);
   }
   busy_ = false;
   idle_.notify_all();
@@ -61,10 +62,12 @@ absl::Status BufferSocket::Connect() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> BufferSocket::Exchange(
-    int socket, int memfd, Clock::time_point give_up) const {
+absl::StatusOr<std::string> BufferSocket::Exchange(int socket, int memfd,
+                                                   Clock::time_point give_up,
+                                                   bool bookkeeping) const {
   v1::AttachBufferRequest request;
   request.set_buffer_token(token_);
+  request.set_bookkeeping(bookkeeping);
   NPUD_RETURN_IF_ERROR(
       SendPacket(socket, request.SerializeAsString(), memfd).status());
   const absl::Duration timeout =

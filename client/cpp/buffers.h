@@ -32,14 +32,17 @@ class BufferSocket {
 
   // Gives npud a sealed memfd, and returns the buffer's id. npud counts as
   // silent after the answer timeout, or at `give_up` if that is sooner.
-  absl::StatusOr<uint64_t> Attach(int memfd, Clock::time_point give_up);
+  // `bookkeeping` says that the memory is the library's and not the program's.
+  absl::StatusOr<uint64_t> Attach(int memfd, Clock::time_point give_up,
+                                  bool bookkeeping = false);
 
   void Close();
 
  private:
   absl::Status Connect() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<std::string> Exchange(int socket, int memfd,
-                                       Clock::time_point give_up) const;
+                                       Clock::time_point give_up,
+                                       bool bookkeeping) const;
 
   const std::string path_;
   const std::string token_;

@@ -15,6 +15,7 @@
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/os/errors.h"
 #include "common/os/stopping_file.h"
 #include "common/os/unix_socket.h"
 #include "common/rpc/channel.h"
@@ -143,6 +144,12 @@ class GrpcChannel final : public Channel {
         (HungUp() && status.error_code() != grpc::PERMISSION_DENIED)) {
       return LostDaemonError(path_, status.error_message());
     }
+    if (status.error_code() == grpc::RESOURCE_EXHAUSTED &&
+        status.error_message().starts_with("Received RST_STREAM")) {
+      return absl::ResourceExhaustedError(
+          "npud has no memory for this request now; try again, or give npud "
+          "more");
+    }
     return absl::Status(static_cast<absl::StatusCode>(status.error_code()),
                         Printable(status.error_message(), 1 << 16));
   }
@@ -175,8 +182,9 @@ absl::StatusOr<std::unique_ptr<Channel>> Channel::Open(
   NPUD_ASSIGN_OR_RETURN(UniqueFd fd, ConnectToDaemon(socket, SOCK_STREAM));
   UniqueFd duplicate(fcntl(fd.get(), F_DUPFD_CLOEXEC, 3));
   if (!duplicate.valid()) {
-    return absl::ErrnoToStatus(errno, "cannot create a socket");
+    return ErrnoError(errno, "cannot create a socket");
   }
+  NPUD_RETURN_IF_ERROR(CheckRoomForGrpc());
   return std::make_unique<GrpcChannel>(socket, std::move(fd),
                                        std::move(duplicate), answer_timeout);
 }

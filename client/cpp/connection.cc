@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "client/cpp/buffers.h"
 #include "client/cpp/fork_guard.h"
 #include "client/cpp/messages.h"
@@ -21,7 +22,8 @@ constexpr size_t kScarceBufferBytes = size_t{16} << 20;
 ClientOptions WithEnvironment(ClientOptions options) {
   if (options.socket.empty()) options.socket = DaemonSocketPath();
   if (const char* value = std::getenv("NPUD_FAST_PATH")) {
-    options.fast_path &= std::string_view(value) != "0";
+    for (const char* off : {"0", "off", "false", "no"})
+      options.fast_path &= !absl::EqualsIgnoreCase(value, off);
   }
   return options;
 }

@@ -5,11 +5,11 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "client/cpp/job_stream.h"
 #include "client/cpp/messages.h"
 #include "client/cpp/reconnector.h"
 #include "common/base/status_macros.h"
+#include "common/os/errors.h"
 
 namespace npud::client {
 namespace {
@@ -33,8 +33,7 @@ absl::Status Dispatcher::Start() {
     writer_ = std::thread(&Dispatcher::RunWriter, this);
     timer_ = std::thread(&Dispatcher::RunTimer, this);
   } catch (const std::system_error& error) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("cannot start a thread: ", error.what()));
+    return ThreadError(error);
   }
   return absl::OkStatus();
 }
@@ -72,7 +71,11 @@ void Dispatcher::Submit(PendingJob& job) {
   const Locked lock(mutex_);
   ++unfinished_;
   router_.Add(job);
-  if (!writing_ && router_.NextForStream() == &job) Send(job);
+  // A repeat may wait for npud to take the ring, which is left to the writer.
+  if (!writing_ && router_.NextForStream() == &job &&
+      (stream_->link().has_ring() || !IsRepeat(job, Clock::now()))) {
+    Send(job);
+  }
   Update();
 }
 

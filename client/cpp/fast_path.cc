@@ -58,6 +58,10 @@ nanoseconds Duration(uint64_t untrusted) {
 
 }  // namespace
 
+bool IsRepeat(const PendingJob& job, Clock::time_point now) {
+  return job.shape != nullptr && job.shape->seen >= now - kRepeatWindow;
+}
+
 std::shared_ptr<Shape> Routes::ShapeOf(const PendingJob& job) {
   const RunOptions& options = job.options;
   if (options.fresh_context) return nullptr;
@@ -79,7 +83,7 @@ std::shared_ptr<Shape> Routes::ShapeOf(const PendingJob& job) {
 
 bool Routes::OnSend(const PendingJob& job, Clock::time_point now) {
   if (job.shape == nullptr) return false;
-  const bool repeated = job.shape->seen >= now - kRepeatWindow;
+  const bool repeated = IsRepeat(job, now);
   job.shape->seen = now;
   if (!repeated || RouteOf(job) != 0) return false;
   if (now > backoff_end_) backoff_ = jobs_to_skip_ = 0;

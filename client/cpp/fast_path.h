@@ -26,6 +26,9 @@ struct Shape {
   uint32_t route = 0;
 };
 
+// Whether a job of its shape went to npud, or came back, a moment ago.
+bool IsRepeat(const PendingJob& job, Clock::time_point now);
+
 // Recognises repeated jobs, and decides when one is worth a route. One for each
 // client. Not thread-safe.
 class Routes {

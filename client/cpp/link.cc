@@ -78,7 +78,8 @@ absl::StatusOr<std::pair<Mapping, uint64_t>> Share(BufferSocket& socket,
   NPUD_ASSIGN_OR_RETURN(
       Mapping mapping,
       Mapping::Create(memfd.get(), size, Mapping::Access::kReadWrite));
-  NPUD_ASSIGN_OR_RETURN(const uint64_t id, socket.Attach(memfd.get(), give_up));
+  NPUD_ASSIGN_OR_RETURN(const uint64_t id, socket.Attach(memfd.get(), give_up,
+                                                         /*bookkeeping=*/true));
   return std::pair(std::move(mapping), id);
 }
 

@@ -65,8 +65,9 @@ class Link {
   void SendReleases();
 
   absl::StatusOr<std::shared_ptr<StartMarks>> AttachMarks();
-  // Always the same ring. One thread at a time may ask.
+  // Always the same ring. One thread at a time may ask for it or about it.
   absl::StatusOr<AttachedRing> AttachRing(Clock::time_point give_up);
+  bool has_ring() const { return ring_.ring != nullptr; }
 
  private:
   // The id, or 0 if this npud has given none.

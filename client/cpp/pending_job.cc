@@ -57,12 +57,14 @@ absl::Status CheckContext(const PendingJob& job, uint64_t epoch) {
     const Handle& handle = *Private::HandleOf(*step.kernel);
     if (handle.pin && WasLost(*handle.pin, epoch)) {
       return absl::DataLossError(
-          "state lost: the pinned context was destroyed when npud restarted; "
+          "state lost: the pinned context was destroyed when npud restarted or "
+          "the connection to it broke; "
           "evict the kernel or load it again to start afresh");
     }
     if (job.options.only_if_loaded && WasLost(handle.ran, epoch)) {
       return absl::FailedPreconditionError(
-          "the kernel's context was evicted when npud restarted; run without "
+          "the kernel's context was evicted when npud restarted or the "
+          "connection to it broke; run without "
           "only_if_loaded to reload it");
     }
   }

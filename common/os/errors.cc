@@ -25,8 +25,8 @@ std::string LimitAdvice(int error) {
       return "the machine has too many open files; see `sysctl fs.file-max`";
     case ENOMEM:
       if (Limit(RLIMIT_AS) == RLIM_INFINITY) return "";
-      return absl::StrCat("this process may use only ",
-                          FormatBytes(Limit(RLIMIT_AS)),
+      return absl::StrCat(Printable(program_invocation_short_name),
+                          " may use only ", FormatBytes(Limit(RLIMIT_AS)),
                           " of memory; raise that with `ulimit -v`");
     default:
       return "";
@@ -63,6 +63,13 @@ absl::Status ErrnoError(int error, const std::string& what,
   if (advice.empty() && !entry.empty()) advice = FolderAdvice(error, entry);
   if (advice.empty()) return status;
   return {status.code(), absl::StrCat(status.message(), "; ", advice)};
+}
+
+absl::Status ThreadError(const std::system_error& error) {
+  const std::string advice = LimitAdvice(ENOMEM);
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "cannot start a thread: ", error.what(), "; ",
+      advice.empty() ? "raise `ulimit -u`, or the limit on tasks" : advice));
 }
 
 }  // namespace npud

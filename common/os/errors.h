@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <string>
+#include <system_error>
 
 #include "absl/status/status.h"
 
@@ -15,6 +16,9 @@ namespace npud {
 // well what is wrong with that file's folder.
 absl::Status ErrnoError(int error, const std::string& what,
                         const std::filesystem::path& entry = {});
+
+// For what std::thread throws.
+absl::Status ThreadError(const std::system_error& error);
 
 }  // namespace npud
 

@@ -2,12 +2,42 @@
 
 #include <grpc/grpc.h>
 #include <grpcpp/create_channel_posix.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
 
+#include <algorithm>
+#include <array>
+#include <cerrno>
 #include <mutex>
+#include <thread>
 
 #include "absl/synchronization/mutex.h"
+#include "common/os/errors.h"
 
 namespace npud {
+
+absl::Status CheckRoomForGrpc() {
+  if (grpc_is_initialized() != 0) return absl::OkStatus();
+  std::array<UniqueFd, 4> descriptors;
+  for (UniqueFd& fd : descriptors) {
+    fd.Reset(eventfd(0, EFD_CLOEXEC));
+    if (!fd.valid()) return ErrnoError(errno, "cannot start gRPC");
+  }
+  pthread_attr_t defaults;
+  size_t stack = 0;
+  pthread_attr_init(&defaults);
+  pthread_attr_getstacksize(&defaults, &stack);
+  pthread_attr_destroy(&defaults);
+  // Its pool has a thread for each processor, and there are a few more.
+  const size_t size =
+      stack * (std::min(std::thread::hardware_concurrency(), 32U) + 6);
+  void* const room =
+      mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) return ErrnoError(errno, "cannot start gRPC");
+  munmap(room, size);
+  return absl::OkStatus();
+}
 
 std::shared_ptr<grpc::Channel> CreateGrpcChannel(UniqueFd socket) {
   // Never undone: shutting gRPC down only slows the program's exit.

@@ -7,9 +7,14 @@
 
 #include <memory>
 
+#include "absl/status/status.h"
 #include "common/os/unique_fd.h"
 
 namespace npud {
+
+// gRPC aborts or hangs if it lacks descriptors or memory as it starts, so ask
+// this before a client's CreateGrpcChannel. Thread-safe.
+absl::Status CheckRoomForGrpc();
 
 // A channel over `socket`, which is connected to npud. It never reconnects, and
 // gRPC closes the socket when it sees fit. The first call starts gRPC and turns

@@ -71,7 +71,9 @@ absl::StatusOr<absl::Duration> ParseTimeWithUnit(const std::string& text) {
   if (double number = 0; !absl::SimpleAtod(text, &number))
     return ParseTime(text);
   return absl::InvalidArgumentError(
-      Quoted(text) + " is not a positive duration such as 500ms, 30s or 10m");
+      Quoted(text) +
+      " is not a positive duration such as 500ms, 30s or 10m; here a time "
+      "needs its unit");
 }
 
 std::vector<Setting> MakeSettings() {

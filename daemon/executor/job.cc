@@ -21,14 +21,20 @@ JobEnd Sick(const std::string& message) {
 }
 
 JobEnd Overdue(const Job& job, const Arbiter& arbiter) {
-  return {Outcome::kDeadline,
-          absl::DeadlineExceededError(
-              absl::StrCat("the job did not start within its queue timeout of ",
-                           absl::FormatDuration(job.deadline() - job.submitted),
-                           arbiter.watcher().Draining()
-                               ? "; a drain holds it back until `npuctl resume`"
-                               : "; see who holds the NPU with `npuctl "
-                                 "status`, or allow it longer"))};
+  const char* advice =
+      "see who holds the NPU with `npuctl status`, or allow it longer";
+  if (arbiter.watcher().Draining()) {
+    advice = "a drain holds it back until `npuctl resume`";
+  } else if (job.request.kind == core::Kind::kPinned) {
+    advice =
+        "pins are limited, so see who holds them and the NPU with `npuctl "
+        "status`, or allow it longer";
+  }
+  return {
+      Outcome::kDeadline,
+      absl::DeadlineExceededError(absl::StrCat(
+          "the job did not start within its queue timeout of ",
+          absl::FormatDuration(job.deadline() - job.submitted), "; ", advice))};
 }
 
 JobEnd ContextGone(const Job& job) {

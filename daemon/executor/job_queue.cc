@@ -20,7 +20,7 @@ JobQueue::~JobQueue() {
   End(current_->id(), gone);
 }
 
-void JobQueue::Add(std::shared_ptr<Job> job) {
+void JobQueue::Add(const std::shared_ptr<Job>& job) {
   const JobId id = job->id();
   job->request.tenant = tenant_;
   entries_[id] = {job, std::exchange(job->on_end, [this, id](JobEnd end) {

@@ -23,7 +23,7 @@ class JobQueue {
   ~JobQueue();
 
   // Its `on_end` is called exactly once, and never from within this call.
-  void Add(std::shared_ptr<Job> job);
+  void Add(const std::shared_ptr<Job>& job);
 
   // Ends a job with `end` if it has not started: at once, or if a worker has
   // it, when that hands it back unclaimed.

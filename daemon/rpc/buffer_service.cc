@@ -50,7 +50,7 @@ absl::StatusOr<uint64_t> BufferService::Attach(uid_t uid,
     return absl::NotFoundError(
         "no open connection has this buffer token; take it from Hello");
   }
-  return session->buffers().Attach(untrusted.fd);
+  return session->buffers().Attach(untrusted.fd, request.bookkeeping());
 }
 
 }  // namespace npud::daemon

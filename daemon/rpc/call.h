@@ -144,9 +144,10 @@ class UnaryCall : public Call {
   // Reply, for later. It does not keep a cancelled call, which would hold up
   // the server's shutdown.
   auto Replier() {
-    return [weak = weak_from_this()](auto response) {
+    return [weak = weak_from_this()](auto&& response) {
       if (const auto self = weak.lock())
-        static_cast<UnaryCall&>(*self).Reply(std::move(response));
+        static_cast<UnaryCall&>(*self).Reply(
+            std::forward<decltype(response)>(response));
     };
   }
 

@@ -20,7 +20,7 @@ void Delete(Artifact* last) {
 
 Uploads::Result Parse(ArtifactRole role, const std::string& sha256,
                       std::string_view untrusted) {
-  const std::shared_ptr<Artifact> artifact(new Artifact, Delete);
+  std::shared_ptr<Artifact> artifact(new Artifact, Delete);
   artifact->sha256 = sha256;
   std::string_view for_xrt = untrusted;
   if (role == ArtifactRole::kDesign) {

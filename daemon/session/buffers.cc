@@ -7,13 +7,16 @@
 
 namespace npud::daemon {
 
-absl::StatusOr<uint64_t> Buffers::Attach(UniqueFd& untrusted) {
+absl::StatusOr<uint64_t> Buffers::Attach(UniqueFd& untrusted,
+                                         bool bookkeeping) {
   NPUD_ASSIGN_OR_RETURN(const uint64_t size,
                         CheckSharedMemory(untrusted.get()));
   if (size == 0) {
     return absl::InvalidArgumentError("a buffer needs at least one byte");
   }
-  NPUD_ASSIGN_OR_RETURN(auto blob, Charge(untrusted, size));
+  NPUD_ASSIGN_OR_RETURN(
+      auto blob,
+      Charge(untrusted, size, bookkeeping ? bookkeeping_.Take(size) : nullptr));
   attached_[next_id_] = std::move(blob);
   return next_id_++;
 }
@@ -25,13 +28,15 @@ std::shared_ptr<Blob> Buffers::Find(uint64_t id) const {
 
 absl::StatusOr<std::shared_ptr<Blob>> Buffers::MakeInline(uint64_t size) {
   NPUD_ASSIGN_OR_RETURN(UniqueFd fd, CreateSharedMemory(size));
-  return Charge(fd, size);
+  return Charge(fd, size, nullptr);
 }
 
-absl::StatusOr<std::shared_ptr<Blob>> Buffers::Charge(UniqueFd& fd,
-                                                      uint64_t size) {
-  const Quota::Charge bytes = quotas_.buffer_bytes.Take(size);
-  const Quota::Charge kept = quotas_.kept_bytes.Take(size);
+absl::StatusOr<std::shared_ptr<Blob>> Buffers::Charge(
+    UniqueFd& fd, uint64_t size, const Quota::Charge& allowance) {
+  const Quota::Charge bytes =
+      allowance ? allowance : quotas_.buffer_bytes.Take(size);
+  const Quota::Charge kept =
+      allowance ? allowance : quotas_.kept_bytes.Take(size);
   if (bytes == nullptr || kept == nullptr) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "a buffer of ", FormatBytes(size), " beside this user's ",

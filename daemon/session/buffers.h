@@ -20,7 +20,7 @@ class Buffers {
 
   // Returns the id, which means nothing on another connection. It takes the
   // descriptor only if it succeeds.
-  absl::StatusOr<uint64_t> Attach(UniqueFd& untrusted);
+  absl::StatusOr<uint64_t> Attach(UniqueFd& untrusted, bool bookkeeping);
   void Release(uint64_t id) { attached_.erase(id); }
   // Null if there is none.
   std::shared_ptr<Blob> Find(uint64_t id) const;
@@ -29,9 +29,12 @@ class Buffers {
   absl::StatusOr<std::shared_ptr<Blob>> MakeInline(uint64_t size);
 
  private:
-  absl::StatusOr<std::shared_ptr<Blob>> Charge(UniqueFd& fd, uint64_t size);
+  // An `allowance`, unless it is null, has paid for the bytes.
+  absl::StatusOr<std::shared_ptr<Blob>> Charge(UniqueFd& fd, uint64_t size,
+                                               const Quota::Charge& allowance);
 
   UserQuotas& quotas_;
+  Quota bookkeeping_{kBookkeepingBytes};
   uint64_t next_id_ = 1;
   std::unordered_map<uint64_t, std::shared_ptr<Blob>> attached_;
 };

@@ -257,7 +257,9 @@ using SilenceTest = RestartTest;
 
 TEST_F(SilenceTest, QueueTimeoutsHoldAndTheJobsNeverRun) {
   ASSERT_TRUE(add.Run({out, out}).ok());
-  const RunOptions options = {.queue_timeout = milliseconds(50)};
+  // Not a repeat, which might expire before it is sent.
+  const RunOptions options = {.queue_timeout = milliseconds(50),
+                              .run_timeout = milliseconds(1000)};
   // Both hold up whoever sends them: a release, and a job that fills the
   // socket.
   Buffer dropped = Allocate();

@@ -122,3 +122,18 @@ def test_npuctl_refuses_an_endless_input_when_its_memory_runs_out():
         assert result.stderr.startswith("npuctl: ")
         assert "/dev/zero" in result.stderr or "memory" in result.stderr
         assert rig.report()["runs"] == 0
+
+
+@unsanitized
+def test_npuctl_runs_or_names_the_limit_that_is_too_low():
+    limits = {f"--as={size * MIB}": "ulimit -v" for size in range(60, 260, 10)}
+    limits |= {f"--nofile={count}": "ulimit -n" for count in range(5, 20)}
+    with Rig() as rig:
+        job = (*design_files("copy"), "--size", "0=4096", "--size", "1=4096")
+        codes = set()
+        for limit, advice in limits.items():
+            command = ("prlimit", limit, "npuctl", "run", *job)
+            result = rig.run(*command, on_device=False, expect=None)
+            assert result.returncode == 0 or advice in result.stderr, (limit, result)
+            codes.add(result.returncode)
+        assert codes == {0, 2}

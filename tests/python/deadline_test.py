@@ -2,6 +2,7 @@
 
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import npud
 import numpy as np
@@ -36,3 +37,29 @@ def test_a_job_sent_to_a_stopped_npud_times_out_and_never_runs(fast_path):
         add(source, after)
         assert (before[0], during[0], after[0]) == (1, 0, 1)
         assert rig.report()["runs"] == 2
+
+
+def test_repeated_jobs_are_submitted_without_waiting_for_a_stopped_npud():
+    with Rig() as rig, npud.connect(rig.socket, answer_timeout=10 * PATIENCE) as npu:
+        add = npu.load(DESIGNS / "add_1")
+        total, other = npu.zeros((2, 1024), np.int32)
+        add(other, other)
+
+        with ThreadPoolExecutor() as pool:
+            stop(rig.npud.pid)
+            try:
+                submits = pool.submit(
+                    lambda: [add.submit(total, total) for _ in range(5)]
+                )
+                jobs = submits.result(PATIENCE)
+            finally:
+                rig.npud.send_signal(signal.SIGCONT)
+        assert all(job.result(PATIENCE).ok for job in jobs)
+        assert total[0] == 5
+
+
+def test_a_drain_keeps_its_timeout_when_npud_is_stopped():
+    with Rig() as rig:
+        stop(rig.npud.pid)
+        result = rig.npuctl("drain", "--timeout", "2s", expect=69)
+        assert "no answer in 2s" in result.stderr

@@ -47,10 +47,27 @@ def test_a_freed_buffer_makes_room_at_once_although_a_ring_used_it():
             npu.zeros(held.size, np.uint8)
 
 
+def test_the_whole_quota_is_the_programs_although_it_has_a_ring():
+    with Rig("--user-buffer-bytes", "3MiB") as rig, npud.connect(rig.socket) as npu:
+        add, data = npu.load(DESIGNS / "add_1"), npu.zeros(MIB, np.uint8)
+        wait_for(lambda: [add(data, data) for _ in range(10)][-1].fast_path, "a ring")
+        rest = npu.zeros(2 * MIB, np.uint8)
+        with pytest.raises(npud.LimitReached, match="beside this user's 3 MiB"):
+            npu.zeros(rest.size, np.uint8)
+
+
+@pytest.mark.parametrize("value", ["0", "off", "False", "no"])
+def test_the_variable_turns_it_off(monkeypatch, value):
+    monkeypatch.setenv("NPUD_FAST_PATH", value)
+    with Rig() as rig, npud.connect(rig.socket) as npu:
+        add, data = npu.load(DESIGNS / "add_1"), npu.zeros(1024, np.int32)
+        assert not any(add(data, data).fast_path for _ in range(50))
+
+
 class RandomProgram:
     """A client whose steps follow from a seed, and from what they have returned."""
 
-    # Two large arrays fit, with room to spare for the small ones and for rings.
+    # Two large arrays fit, with room to spare for the small ones.
     QUOTA = "2900KiB"
     SOUND = ("add_1", "add_2", "accumulator")
     HANGING = ("one_shot", "hang")

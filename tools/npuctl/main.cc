@@ -1,6 +1,8 @@
 // npuctl's command line. Each subcommand is an options struct and a function
 // elsewhere; only this file knows CLI11, which is slow to compile.
 
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cerrno>
@@ -352,6 +354,8 @@ void SelftestFlags(CLI::App& app, SelftestOptions& options) {
 }  // namespace npud
 
 int main(int argc, char** argv) try {
+  // Each thread's own arena would take 64 MiB of `ulimit -v`.
+  mallopt(M_ARENA_MAX, 1);
   // `help WORD` means `WORD --help`.
   std::string help = "--help";
   if (argc > 1 && std::string_view(argv[1]) == "help") {

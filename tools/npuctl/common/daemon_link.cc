@@ -126,6 +126,7 @@ absl::StatusOr<std::unique_ptr<DaemonLink>> DaemonLink::Open(
     absl::Duration patience) {
   const std::string path = DaemonSocketPath();
   NPUD_ASSIGN_OR_RETURN(UniqueFd fd, ConnectToDaemon(path, SOCK_STREAM));
+  NPUD_RETURN_IF_ERROR(CheckRoomForGrpc());
   return std::make_unique<GrpcLink>(path, CreateGrpcChannel(std::move(fd)),
                                     patience);
 }
@@ -137,7 +138,7 @@ absl::StatusOr<std::unique_ptr<DaemonLink>> DaemonLink::Open() {
       Say(absl::StrCat("waiting: ", kStopping));
     }
   }
-  return Open(absl::Seconds(30));
+  return Open(kPatience);
 }
 
 absl::StatusOr<v1::ReadEventsResponse> ReadHistory(

@@ -17,6 +17,8 @@ namespace npud::npuctl {
 // will all later ones. The .proto files have the contracts.
 class DaemonLink {
  public:
+  static constexpr absl::Duration kPatience = absl::Seconds(30);
+
   // `patience` bounds the calls that npud answers without waiting.
   static absl::StatusOr<std::unique_ptr<DaemonLink>> Open(
       absl::Duration patience);

@@ -61,7 +61,10 @@ absl::StatusOr<v1::DaemonStatus> DrainDevice(const DrainOptions& options,
     NPUD_ASSIGN_OR_RETURN(
         timeout, npuctl::ForFlag("--timeout", ParseTime(options.timeout)));
   }
-  NPUD_ASSIGN_OR_RETURN(const auto link, DaemonLink::Open());
+  NPUD_ASSIGN_OR_RETURN(const auto link,
+                        timeout < DaemonLink::kPatience
+                            ? DaemonLink::Open(std::max(timeout, kNoticeAfter))
+                            : DaemonLink::Open());
   // So that a silent npud is not taken for a slow drain.
   NPUD_RETURN_IF_ERROR(link->Status(/*cached=*/true).status());
   auto drained = link->Drain(std::min(timeout, kNoticeAfter));
@@ -131,6 +134,8 @@ int Evict(const EvictOptions& options) {
   for (const v1::EvictContextsRequest& request : requests) {
     if (const auto response = (*link)->Evict(request); response.ok()) {
       leaving.insert(response->contexts().begin(), response->contexts().end());
+    } else if (absl::IsUnavailable(response.status())) {
+      return Fail(response.status());
     } else if (const int code = Fail(response.status()); failure == kExitOk) {
       failure = code;
     }

@@ -13,6 +13,7 @@
 #include "absl/time/time.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/os/errors.h"
 #include "common/os/stopping_file.h"
 #include "common/os/unix_socket.h"
 #include "tools/npuctl/common/cells.h"
@@ -63,8 +64,7 @@ absl::StatusOr<Client> AwaitDaemon(const ClientOptions& options,
   try {
     std::thread(std::move(connect)).detach();
   } catch (const std::system_error& error) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("cannot start a thread: ", error.what()));
+    return ThreadError(error);
   }
   const auto connected_after = [&](auto time) {
     return client.wait_until(start + time) == std::future_status::ready;
