@@ -129,7 +129,7 @@ def test_floods_of_connections_and_descriptors_are_bounded(bench, connect):
 
 
 def test_random_requests(bench):
-    bystander = bench.actor().hold()
+    bystander = bench.firm_actor().hold()
     rng = random.Random(1)
     numbers = [-(2**63), -1, 0, 1, 2, 17, 2**31, 2**63 - 1]
     peer = bench.outsider()
