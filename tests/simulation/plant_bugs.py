@@ -2,10 +2,9 @@
 
 Run it as `tools/dev shell python3 tests/simulation/plant_bugs.py`, once both tests are
 built. It exits with 1 unless the untouched code passes and each bug fails, on the seeds
-that CI runs. A changed file is preloaded, and so takes the place of the built one.
+that CI runs. A changed file is linked first, and so takes the built one's place.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -133,36 +132,36 @@ SUITES = [
 ]
 
 
-def plant(bug: Bug, source: Path, folder: Path) -> Path:
-    """Returns a library of the changed file."""
+def plant(bug: Bug, source: Path, program: str, folder: Path) -> Path:
+    """Returns a copy of `program` that has the bug."""
     text = source.read_text()
     if text.count(bug.right) != 1:
         sys.exit(f"{source.name} no longer has `{bug.right}` once; update {__file__}")
-    copy, library = folder / source.name, folder / "planted.so"
+    copy, planted = folder / source.name, folder / "planted"
     copy.write_text(text.replace(bug.right, bug.wrong))
-    flags = ["-std=c++20", "-w", "-shared", "-fPIC", "-I", TOP, "-I", BUILT]
-    subprocess.run(["g++", *flags, copy, "-o", library], check=True)
-    return library
+    flags = ["-std=c++20", "-w", "-DNDEBUG", "-fPIC", f"-I{TOP}", f"-I{BUILT}"]
+    # Bazel's own link command, whose paths start at its execution root.
+    link = f"@{BUILT / program}-2.params"
+    command = ["g++", *flags, str(copy), link, "-o", str(planted)]
+    subprocess.run(command, cwd=BUILT.resolve().parents[2], check=True)
+    return planted
 
 
-def simulate(program: str, preload: Path | str = "") -> int:
-    environment = os.environ | {"LD_PRELOAD": str(preload)}
-    return subprocess.call(
-        [BUILT / program], env=environment, stdout=subprocess.DEVNULL
-    )
+def simulate(program: Path) -> int:
+    return subprocess.call([program], stdout=subprocess.DEVNULL)
 
 
 def main() -> int:
     passed = True
     with tempfile.TemporaryDirectory() as folder:
         for program, sources, bugs in SUITES:
-            status = simulate(program)
+            status = simulate(BUILT / program)
             print(f"{program}, with no bug: exits {status}", flush=True)
             passed &= status == 0
             for bug in bugs:
-                library = plant(bug, TOP / sources / bug.file, Path(folder))
+                planted = plant(bug, TOP / sources / bug.file, program, Path(folder))
                 # A crash is no verdict.
-                caught = simulate(program, library) == 1
+                caught = simulate(planted) == 1
                 print(f"  {'caught' if caught else 'MISSED'}: {bug.name}", flush=True)
                 passed &= caught
     print("every bug was caught" if passed else "FAILED")

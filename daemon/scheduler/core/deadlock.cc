@@ -1,24 +1,29 @@
 #include "daemon/scheduler/core/deadlock.h"
 
+#include <algorithm>
 #include <set>
 
 namespace npud::core {
 
 bool LeavesItselfNoRoom(const State& state, const Request& request) {
+  // First, since the whole queue asks this and the rest walks the queue again.
+  if (std::ranges::none_of(state.ledger.slots, [&](const auto& entry) {
+        const Slot& slot = entry.second;
+        return slot.holder == request.holder && slot.firm() && !slot.swappable;
+      })) {
+    return false;
+  }
   std::set<HolderId> waiting;
   for (const Waiter& waiter : state.queue) {
     if (waiter.request.tenant == request.tenant && !waiter.slot)
       waiting.insert(waiter.request.holder);
   }
-  int own = 0;
   int of_command = 0;
   for (const auto& [id, slot] : state.ledger.slots) {
-    if (!slot.firm() || slot.swappable || !waiting.contains(slot.holder))
-      continue;
-    ++of_command;
-    own += slot.holder == request.holder ? 1 : 0;
+    if (slot.firm() && !slot.swappable && waiting.contains(slot.holder))
+      ++of_command;
   }
-  return own > 0 && state.ledger.Ending() == 0 &&
+  return state.ledger.Ending() == 0 &&
          (state.ledger.Reserved(request.tenant) > 0 ||
           of_command >= state.budget);
 }
