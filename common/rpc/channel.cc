@@ -19,7 +19,8 @@ namespace npud {
 
 absl::Status CheckRoomForGrpc() {
   if (grpc_is_initialized() != 0) return absl::OkStatus();
-  std::array<UniqueFd, 4> descriptors;
+  // Twice what it takes, since other threads may open files meanwhile.
+  std::array<UniqueFd, 8> descriptors;
   for (UniqueFd& fd : descriptors) {
     fd.Reset(eventfd(0, EFD_CLOEXEC));
     if (!fd.valid()) return ErrnoError(errno, "cannot start gRPC");

@@ -127,7 +127,7 @@ def test_npuctl_refuses_an_endless_input_when_its_memory_runs_out():
 @unsanitized
 def test_npuctl_runs_or_names_the_limit_that_is_too_low():
     limits = {f"--as={size * MIB}": "ulimit -v" for size in range(60, 260, 10)}
-    limits |= {f"--nofile={count}": "ulimit -n" for count in range(5, 20)}
+    limits |= {f"--nofile={count}": "ulimit -n" for count in range(5, 24)}
     with Rig() as rig:
         job = (*design_files("copy"), "--size", "0=4096", "--size", "1=4096")
         codes = set()
