@@ -71,10 +71,10 @@ void Dispatcher::Submit(PendingJob& job) {
   const Locked lock(mutex_);
   ++unfinished_;
   router_.Add(job);
-  // A repeat may wait for npud to take the ring, which is left to the writer.
-  if (!writing_ && router_.NextForStream() == &job &&
-      (stream_->link().has_ring() || !IsRepeat(job, Clock::now()))) {
-    Send(job);
+  if (!writing_ && router_.NextForStream() == &job) {
+    const std::optional<size_t> ring = router_.RingToAsk(job);
+    // Attaching a ring waits for npud, which is left to the writer.
+    if (!ring || stream_->link().has_ring(*ring)) Send(job, ring);
   }
   Update();
 }
@@ -141,13 +141,12 @@ void Dispatcher::Serve(const std::shared_ptr<JobStream>& stream) {
   for (v1::Completion completion; stream->Read(completion);) {
     const Locked lock(mutex_);
     if (completion.has_ring_closed()) {
-      router_.OnRingClosed(FromProto(completion.ring_closed().failure()),
-                           completion.ring_closed().not_started());
+      router_.OnRingClosed(FromProto(completion.ring_closed()));
     } else if (completion.has_result()) {
       router_.OnOutcome(completion.tag(), FromProto(completion.result()),
-                        completion.result().route());
+                        PlacementOf(completion.result()));
     } else if (completion.has_error()) {
-      router_.OnOutcome(completion.tag(), ToStatus(completion.error()), 0);
+      router_.OnOutcome(completion.tag(), ToStatus(completion.error()));
     }
     Update();
   }
@@ -184,7 +183,7 @@ void Dispatcher::RunWriter() {
     }
     if (!writing_) SendCancels();
     if (PendingJob* job = router_.NextForStream(); job != nullptr && !writing_)
-      Send(*job);
+      Send(*job, router_.RingToAsk(*job));
     // What follows may block, so the timer must know of the job by then.
     Update();
     if (const auto unwritten = std::exchange(unwritten_, std::nullopt)) {
@@ -224,31 +223,33 @@ void Dispatcher::WaitUntil(const std::atomic<bool>& flag,
       continue;
     }
     const RingQueue::Watch watch = router_.ring().watch();
-    const auto spin = spin_.Next();
+    const std::shared_ptr<Shape> shape = router_.ring().oldest().shape;
+    const ring::Spin spin = shape->pace.Next();
     {
       const Unlocked unlocked(mutex_);
       watch.Wait([&] { return flag.load(); }, spin, deadline - start);
     }
-    spin_.Record(Clock::now() - start);
+    shape->pace.Record(Clock::now() - start);
   }
 }
 
-void Dispatcher::Send(PendingJob& job) {
+void Dispatcher::Send(PendingJob& job, std::optional<size_t> ring_to_ask) {
   const std::shared_ptr<JobStream> stream = stream_;
   Link& link = stream->link();
   if (router_.all_answered()) unread_bytes_ = 0;
-  const bool ask = router_.Take(job);
+  router_.Take(job);
   writing_ = true;
   v1::Submission submission;
   v1::Job& message = *submission.mutable_job();
-  Link::AttachedRing ring;
+  AttachedRing ring;
   absl::Status status;
   bool restart = false;
   {
     const Unlocked unlocked(mutex_);
     status = EncodeJob(job, link, message);
     restart = reconnector_.IsRestart(link, status);
-    if (ask && status.ok()) ring = link.AttachRing(job.give_up).value_or(ring);
+    if (ring_to_ask && status.ok())
+      ring = link.AttachRing(*ring_to_ask, job.give_up).value_or(ring);
   }
   if (restart) {
     router_.PutBack(job);
@@ -256,9 +257,16 @@ void Dispatcher::Send(PendingJob& job) {
     router_.GiveUp(job);
   } else if (!status.ok()) {
     router_.Refuse(job, status);
-  } else if (router_.Sent(job, link.epoch(), stream->marks(), ring.ring)) {
+  } else if (router_.Sent(job, link.epoch(), stream->marks(), ring)) {
     submission.set_tag(job.tag);
-    message.set_ring(ring.buffer);
+    if (ring.ring != nullptr) {
+      message.set_ring(ring.buffer);
+      v1::LastingRoute& lasting = *message.mutable_lasting_route();
+      if (const Placement* earlier = router_.EarlierRoute(job)) {
+        lasting.set_table(earlier->route_table);
+        lasting.set_route(earlier->route);
+      }
+    }
     if (!job.mark.empty()) {
       message.mutable_start_mark()->set_buffer(job.mark.buffer());
       message.mutable_start_mark()->set_offset(job.mark.offset());

@@ -5,11 +5,9 @@
 // waits. Three threads do the rest:
 // - The reader takes npud's answers and outlasts its restarts. It never writes,
 //   since npud stops reading from a client that does not read.
-// - The writer sends whatever no caller is there for, or can afford to wait
-// for.
+// - The writer sends what no caller is there for, or can afford to wait for.
 // - The timer ends jobs that have waited too long. It is not the writer, since
-// a
-//   stopped npud can hold that up.
+//   a stopped npud can hold that up.
 
 #ifndef NPUD_CLIENT_CPP_DISPATCHER_H_
 #define NPUD_CLIENT_CPP_DISPATCHER_H_
@@ -26,7 +24,6 @@
 #include "client/cpp/job_router.h"
 #include "client/cpp/pending_job.h"
 #include "common/os/lock.h"
-#include "common/ring/ring.h"
 #include "proto/npud.pb.h"
 
 namespace npud::client {
@@ -77,7 +74,8 @@ class Dispatcher {
   // Each of these lets go of the lock for a while.
   void WaitUntil(const std::atomic<bool>& flag, Clock::time_point deadline)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Send(PendingJob& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Send(PendingJob& job, std::optional<size_t> ring_to_ask)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void AwaitBuffers(const std::vector<PendingJob*>& jobs)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SendCancels() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -102,7 +100,6 @@ class Dispatcher {
       wake_timer_;
   JobRouter router_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<JobStream> stream_ ABSL_GUARDED_BY(mutex_);
-  ring::SpinBudget spin_ ABSL_GUARDED_BY(mutex_);
   size_t unfinished_ ABSL_GUARDED_BY(mutex_) = 0;
   std::list<Barrier> barriers_ ABSL_GUARDED_BY(mutex_);
   Clock::time_point timer_wakes_ ABSL_GUARDED_BY(mutex_) = kNever;

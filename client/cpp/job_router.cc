@@ -52,9 +52,9 @@ void JobRouter::Add(PendingJob& job) {
   if (options_.fast_path) job.shape = routes_.ShapeOf(job);
   bool overtakes = false;
   if (job.options.priority > ring_priority_) {
-    ring_.ForEachUnclaimed([&](PendingJob&) { overtakes = true; });
+    ring_->ForEachUnclaimed([&](PendingJob&) { overtakes = true; });
   }
-  if (overtakes || ring_.ShouldClose()) CloseRing();
+  if (overtakes || ring_->ShouldClose()) CloseRing(*ring_);
   held_.empty() && RingTakes(job) ? Push(job) : Hold(job);
 }
 
@@ -63,12 +63,12 @@ void JobRouter::Cancel(PendingJob& job) {
   if (job.place == Place::kHeld) Withdraw(Unhold(job), CancelledError());
   if (job.place == Place::kStream) cancels_.push_back(job.tag);
   // An entry cannot be taken back alone.
-  if (job.place == Place::kRing) CloseRing();
+  if (job.place == Place::kRing) CloseRing(*ring_);
 }
 
 void JobRouter::Advance() {
   Collect();
-  if (ring_.ShouldClose()) CloseRing();
+  if (ring_->ShouldClose()) CloseRing(*ring_);
   while (!held_.empty() && RingTakes(*held_.begin()->second)) {
     Push(Unhold(*held_.begin()->second));
   }
@@ -77,9 +77,9 @@ void JobRouter::Advance() {
 void JobRouter::Expire(Clock::time_point now) {
   if (now < next_expiry_) return;
   Clock::time_point next = kNever;
-  ring_.ForEachUnclaimed(
+  ring_->ForEachUnclaimed(
       [&](PendingJob& job) { next = std::min(next, job.deadline); });
-  if (next <= now) CloseRing();
+  if (next <= now) CloseRing(*ring_);
   for (auto it = held_.begin(); it != held_.end();) {
     PendingJob& job = *(it++)->second;
     next = std::min(next, job.deadline);
@@ -110,30 +110,38 @@ Clock::time_point JobRouter::ExpireOnStream(Clock::time_point now) {
 }
 
 PendingJob* JobRouter::NextForStream() const {
-  if (held_.empty() || !accepting_ || taken_ || ring_.busy() ||
-      ring_.closing()) {
+  if (held_.empty() || !accepting_ || taken_ || ring_->busy()) {
     return nullptr;
   }
   PendingJob* job = held_.begin()->second;
-  if (!on_stream_.empty() && job->options.priority > stream_priority_)
+  if (job->shape == nullptr) return job;
+  // It can open the ring again once that has ended.
+  if (rings_[job->shape->ring].closing()) return nullptr;
+  if (on_stream_.empty() || job->options.priority > stream_priority_)
     return job;
-  if (asking_ != 0) return nullptr;
-  if (routes_.RouteOf(*job) == 0) return job;
+  if (on_stream_.contains(job->shape->asking)) return nullptr;
+  if (!routes_.HasRoute(*job)) return job;
   // Waiting for the stream to empty does not pay for a single job.
   const auto next = std::next(held_.begin());
-  const bool alone = next != held_.end() && routes_.RouteOf(*next->second) == 0;
-  return alone && !on_stream_.empty() ? job : nullptr;
+  return next != held_.end() && !routes_.HasRoute(*next->second) ? job
+                                                                 : nullptr;
 }
 
-bool JobRouter::Take(PendingJob& job) {
+std::optional<size_t> JobRouter::RingToAsk(const PendingJob& job) const {
+  if (!routes_.IsWorthARoute(job, Clock::now()) || routes_.CanUseRoute(job))
+    return std::nullopt;
+  return job.shape->ring;
+}
+
+void JobRouter::Take(PendingJob& job) {
   Unhold(job);
   taken_ = true;
-  return routes_.OnSend(job, Clock::now()) && asking_ == 0;
+  routes_.OnSend(job, Clock::now());
 }
 
 bool JobRouter::Sent(PendingJob& job, uint64_t epoch,
                      std::shared_ptr<StartMarks> marks,
-                     std::shared_ptr<ring::Ring> ring) {
+                     const AttachedRing& ring) {
   if (!accepting_ || epoch != epoch_ || job.cancelled || job.mark.IsSet()) {
     PutBack(job);
     return false;
@@ -146,9 +154,9 @@ bool JobRouter::Sent(PendingJob& job, uint64_t epoch,
   }
   on_stream_[job.tag] = &job;
   next_expiry_ = std::min(next_expiry_, job.give_up);
-  if (ring != nullptr) {
-    asking_ = job.tag;
-    ring_.Offer(std::move(ring));
+  if (ring.ring != nullptr) {
+    job.shape->asking = job.tag;
+    rings_[job.shape->ring].Offer(ring);
   }
   return true;
 }
@@ -166,9 +174,7 @@ void JobRouter::Refuse(PendingJob& job, absl::Status error) {
 void JobRouter::GiveUp(PendingJob& job) { Refuse(job, UnansweredError(job)); }
 
 void JobRouter::OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
-                          uint32_t route) {
-  const bool asked = tag == asking_;
-  if (asked) asking_ = 0;
+                          Placement placement) {
   if (const auto late = given_up_.extract(tag)) return late.mapped().Return();
   const auto entry = on_stream_.extract(tag);
   if (entry.empty()) return;
@@ -181,14 +187,22 @@ void JobRouter::OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
   job.mark.Return();
   if (absl::IsUnavailable(outcome.status()) && options_.reconnect) {
     accepting_ = false;
-    CloseRing();
+    for (RingQueue& ring : rings_) CloseRing(ring);
     return Hold(job);
   }
   if (absl::IsAborted(outcome.status())) NoteContext(job, epoch_);
+  if (absl::IsAborted(outcome.status()) ||
+      (outcome.ok() && outcome->state != RunState::kCompleted)) {
+    tiles_.Lose();
+  } else if (outcome.ok()) {
+    outcome->state_kept =
+        tiles_.AfterStream(job, placement, outcome->state_kept);
+    if (outcome->state_kept)
+      std::erase_if(outcome->warnings, IsLostStateWarning);
+    if (routes_.OnCompleted(job, std::move(placement), Clock::now()))
+      rings_[job.shape->ring].Opened();
+  }
   if (outcome.ok()) {
-    const Clock::time_point now = Clock::now();
-    if (job.shape) job.shape->seen = now;
-    if (asked && routes_.OnAnswer(job, route, now)) ring_.Opened();
     // This npud cannot know of a context that went with an earlier one, and
     // says "reused" if another kernel has brought the design back.
     if (NoteContext(job, epoch_)) {
@@ -200,20 +214,15 @@ void JobRouter::OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
   End(job, std::move(outcome));
 }
 
-void JobRouter::OnRingClosed(const RunResult& failure, uint32_t not_started) {
-  EndRing(
-      [&](PendingJob& job) {
-        if (failure.state == RunState::kUnknown ||
-            failure.state == RunState::kCompleted) {
-          return Lose(job, "its worker did not report it");
-        }
-        RunResult result = failure;
-        result.context = ContextUse::kReused;
-        result.simulated = simulated_;
-        result.fast_path = true;
-        End(job, FailureOf(job, std::move(result)));
-      },
-      not_started);
+void JobRouter::OnRingClosed(const RingEnd& end) {
+  const auto ring = std::ranges::find(rings_, end.buffer, &RingQueue::buffer);
+  if (end.buffer == 0 || ring == rings_.end()) return;
+  SettleRing(*ring);
+  size_t n = 0;
+  ring->End([&, count = ring->unfinished()](PendingJob& job) {
+    EndEntry(job, end.FateOf(n++, count), end.failure);
+  });
+  ring->Reset();
 }
 
 void JobRouter::OnConnected(uint64_t epoch) {
@@ -223,7 +232,6 @@ void JobRouter::OnConnected(uint64_t epoch) {
 
 std::vector<PendingJob*> JobRouter::OnDisconnected() {
   accepting_ = false;
-  asking_ = 0;
   cancels_.clear();
   given_up_.clear();
   std::vector<PendingJob*> started;
@@ -232,7 +240,13 @@ std::vector<PendingJob*> JobRouter::OnDisconnected() {
     NoteContext(job, epoch_);
     started.push_back(&job);
   };
-  EndRing(note_started);
+  for (RingQueue& ring : rings_) {
+    SettleRing(ring);
+    ring.End(note_started);
+    ring = {};
+  }
+  routes_.OnDisconnected();
+  tiles_.Lose();
   for (const auto& [tag, job] : std::exchange(on_stream_, {})) {
     job->mark.Bar();
     if (job->mark.empty() || job->mark.IsSet()) {
@@ -263,9 +277,11 @@ void JobRouter::FailHeld(const absl::Status& error) {
     Withdraw(*job, error);
 }
 
-bool JobRouter::RingTakes(const PendingJob& job) const {
-  return ring_.open() && !ring_.full() && on_stream_.empty() && !taken_ &&
-         routes_.RouteOf(job) != 0;
+bool JobRouter::RingTakes(const PendingJob& job) {
+  if (!on_stream_.empty() || taken_ || !routes_.CanUseRoute(job)) return false;
+  RingQueue& ring = rings_[job.shape->ring];
+  if (ring.ShouldClose()) CloseRing(ring);
+  return ring.open() && !ring.full() && (&ring == ring_ || !ring_->busy());
 }
 
 void JobRouter::Push(PendingJob& job) {
@@ -273,39 +289,56 @@ void JobRouter::Push(PendingJob& job) {
   job.place = Place::kRing;
   ring_priority_ = job.options.priority;
   next_expiry_ = std::min(next_expiry_, job.deadline);
-  ring_.Push(routes_.RouteOf(job), job);
+  ring_ = &rings_[job.shape->ring];
+  ring_->Push(job.shape->placement.route, job);
 }
 
 void JobRouter::Collect() {
-  ring_.Collect([this](PendingJob& job, const Timing& timing) {
+  ring_->Collect([this](PendingJob& job, const Timing& timing) {
     RunResult result = {.state = RunState::kCompleted,
                         .context = ContextUse::kReused,
                         .timing = timing,
                         .simulated = simulated_,
                         .fast_path = true,
-                        .state_kept = ring_.state_kept()};
+                        .state_kept = tiles_.AfterRing(
+                            job, job.shape->placement, ring_->state_kept())};
     if (!result.state_kept && IsPinned(job))
-      result.warnings.push_back(
-          LostStateWarning("others have used the NPU, or it has slept"));
+      result.warnings.push_back(LostStateWarning(
+          "another context or kernel has used the NPU, or it has slept"));
     End(job, std::move(result));
   });
 }
 
-void JobRouter::CloseRing() {
-  ring_.Close([this](PendingJob& job) {
-    // It is a repeat, however long ago its shape last went to npud.
-    job.shape->seen = Clock::now();
-    Hold(job);
-  });
+void JobRouter::CloseRing(RingQueue& ring) {
+  ring.Close([this](PendingJob& job) { Hold(job); });
 }
 
-void JobRouter::EndRing(RingQueue::JobSink unfinished, uint32_t not_started) {
-  CloseRing();
-  if (!ring_.closing()) return;
+void JobRouter::SettleRing(RingQueue& ring) {
+  CloseRing(ring);
+  if (!ring.closing()) return;
   Collect();
-  routes_.OnRingEnd(ring_.collected(), Clock::now());
-  ring_.TakeBack(not_started, [this](PendingJob& job) { Hold(job); });
-  ring_.End(unfinished);
+  routes_.OnRingEnd(&ring - rings_.data(), ring.collected());
+}
+
+void JobRouter::EndEntry(PendingJob& job, RingEnd::Fate fate,
+                         RunResult failure) {
+  if (fate == RingEnd::Fate::kNotStarted) return Hold(job);
+  tiles_.Lose();
+  const bool completed = fate == RingEnd::Fate::kCompleted;
+  if (!completed && (failure.state == RunState::kUnknown ||
+                     failure.state == RunState::kCompleted)) {
+    return Lose(job, "its worker did not report it");
+  }
+  RunResult result =
+      completed ? RunResult{.state = RunState::kCompleted,
+                            .warnings = {"this job was already on its way when "
+                                         "an earlier one failed, and ran in "
+                                         "that context before it was replaced"}}
+                : std::move(failure);
+  result.context = ContextUse::kReused;
+  result.simulated = simulated_;
+  result.fast_path = true;
+  End(job, completed ? std::move(result) : FailureOf(job, std::move(result)));
 }
 
 void JobRouter::Hold(PendingJob& job) {

@@ -1,7 +1,7 @@
 // Decides how and when each of a client's jobs travels. It does no I/O, has no
 // thread and is not thread-safe; the Dispatcher drives it.
 //
-// A job is held here, on npud's stream or on the ring. Only one of the last two
+// A job is held here, on npud's stream or on a ring. Only one stream or ring
 // is in use at a time, which keeps jobs in order. A job that certainly has not
 // started, when a ring closes or npud goes, is held again in its old place.
 //
@@ -12,16 +12,20 @@
 #ifndef NPUD_CLIENT_CPP_JOB_ROUTER_H_
 #define NPUD_CLIENT_CPP_JOB_ROUTER_H_
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "client/cpp/fast_path.h"
 #include "client/cpp/pending_job.h"
+#include "client/cpp/ring_queue.h"
+#include "client/cpp/routes.h"
+#include "client/cpp/tile_watch.h"
 
 namespace npud::client {
 
@@ -35,6 +39,8 @@ class JobRouter {
   };
 
   explicit JobRouter(Options options) : options_(options) {}
+  JobRouter(const JobRouter&) = delete;
+  JobRouter& operator=(const JobRouter&) = delete;
 
   // The job must stay valid until it has appeared in ended().
   void Add(PendingJob& job);
@@ -47,12 +53,17 @@ class JobRouter {
   // The job that should now go to npud, if any. Take it and then, before the
   // next, say what became of it: Sent, PutBack, Refuse or GiveUp.
   PendingJob* NextForStream() const;
-  // Returns whether to ask for a route.
-  bool Take(PendingJob& job);
-  // Call before writing it. `ring` is null unless it asks for a route. Returns
+  // Which ring it should ask for a route on, if any.
+  std::optional<size_t> RingToAsk(const PendingJob& job) const;
+  void Take(PendingJob& job);
+  // Call before writing it. `ring` is empty unless it asks for a route. Returns
   // false, having put it back, if it is no longer to be written.
   bool Sent(PendingJob& job, uint64_t epoch, std::shared_ptr<StartMarks> marks,
-            std::shared_ptr<ring::Ring> ring);
+            const AttachedRing& ring);
+  // Null unless it has a route that npud may still know.
+  const Placement* EarlierRoute(const PendingJob& job) const {
+    return routes_.HasRoute(job) ? &job.shape->placement : nullptr;
+  }
   void PutBack(PendingJob& job);
   void Refuse(PendingJob& job, absl::Status error);
   // npud kept it from being written until its `give_up`.
@@ -60,8 +71,8 @@ class JobRouter {
 
   // What npud said.
   void OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
-                 uint32_t route);
-  void OnRingClosed(const RunResult& failure, uint32_t not_started = 0);
+                 Placement placement = {});
+  void OnRingClosed(const RingEnd& end);
 
   void OnConnected(uint64_t epoch);
   // Returns the jobs that may have started, each of which is owed a Lose.
@@ -77,19 +88,22 @@ class JobRouter {
   bool holding() const { return !held_.empty(); }
   // Whether npud has answered every job that was sent to it.
   bool all_answered() const { return on_stream_.empty() && given_up_.empty(); }
-  const RingQueue& ring() const { return ring_; }
+  // The one that was last used. No other has jobs.
+  const RingQueue& ring() const { return *ring_; }
   uint64_t last_tag() const { return last_tag_; }
   // No job expires before this.
   Clock::time_point next_expiry() const { return next_expiry_; }
 
  private:
-  bool RingTakes(const PendingJob& job) const;
+  bool RingTakes(const PendingJob& job);
   void Push(PendingJob& job);
   void Collect();
   // Returns when the next job on the stream is to be given up.
   Clock::time_point ExpireOnStream(Clock::time_point now);
-  void CloseRing();
-  void EndRing(RingQueue::JobSink unfinished, uint32_t not_started = 0);
+  void CloseRing(RingQueue& ring);
+  // Leaves it with only the jobs that its worker claimed and did not complete.
+  void SettleRing(RingQueue& ring);
+  void EndEntry(PendingJob& job, RingEnd::Fate fate, RunResult failure);
   void Hold(PendingJob& job);
   PendingJob& Unhold(PendingJob& job);
   // Ends a job that is thought not to have started.
@@ -111,9 +125,10 @@ class JobRouter {
   // The marks of jobs that have ended without npud's answer, by tag.
   std::map<uint64_t, StartMark> given_up_;
   int stream_priority_ = 0;  // The lowest since the stream was last empty.
-  uint64_t asking_ = 0;      // The tag that awaits a route, if any.
   Routes routes_;
-  RingQueue ring_;
+  TileWatch tiles_;
+  std::array<RingQueue, ring::kMaxRings> rings_;
+  RingQueue* ring_ = rings_.data();
   int ring_priority_ = 0;  // Of its newest entry.
 
   std::vector<PendingJob*> ended_;

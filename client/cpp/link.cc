@@ -205,13 +205,14 @@ absl::StatusOr<std::shared_ptr<StartMarks>> Link::AttachMarks() {
                                       api_level_ >= kBarApiLevel);
 }
 
-absl::StatusOr<Link::AttachedRing> Link::AttachRing(Clock::time_point give_up) {
-  if (ring_.ring) return ring_;
+absl::StatusOr<AttachedRing> Link::AttachRing(size_t index,
+                                              Clock::time_point give_up) {
+  if (has_ring(index)) return rings_[index];
   NPUD_ASSIGN_OR_RETURN(auto shared,
                         Share(buffers_, sizeof(ring::Ring), give_up));
   const auto mapping = std::make_shared<Mapping>(std::move(shared.first));
-  ring_ = {{mapping, ring::Ring::In(mapping->bytes())}, shared.second};
-  return ring_;
+  return rings_[index] = {{mapping, ring::Ring::In(mapping->bytes())},
+                          shared.second};
 }
 
 uint64_t Link::Find(uint64_t serial) {

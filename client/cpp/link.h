@@ -5,6 +5,7 @@
 #ifndef NPUD_CLIENT_CPP_LINK_H_
 #define NPUD_CLIENT_CPP_LINK_H_
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <map>
@@ -16,6 +17,7 @@
 #include "client/cpp/buffers.h"
 #include "client/cpp/channel.h"
 #include "client/cpp/objects.h"
+#include "client/cpp/pending_job.h"
 #include "client/cpp/start_mark.h"
 #include "common/os/lock.h"
 #include "common/ring/ring.h"
@@ -26,11 +28,6 @@ namespace npud::client {
 // Thread-safe. Methods that return a status may wait for npud.
 class Link {
  public:
-  struct AttachedRing {
-    std::shared_ptr<ring::Ring> ring;
-    uint64_t buffer = 0;
-  };
-
   // Says Hello on `channel`, and checks that the versions go together.
   static absl::StatusOr<std::shared_ptr<Link>> Open(
       std::shared_ptr<Channel> channel, const ClientOptions& options,
@@ -65,9 +62,11 @@ class Link {
   void SendReleases();
 
   absl::StatusOr<std::shared_ptr<StartMarks>> AttachMarks();
-  // Always the same ring. One thread at a time may ask for it or about it.
-  absl::StatusOr<AttachedRing> AttachRing(Clock::time_point give_up);
-  bool has_ring() const { return ring_.ring != nullptr; }
+  // Always the same ring for one index. One thread at a time may ask for rings
+  // or about them.
+  absl::StatusOr<AttachedRing> AttachRing(size_t index,
+                                          Clock::time_point give_up);
+  bool has_ring(size_t index) const { return rings_.at(index).ring != nullptr; }
 
  private:
   // The id, or 0 if this npud has given none.
@@ -79,7 +78,7 @@ class Link {
   const uint32_t api_level_;
   std::atomic<int> unanswered_loads_ = 0;
   BufferSocket buffers_;
-  AttachedRing ring_;
+  std::array<AttachedRing, ring::kMaxRings> rings_;
 
   Mutex release_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
   Mutex mutex_;

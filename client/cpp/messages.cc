@@ -18,6 +18,9 @@ static_assert(static_cast<int>(RunState::kLost) == v1::RUN_STATE_LOST);
 static_assert(static_cast<int>(ContextUse::kReloaded) ==
               v1::CONTEXT_USE_RELOADED);
 
+static_assert(static_cast<int>(RingEnd::Fate::kCompleted) ==
+              v1::ENTRY_FATE_COMPLETED);
+
 std::optional<ContextHealth> HealthFrom(const v1::JobResult& result) {
   if (!result.has_health()) return std::nullopt;
   const v1::ContextHealth& health = result.health();
@@ -78,6 +81,24 @@ RunResult FromProto(const v1::JobResult& result) {
           .health = HealthFrom(result),
           .job_id = result.job(),
           .state_kept = result.state_kept()};
+}
+
+Placement PlacementOf(const v1::JobResult& result) {
+  return {.contexts = {result.contexts().begin(), result.contexts().end()},
+          .configuration = result.configuration(),
+          .era = result.era(),
+          .route = result.route(),
+          .route_table = result.route_table(),
+          .ring_contexts = {result.ring_contexts().begin(),
+                            result.ring_contexts().end()}};
+}
+
+RingEnd FromProto(const v1::RingClosed& closed) {
+  RingEnd end = {closed.ring(), FromProto(closed.failure()),
+                 closed.not_started()};
+  for (const int fate : closed.fates())
+    end.fates.push_back(static_cast<RingEnd::Fate>(fate));
+  return end;
 }
 
 DeviceInfo FromProto(const v1::Device& device) {

@@ -3,6 +3,7 @@
 #ifndef NPUD_CLIENT_CPP_MESSAGES_H_
 #define NPUD_CLIENT_CPP_MESSAGES_H_
 
+#include "client/cpp/pending_job.h"
 #include "npud/daemon_status.h"
 #include "npud/job.h"
 #include "npud/kernel.h"
@@ -15,6 +16,8 @@ v1::KernelSpec ToProto(const KernelOptions& options);
 
 KernelInfo FromProto(const v1::LoadKernelResponse& response);
 RunResult FromProto(const v1::JobResult& result);
+Placement PlacementOf(const v1::JobResult& result);
+RingEnd FromProto(const v1::RingClosed& closed);
 DeviceInfo FromProto(const v1::Device& device);
 DaemonStatus FromProto(const v1::DaemonStatus& status);
 

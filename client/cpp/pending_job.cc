@@ -84,8 +84,9 @@ bool NoteContext(const PendingJob& job, uint64_t epoch) {
 }
 
 bool IsPinned(const PendingJob& job) {
-  return !job.steps.empty() &&
-         Private::HandleOf(*job.steps.front().kernel)->options.pinned;
+  return std::ranges::any_of(job.steps, [](const StepView& step) {
+    return Private::HandleOf(*step.kernel)->options.pinned;
+  });
 }
 
 bool NoteLent(PendingJob& job) {

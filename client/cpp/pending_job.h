@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -14,6 +15,7 @@
 #include "client/cpp/objects.h"
 #include "client/cpp/start_mark.h"
 #include "common/os/unique_fd.h"
+#include "common/ring/ring.h"
 
 namespace npud::client {
 
@@ -26,6 +28,39 @@ struct StepView {
 using StepViews = absl::InlinedVector<StepView, 4>;
 
 StepViews ViewsOf(absl::Span<const Step> steps);
+
+// A ring that npud has been given, and its id for that buffer.
+struct AttachedRing {
+  std::shared_ptr<ring::Ring> ring;
+  uint64_t buffer = 0;
+};
+
+// What npud says of where a job ran and how it can be repeated. JobResult in
+// npud.proto explains each. An npud below API level 3 gives only the route.
+struct Placement {
+  std::vector<uint64_t> contexts;
+  std::string configuration;
+  uint64_t era = 0;
+  uint32_t route = 0;
+  uint64_t route_table = 0;
+  std::vector<uint64_t> ring_contexts;
+};
+
+// What npud says when a ring has ended, as in RingClosed.
+struct RingEnd {
+  enum class Fate { kFailed, kNotStarted, kCompleted };
+
+  // Of the Nth of `count` unfinished entries.
+  Fate FateOf(size_t n, size_t count) const {
+    if (fates.size() == count) return fates[n];
+    return n + not_started < count ? Fate::kFailed : Fate::kNotStarted;
+  }
+
+  uint64_t buffer = 0;
+  RunResult failure;
+  uint32_t not_started = 0;
+  std::vector<Fate> fates;
+};
 
 // Run keeps its job on the stack and borrows the caller's steps, so it need not
 // allocate. Submit's job owns its steps, and itself, until it is done.

@@ -5,11 +5,18 @@
 
 namespace npud {
 
+inline constexpr char kLostState[] =
+    "this pinned kernel may have lost its tile state since its last run, "
+    "because ";
+
 // What a pinned kernel's result says, from npud or from the fast path.
 inline std::string LostStateWarning(const std::string& cause) {
-  return "this pinned kernel may have lost its tile state since its last run, "
-         "because " +
-         cause + "; to keep others off the NPU, connect as an exclusive client";
+  return kLostState + cause +
+         "; to keep others off the NPU, connect as an exclusive client";
+}
+
+inline bool IsLostStateWarning(const std::string& warning) {
+  return warning.starts_with(kLostState);
 }
 
 }  // namespace npud

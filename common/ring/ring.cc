@@ -14,8 +14,12 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using std::chrono::nanoseconds;
 
-// Covers one small run. Waking a sleeper costs a tenth of this or more.
-constexpr nanoseconds kSpin = std::chrono::microseconds(150);
+// A spin begins early enough to cover a timer's slack and the wake-up, and goes
+// on for a while past the expected end.
+constexpr nanoseconds kLead = std::chrono::microseconds(150);
+constexpr nanoseconds kTail = std::chrono::microseconds(100);
+// Beside a longer wait, a wake-up costs nothing to speak of.
+constexpr nanoseconds kLongestPaced = std::chrono::milliseconds(5);
 constexpr uint32_t kMaxBackoff = 128;
 
 // Not sched_yield, which on a busy machine gives away milliseconds.
@@ -34,19 +38,21 @@ void Bell::Ring() {
   syscall(SYS_futex, &word_, FUTEX_WAKE, INT_MAX);
 }
 
-bool Bell::Wait(absl::FunctionRef<bool()> ready, nanoseconds spin,
+bool Bell::Wait(absl::FunctionRef<bool()> ready, Spin spin,
                 nanoseconds timeout) {
   if (ready()) return true;
   const Clock::time_point start = Clock::now();
   while (true) {
     const nanoseconds waited = Clock::now() - start;
     if (waited >= timeout) return ready();
-    if (waited < spin) {
+    if (waited >= spin.from && waited < spin.until) {
       Pause();
     } else {
       const uint32_t seen = word_.fetch_or(1) | 1;
       if (ready()) return true;
-      const int64_t left = (timeout - waited).count();
+      const nanoseconds end =
+          waited < spin.from ? std::min(spin.from, timeout) : timeout;
+      const int64_t left = (end - waited).count();
       const timespec limit = {left / 1'000'000'000, left % 1'000'000'000};
       syscall(SYS_futex, &word_, FUTEX_WAIT, seen, &limit);
     }
@@ -54,19 +60,28 @@ bool Bell::Wait(absl::FunctionRef<bool()> ready, nanoseconds spin,
   }
 }
 
-nanoseconds SpinBudget::Next() const {
-  return waits_to_skip_ == 0 ? kSpin : nanoseconds(0);
+Spin Pace::Next() const {
+  if (waits_to_skip_ > 0 || expected_ > kLongestPaced) return {};
+  // A short sleep would save less than it costs.
+  return {expected_ < kLead * 3 / 2 ? nanoseconds(0) : expected_ - kLead,
+          expected_ + kTail};
 }
 
-void SpinBudget::Record(nanoseconds waited) {
+void Pace::Record(nanoseconds waited) {
   if (waits_to_skip_ > 0) {
     --waits_to_skip_;
-  } else if (waited <= kSpin) {
+  } else if (waited <= expected_ + kTail) {
     backoff_ /= 2;
   } else {
     waits_to_skip_ = backoff_;
     backoff_ = std::min(2 * backoff_ + 1, kMaxBackoff);
   }
+  // Delays only ever add to a wait, so one long wait proves little.
+  expected_ =
+      expected_ == nanoseconds(0) || waited < expected_
+          ? waited
+          : expected_ +
+                (std::min(waited, 2 * expected_ + kTail) - expected_) / 4;
 }
 
 }  // namespace npud::ring

@@ -28,19 +28,27 @@
 namespace npud::ring {
 
 inline constexpr uint32_t kCapacity = 1024;
-// Routes of one ring, numbered from 1.
-inline constexpr uint32_t kMaxRoutes = 64;
+// Routes of one table, numbered from 1.
+inline constexpr uint32_t kMaxRoutes = 8192;
+// Of one connection. A ring leads to one worker, and each pin has its own.
+inline constexpr size_t kMaxRings = 16;
 inline constexpr uint64_t kClosed = uint64_t{1} << 63;
 
-// How one side waits for the other: a spin, and then a futex.
+// The part of a wait that is spent spinning, counted from its start.
+struct Spin {
+  std::chrono::nanoseconds from{};
+  std::chrono::nanoseconds until{};
+};
+
+// How one side waits for the other: on a futex, but for a spin.
 class Bell {
  public:
   // For after a change that a waiter may be waiting for. Cheap with no sleeper.
   void Ring();
 
-  // Returns `ready()` once that is true or `timeout` has passed, having spun
-  // for at most `spin`. Any number of threads may wait.
-  bool Wait(absl::FunctionRef<bool()> ready, std::chrono::nanoseconds spin,
+  // Returns `ready()` once that is true or `timeout` has passed. Any number of
+  // threads may wait.
+  bool Wait(absl::FunctionRef<bool()> ready, Spin spin,
             std::chrono::nanoseconds timeout);
 
  private:
@@ -48,15 +56,17 @@ class Bell {
   std::atomic<uint32_t> word_;
 };
 
-// How long to spin. Spinning pays only for a short wait, and only while the
-// other side has a CPU of its own, so each spin in a row that does not pay is
-// followed by twice as many waits without one.
-class SpinBudget {
+// Learns how long one kind of wait takes, and spins only around its end. That
+// pays only while the waits are alike and the other side has a CPU of its own,
+// so each spin in a row that does not pay is followed by twice as many waits
+// without one.
+class Pace {
  public:
-  std::chrono::nanoseconds Next() const;
+  Spin Next() const;
   void Record(std::chrono::nanoseconds waited);
 
  private:
+  std::chrono::nanoseconds expected_{};
   uint32_t backoff_ = 0;
   uint32_t waits_to_skip_ = 0;
 };
@@ -66,7 +76,7 @@ struct Timing {
   std::atomic<uint64_t> npu_ns;
 };
 
-// A new ring is all zeros, and serves one opening. Entry n, counted from 0,
+// A new ring is all zeros. Entry n of an opening, counted from 0,
 // uses index n % kCapacity, so the client keeps at most kCapacity unread.
 struct Ring {
   // Null unless `bytes` is large enough.
@@ -83,12 +93,21 @@ struct Ring {
     return claimed;
   }
 
+  // For the client, after npud has reported the closing. npud may open the ring
+  // again as soon as it sees the cursor, so that comes last.
+  void Reset() {
+    submitted = 0;
+    completed = 0;
+    state_kept = 0;
+    cursor = 0;
+  }
+
   alignas(64) std::atomic<uint64_t> submitted;
   Bell to_worker;
   alignas(64) std::atomic<uint64_t> cursor;
   alignas(64) std::atomic<uint64_t> completed;
   Bell to_client;
-  // Not 0 while the context's tile state is known to have lasted since the ring
+  // Not 0 while the tile state is known to have lasted since the ring
   // opened. npud sets it then, and it or the worker clears it before a
   // completion that it would be untrue of.
   std::atomic<uint32_t> state_kept;

@@ -28,13 +28,17 @@ absl::Duration AutosuspendDelay(const Device& device) {
 }  // namespace
 
 Interruptions::Interruptions(const Device& device)
-    : device_(device), closes_(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) {}
+    : device_(device),
+      autosuspend_delay_(AutosuspendDelay(device)),
+      closes_(inotify_init1(IN_CLOEXEC | IN_NONBLOCK)) {}
 
 const char* Interruptions::SinceActivity(absl::Time now) {
   const absl::Duration gap = now - std::exchange(last_activity_, now);
   if (sleep_.Slept()) return "the system has slept";
+  if (gap <= kNoLapse) return nullptr;
+  autosuspend_delay_ = AutosuspendDelay(device_);
   // With a margin, since the NPU's last activity came a little before npud's.
-  if (gap > kNoLapse && gap > 0.8 * AutosuspendDelay(device_))
+  if (gap > 0.8 * autosuspend_delay_)
     return "the NPU was idle for long enough to power down";
   return nullptr;
 }

@@ -22,6 +22,9 @@ class Interruptions {
   // workers have ended so far.
   const char* SinceRun(absl::Time now, uint64_t own_closes);
 
+  // As last read.
+  absl::Duration autosuspend_delay() const { return autosuspend_delay_; }
+
   // The out-of-tree driver takes an idle context off an NPU that is awake.
   void set_swaps_out(bool swaps_out) { swaps_out_ = swaps_out; }
 
@@ -29,6 +32,7 @@ class Interruptions {
   bool SomeoneClosedIt(uint64_t own_closes);
 
   const Device device_;
+  absl::Duration autosuspend_delay_;
   bool swaps_out_ = false;
   SleepWatch sleep_;
   absl::Time last_activity_ = absl::InfinitePast();

@@ -64,6 +64,9 @@ class Monitor final : public Arbiter::Watcher {
   std::shared_ptr<void> AwaitEnd(Arbiter::Death death,
                                  std::function<void()> done) override;
   const char* Interruption() override;
+  absl::Duration AutosuspendDelay() const override {
+    return interruptions_.autosuspend_delay();
+  }
   bool Draining() const override {
     return state() == Health::State::kDraining ||
            state() == Health::State::kDrained;

@@ -13,6 +13,7 @@
 
 #include "common/loop/child.h"
 #include "common/os/unique_fd.h"
+#include "daemon/worker/wire.h"
 #include "proto/worker.pb.h"
 
 namespace npud::daemon {
@@ -32,6 +33,7 @@ class Blob : public std::enable_shared_from_this<Blob> {
   // Never 0, and never reused.
   uint64_t id() const { return id_; }
   uint64_t size() const { return size_; }
+  bool writable() const { return writable_; }
   // A copy needs no lock.
   const std::shared_ptr<const UniqueFd>& fd() const { return fd_; }
 
@@ -81,6 +83,9 @@ class Worker {
   // Tells, for as long as it is kept, whether the process's memory still
   // exists.
   virtual std::function<bool()> MemoryWatch() const = 0;
+
+  // The worker can write anything there.
+  virtual std::shared_ptr<wire::Claim> claim() const = 0;
 
   virtual pid_t pid() const = 0;
 

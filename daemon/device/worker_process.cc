@@ -37,7 +37,10 @@ class WorkerProcess : public Worker {
   absl::Status Start(const Device& device) {
     NPUD_ASSIGN_OR_RETURN(const UniqueFd contexts, Open(contexts_));
     NPUD_ASSIGN_OR_RETURN(const UniqueFd runs, Open(runs_));
-    NPUD_ASSIGN_OR_RETURN(*lifeline_, CreateSharedMemory(1));
+    NPUD_ASSIGN_OR_RETURN(*lifeline_, CreateSharedMemory(sizeof(wire::Claim)));
+    NPUD_ASSIGN_OR_RETURN(*claim_,
+                          Mapping::Create(lifeline_->get(), sizeof(wire::Claim),
+                                          Mapping::Access::kReadWrite));
     const UniqueFd lent = Lend(lifeline_->get());
     if (!lent.valid()) return ErrnoError(errno, "cannot start a worker");
     // It inherits npud's blocked signals, so a Ctrl-C or a SIGTERM for the
@@ -83,6 +86,10 @@ class WorkerProcess : public Worker {
     return [lifeline = lifeline_] { return IsLent(lifeline->get()); };
   }
 
+  std::shared_ptr<wire::Claim> claim() const override {
+    return {claim_, reinterpret_cast<wire::Claim*>(claim_->bytes().data())};
+  }
+
   pid_t pid() const override { return child_->pid(); }
 
  private:
@@ -107,7 +114,7 @@ class WorkerProcess : public Worker {
   }
 
   void OnExit(Exit exit) {
-    // A run's claim must be seen, or the run could be sent again.
+    // A run that it has reported on is not lost.
     contexts_->Finish();
     runs_->Finish();
     DeliverExit(exit);
@@ -115,6 +122,7 @@ class WorkerProcess : public Worker {
 
   EventLoop& loop_;
   const std::shared_ptr<UniqueFd> lifeline_ = std::make_shared<UniqueFd>();
+  const std::shared_ptr<Mapping> claim_ = std::make_shared<Mapping>();
   bool has_run_ = false;
   bool stopping_ = false;
   EventLoop::Handle kill_;

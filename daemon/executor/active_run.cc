@@ -67,7 +67,13 @@ ActiveRun::Alone ActiveRun::ReadAlone() const {
   const auto gated = [](const auto& entry) {
     return entry.second.kind == core::Kind::kGated;
   };
-  if (ledger.leases.size() > 1 || std::ranges::any_of(ledger.slots, gated) ||
+  // A client runs one thing at a time, however many leases it has.
+  const auto differ = [](const auto& a, const auto& b) {
+    return a.second.client != b.second.client;
+  };
+  if (std::ranges::adjacent_find(ledger.leases, differ) !=
+          ledger.leases.end() ||
+      std::ranges::any_of(ledger.slots, gated) ||
       arbiter.watcher().OutsiderCount() > 0) {
     return std::nullopt;
   }

@@ -88,6 +88,7 @@ void ContextHost::EndWorker(const std::string& reason) {
     return;
   }
   if (std::exchange(dying_, true)) return;
+  worker_->claim()->Withdraw();
   // So that pins stop counting against the limit at once.
   for (const auto& [id, slot] : slots_) holder_.Discard(id);
   if (!reason.empty()) {
@@ -97,8 +98,7 @@ void ContextHost::EndWorker(const std::string& reason) {
 }
 
 void ContextHost::OnMessage(const FromWorker& untrusted) {
-  if (untrusted.has_claimed() || untrusted.has_finished() ||
-      untrusted.has_ring_ended()) {
+  if (untrusted.has_finished() || untrusted.has_ring_ended()) {
     return observer_.OnRunMessage(untrusted);
   }
   const wire::SlotOutcome& outcome =

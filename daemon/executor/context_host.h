@@ -29,7 +29,7 @@ class ContextHost {
     virtual void OnLoadFailed(core::SlotId slot, const absl::Status& cause) = 0;
     // Time that the worker, or the wait for one, spent on the slot's context.
     virtual void OnLoadTime(core::SlotId slot, absl::Duration time) = 0;
-    // A `claimed`, `finished` or `ring_ended`.
+    // A `finished` or `ring_ended`.
     virtual void OnRunMessage(const wire::FromWorker& untrusted) = 0;
     // Whether the worker may have a run on the NPU.
     virtual bool MayBeRunning() const = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -15,6 +16,7 @@ using Type = core::Decision::Type;
 
 // For wrapping a job's buffers, at about 100 ms a gigabyte.
 constexpr absl::Duration kClaimTimeout = absl::Seconds(60);
+constexpr absl::Duration kClaimPoll = absl::Milliseconds(10);
 constexpr int kMaxRestarts = 3;
 // How long jobs for the latest context may pass others, to save switches.
 constexpr absl::Duration kSlice = absl::Milliseconds(5);
@@ -38,6 +40,17 @@ std::optional<JobEnd> AfterDeath(Job& job, Exit exit, bool suspect) {
       exit.Describe(), "; see npud's log"));
 }
 
+// A leg that needs a context which has gone. A chain does not begin with one.
+const Leg* LegWithoutContext(const Job& job) {
+  const Leg& present = job.leg();
+  if (present.only_in && present.only_in != job.lease.slot) return &present;
+  if (job.begun()) return nullptr;
+  for (const Leg& leg : std::span(job.legs).subspan(1)) {
+    if (leg.only_in && leg.only_in != leg.domain->Find(leg.key)) return &leg;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Domain::Domain(const ExecutorEnvironment& environment, Owner owner,
@@ -53,12 +66,13 @@ Domain::Domain(const ExecutorEnvironment& environment, Owner owner,
 
 void Domain::Start(const std::shared_ptr<Job>& job) {
   jobs_[job->id()] = job;
-  job->request.may_create = !job->only_in;
-  for (const auto& ended : ended_) {
-    if (ended->lease.granted && !ended->lease.revoked &&
-        ended->request.tenant == job->request.tenant &&
-        ended->lease.slot == Find(job->request.key)) {
-      job->lease = std::exchange(ended->lease, {});
+  job->created.reset();
+  job->load_time = {};
+  for (auto spare = spares_.begin(); spare != spares_.end(); ++spare) {
+    if (!spare->lease.revoked && spare->tenant == job->request.tenant &&
+        spare->lease.slot == Find(job->request.key)) {
+      job->lease = spare->lease;
+      spares_.erase(spare);
       return MakeReady(*job);
     }
   }
@@ -70,9 +84,8 @@ bool Domain::Recall(Job& job) {
   DiscardIfSingleUse(job);
   DropLease(job);
   job.state = State::kQueued;
-  job.created.reset();
-  job.load_time = {};
   retried_.erase(job.id());
+  yielding_.erase(job.id());
   jobs_.erase(job.id());
   AdvanceSoon();
   return true;
@@ -91,7 +104,7 @@ void Domain::Evict(const std::string& key, std::function<void(bool)> done) {
 }
 
 void Domain::OnDecision(const core::Decision& decision) {
-  ReleaseEnded();
+  ReleaseSpares();
   switch (decision.type) {
     case Type::kCreate:
       return host_.Create(decision.slot);
@@ -106,15 +119,16 @@ void Domain::OnDecision(const core::Decision& decision) {
     default:
       break;
   }
-  if (const auto ring = rings_.find(decision.ticket); ring != rings_.end())
-    return ring->second->Close();
+  for (const auto& [id, ring] : rings_) {
+    if (ring->Holds(decision.ticket)) return ring->Close();
+  }
   Job* const job =
       FindJob([&](const auto& l) { return l.ticket == decision.ticket; });
   if (job == nullptr) return;
   if (decision.type == Type::kPrepare) {
     job->created = job->lease.slot = decision.slot;
     job->beside_rings = !rings_.empty();
-    host_.Prepare(decision.slot, job->design);
+    host_.Prepare(decision.slot, job->leg().design);
   } else if (decision.type == Type::kLease) {
     job->lease.slot = decision.slot;
     job->lease.granted = true;
@@ -144,20 +158,13 @@ void Domain::OnLoadTime(core::SlotId slot, absl::Duration time) {
 
 void Domain::OnRunMessage(const wire::FromWorker& untrusted) {
   if (untrusted.has_ring_ended()) return OnRingEnded(untrusted.ring_ended());
-  const bool claims = untrusted.has_claimed();
-  if (sent_ == nullptr ||
-      sent_->job.id() !=
-          (claims ? untrusted.claimed() : untrusted.finished().job()) ||
-      (claims && sent_->job.state != State::kSent)) {
+  if (sent_ == nullptr || sent_->job.id() != untrusted.finished().job())
     return host_.EndWorker("it reported on a run that it does not have");
-  }
-  if (!claims) return OnFinished(untrusted.finished());
-  sent_->job.state = State::kRunning;
-  sent_->timeout = environment_.loop.After(sent_->run.timeout(),
-                                           [this] { sent_->run.TimeOut(); });
+  OnFinished(untrusted.finished());
 }
 
 void Domain::OnFinished(const wire::Finished& untrusted) {
+  NoteClaim();
   Job& job = sent_->job;
   const absl::Status error = untrusted.has_error()
                                  ? wire::FromProto(untrusted.error())
@@ -166,7 +173,10 @@ void Domain::OnFinished(const wire::Finished& untrusted) {
     job.state = State::kRunning;
   } else if (untrusted.not_started() > 0 || wire::BlamesDevice(error)) {
     // The driver would not take it. It tries again once the worker is dead.
-    if (untrusted.not_started() > 0) job.state = State::kSent;
+    if (untrusted.not_started() > 0) {
+      job.state = State::kSent;
+      sent_->claim = nullptr;
+    }
     arbiter_.watcher().OnSuspicion(error.ok() ? untrusted.detail()
                                               : std::string(error.message()));
     host_.EndWorker("its device is gone");
@@ -186,21 +196,23 @@ void Domain::OnFinished(const wire::Finished& untrusted) {
 }
 
 void Domain::OnRingEnded(const wire::RingEnded& untrusted) {
-  const auto found = rings_.find(core::TicketId{untrusted.ring()});
+  const auto found = rings_.find(untrusted.ring());
   if (found == rings_.end())
     return host_.EndWorker("it reported on a ring that it does not have");
   OpenRing& ring = *found->second;
   if (!ring.run().Accept(untrusted.failure())) return ring.Close();
-  if (untrusted.has_failure()) Discard(ring.context());
-  EndRing(found, untrusted.has_failure() ? &untrusted.failure() : nullptr);
+  const core::SlotId slot{untrusted.slot()};
+  if (untrusted.has_failure() && ring.Has(slot)) Discard(slot);
+  EndRing(found, untrusted);
 }
 
 void Domain::OnWorkerDied(Exit exit,
                           const std::vector<core::SlotId>& suspects) {
-  for (const auto& [ticket, ring] : rings_) {
+  for (const auto& [id, ring] : rings_) {
     ring->Close();
     ring->run().OnWorkerDied(exit);
   }
+  if (sent_ != nullptr) NoteClaim();
   // A copy, because a job that ends starts its client's next.
   for (const auto& [id, job] : decltype(jobs_)(jobs_)) {
     if (job->state == State::kRunning) {
@@ -222,8 +234,11 @@ void Domain::OnWorkerDied(Exit exit,
 }
 
 void Domain::OnRunsEnded() {
-  while (!rings_.empty())
-    EndRing(rings_.begin(), &*rings_.begin()->second->run().verdict());
+  while (!rings_.empty()) {
+    wire::RingEnded ended;
+    *ended.mutable_failure() = *rings_.begin()->second->run().verdict();
+    EndRing(rings_.begin(), ended);
+  }
   if (sent_ != nullptr) Conclude(*sent_->run.verdict());
   AdvanceSoon();
 }
@@ -233,18 +248,15 @@ void Domain::AdvanceSoon() {
 }
 
 void Domain::Advance() {
-  ReleaseEnded();
-  for (const JobId id : retried_) {
-    Job& job = *jobs_.at(id);
-    if (job.state == State::kRetrying && rings_.empty()) Wait(job);
-  }
+  ReleaseSpares();
+  for (const JobId id : std::exchange(yielding_, {})) Wait(*jobs_.at(id));
   has_expendable_ = has_expendable_ && EndExpendableRuns();
   while (sent_ == nullptr && !ready_.empty() && !has_expendable_ &&
          !host_.dying()) {
     Job& job = TakeReady();
-    if (job.only_in && job.only_in != job.lease.slot) {
-      End(job, ContextGone(job));
-    } else if (job.may_start && !job.may_start()) {
+    if (const Leg* leg = LegWithoutContext(job)) {
+      End(job, ContextGone(*leg));
+    } else if (!job.begun() && job.may_start && !job.may_start()) {
       End(job, Cancelled(absl::CancelledError("its client has withdrawn it")));
     } else {
       Send(job);
@@ -253,8 +265,33 @@ void Domain::Advance() {
   if (empty()) on_empty_();
 }
 
-void Domain::ReleaseEnded() {
-  for (const auto& job : std::exchange(ended_, {})) DropLease(*job);
+void Domain::ReleaseSpares() {
+  for (const Spare& spare : std::exchange(spares_, {}))
+    holder_.Release(spare.lease.ticket);
+}
+
+void Domain::NoteClaim() {
+  if (sent_->claim != nullptr && sent_->claim->IsTaken(sent_->job.id()))
+    sent_->job.state = State::kRunning;
+}
+
+// Most jobs have ended before the first look.
+void Domain::WatchSent() {
+  EventLoop& loop = environment_.loop;
+  NoteClaim();
+  const Job& job = sent_->job;
+  if (job.state == State::kRunning) {
+    const absl::Duration used =
+        absl::Nanoseconds(job.so_far.result.timing().npu_ns());
+    sent_->timeout =
+        loop.After(job.run_timeout - used, [this] { sent_->run.TimeOut(); });
+  } else if (loop.Now() >= sent_->at + kClaimTimeout) {
+    host_.EndWorker("it is silent");
+  } else {
+    sent_->timeout = loop.After(
+        std::min(kClaimPoll, std::max(job.run_timeout / 8, kClaimPoll / 10)),
+        [this] { WatchSent(); });
+  }
 }
 
 void Domain::OnExpendable() {
@@ -266,9 +303,9 @@ void Domain::OnExpendable() {
 bool Domain::EndExpendableRuns() {
   std::vector<const ActiveRun*> runs;
   if (sent_ != nullptr) runs.push_back(&sent_->run);
-  for (const auto& [ticket, ring] : rings_) runs.push_back(&ring->run());
+  for (const auto& [id, ring] : rings_) runs.push_back(&ring->run());
   if (std::ranges::none_of(runs, &ActiveRun::expendable)) return false;
-  for (const auto& [ticket, ring] : rings_) ring->Close();
+  for (const auto& [id, ring] : rings_) ring->Close();
   if (!host_.dying() && std::ranges::all_of(runs, &ActiveRun::abandoned))
     host_.EndWorker("the client of its run has gone");
   return true;
@@ -290,8 +327,27 @@ Job& Domain::TakeReady() {
   return job;
 }
 
+// For a new context the core may have to evict one, and chooses well only if it
+// knows which of this client's are idle.
+bool Domain::CloseRingsFor(const Job& job) {
+  const bool all = retried_.contains(job.id());
+  if (!all && (rings_.empty() || Find(job.request.key))) return false;
+  bool any = false;
+  for (const auto& [id, ring] : rings_) {
+    if (!all && ring->owner() != job.request.origin.owner.get()) continue;
+    ring->Close();
+    any = true;
+  }
+  return any;
+}
+
 void Domain::Wait(Job& job) {
   DropLease(job);
+  if (CloseRingsFor(job)) {
+    job.state = State::kYielding;
+    yielding_.insert(job.id());
+    return;
+  }
   job.state = State::kWaiting;
   job.lease.ticket = holder_.Request(job.request);
 }
@@ -303,19 +359,23 @@ void Domain::MakeReady(Job& job) {
 }
 
 void Domain::Send(Job& job) {
-  EventLoop& loop = environment_.loop;
+  Leg& leg = job.leg();
   job.state = State::kSent;
   job.beside_rings = !rings_.empty();
   sent_.reset(new Sent{
-      job, loop.Now(), ActiveRun(environment_, host_, job.run_timeout),
-      TileState::Use(arbiter_.tiles(), *job.lease.slot, job.configuration),
-      loop.After(kClaimTimeout, [this] { host_.EndWorker("it is silent"); })});
-  for (const auto& blob : job.blobs) host_.worker()->Attach(*blob);
+      job, environment_.loop.Now(),
+      ActiveRun(environment_, host_, job.run_timeout),
+      TileState::Use(arbiter_.tiles(), *job.lease.slot, leg.configuration,
+                     job.request.origin.owner.get()),
+      host_.worker()->claim()});
+  host_.worker()->claim()->Offer(job.id());
+  WatchSent();
+  for (const auto& blob : leg.blobs) host_.worker()->Attach(*blob);
+  leg.run.set_slot(static_cast<uint64_t>(*job.lease.slot));
   wire::ToWorker command;
-  wire::Run& run = *command.mutable_run() = job.run;
+  wire::Run& run = *command.mutable_run() = leg.run;
   run.set_job(job.id());
-  run.set_slot(static_cast<uint64_t>(*job.lease.slot));
-  if (sent_->tiles.epoch() != 0) run.set_known_contexts(LiveContexts(arbiter_));
+  if (sent_->tiles.era() != 0) run.set_known_contexts(LiveContexts(arbiter_));
   host_.worker()->Send(command, nullptr);
 }
 
@@ -323,10 +383,8 @@ void Domain::Send(Job& job) {
 // change no outcome, only a refusal without them stands.
 void Domain::RejectOrRetry(Job& job, const absl::Status& cause) {
   if (!job.beside_rings) return End(job, Rejected(cause));
-  DropLease(job);
-  job.state = State::kRetrying;
   retried_.insert(job.id());
-  for (const auto& [ticket, ring] : rings_) ring->Close();
+  Wait(job);
   AdvanceSoon();
 }
 
@@ -335,20 +393,18 @@ void Domain::Conclude(const wire::Finished& untrusted) {
   Job& job = sent->job;
   JobEnd end = sent->run.Judge(untrusted,
                                job.created == job.lease.slot ? &job : nullptr);
-  end.context = *job.lease.slot;
+  end.contexts = {*job.lease.slot};
   end.epoch = sent->tiles.epoch();
   end.state_lost_because = arbiter_.tiles().cause();
   v1::JobResult& result = end.result;
-  if (end.outcome == Outcome::kCompleted) {
-    result.set_route(AddRoute(job, end.epoch != 0));
-  } else {
-    Discard(end.context);
-  }
+  result.set_era(sent->tiles.era());
+  end.outcome == Outcome::kCompleted ? AddRoute(job, end)
+                                     : Discard(*job.lease.slot);
   v1::Timing& timing = *result.mutable_timing();
   timing.set_load_ns(timing.load_ns() +
                      absl::ToInt64Nanoseconds(job.load_time));
   timing.set_queue_ns(
-      absl::ToInt64Nanoseconds(sent->at - job.submitted - job.load_time));
+      absl::ToInt64Nanoseconds(sent->at - job.due - job.load_time));
   if (job.restarts > 0)
     result.add_warnings(
         "npud retried after a fault that came before this job started");
@@ -366,36 +422,38 @@ void Domain::End(Job& job, JobEnd end) {
   job.state = State::kEnded;
   DiscardIfSingleUse(job);
   if (!job.lease.granted) DropLease(job);
+  if (job.lease.granted)
+    spares_.push_back({std::exchange(job.lease, {}), job.request.tenant});
   retried_.erase(job.id());
-  ended_.push_back(jobs_.extract(job.id()).mapped());
+  yielding_.erase(job.id());
+  const std::shared_ptr<Job> kept = std::move(jobs_.extract(job.id()).mapped());
   AdvanceSoon();
   if (const auto on_end = std::exchange(job.on_end, nullptr))
     on_end(std::move(end));
 }
 
-// The first route takes the job's lease.
-uint32_t Domain::AddRoute(Job& job, bool state_kept) {
-  if (job.ring == nullptr || !job.ring->on_closed || !job.lease.granted ||
-      job.lease.revoked || retried_.size() > retried_.count(job.id()) ||
-      host_.dying()) {
-    return 0;
+void Domain::AddRoute(Job& job, JobEnd& end) {
+  if (!job.route || &job.leg() != &job.legs.back() ||
+      !job.route->port->on_closed || !job.lease.granted || job.lease.revoked ||
+      retried_.size() > retried_.count(job.id()) || host_.dying()) {
+    return;
   }
-  // If that is in another of the connection's domains, it declines.
-  if (job.ring->open != nullptr)
-    return job.ring->open->AddRoute(job, state_kept);
-  if (rings_.size() >= kMaxRings) return 0;
-  auto ring =
-      OpenRing::Open(environment_, host_, job, [this] { OnExpendable(); });
-  if (ring == nullptr) return 0;
-  const uint32_t route = ring->AddRoute(job, state_kept);
-  rings_[std::exchange(job.lease, {}).ticket] = std::move(ring);
-  return route;
+  if (const OpenRing* open = job.route->port->open) {
+    // It may be in another of the connection's domains.
+    if (const auto ring = rings_.find(open->id()); ring != rings_.end())
+      ring->second->AddRoute(job, end.result);
+    return;
+  }
+  if (rings_.size() >= kMaxRings) return;
+  auto ring = OpenRing::Open(environment_, host_, holder_, job,
+                             [this] { OnExpendable(); });
+  if (ring != nullptr && ring->AddRoute(job, end.result))
+    rings_[job.id()] = std::move(ring);
 }
 
-void Domain::EndRing(Rings::iterator ring, const wire::Finished* untrusted) {
+void Domain::EndRing(Rings::iterator ring, const wire::RingEnded& untrusted) {
   const auto node = rings_.extract(ring);
   node.mapped()->End(untrusted);
-  holder_.Release(node.key());
   AdvanceSoon();
 }
 

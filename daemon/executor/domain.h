@@ -31,8 +31,9 @@ class Domain : private ContextHost::Observer {
          std::function<void()> on_empty);
   virtual ~Domain() = default;
 
-  // Its `on_end` is called later. A job that is started from there keeps the
-  // lease of the one that ended, if that fits and nobody wants it back.
+  // Runs the job's present leg. Its `on_end` is called later. A job that is
+  // started from there keeps the lease of the one that ended, if that fits and
+  // nobody wants it back.
   void Start(const std::shared_ptr<Job>& job);
 
   // Returns a job to kQueued, unless the worker has it.
@@ -54,7 +55,7 @@ class Domain : private ContextHost::Observer {
 
   // It has no job, slot or worker.
   bool empty() const {
-    return jobs_.empty() && ended_.empty() && host_.empty();
+    return jobs_.empty() && spares_.empty() && host_.empty();
   }
 
  private:
@@ -64,9 +65,15 @@ class Domain : private ContextHost::Observer {
     absl::Time at;
     ActiveRun run;
     TileState::Use tiles;
+    std::shared_ptr<const wire::Claim> claim;
     EventLoop::Handle timeout;
   };
-  using Rings = std::map<core::TicketId, std::unique_ptr<OpenRing>>;
+  // The lease of a job that has ended.
+  struct Spare {
+    Job::Lease lease;
+    core::TenantId tenant;
+  };
+  using Rings = std::map<uint64_t, std::unique_ptr<OpenRing>>;
 
   // From the core.
   void OnDecision(const core::Decision& decision);
@@ -85,11 +92,18 @@ class Domain : private ContextHost::Observer {
 
   void AdvanceSoon();
   void Advance();
-  void ReleaseEnded();
+  void ReleaseSpares();
+  // Takes the sent job to kRunning, if the worker has claimed it.
+  void NoteClaim();
+  void WatchSent();
   // Returns whether some are left, in which case nothing new may start.
   bool EndExpendableRuns();
   void OnExpendable();
   Job& TakeReady();
+
+  // Closes the rings that stand in the job's way, and says whether there are
+  // any.
+  bool CloseRingsFor(const Job& job);
 
   // Each takes a job to another state.
   void Wait(Job& job);
@@ -99,8 +113,8 @@ class Domain : private ContextHost::Observer {
   void Conclude(const wire::Finished& untrusted);
   void End(Job& job, JobEnd end);
 
-  uint32_t AddRoute(Job& job, bool state_kept);
-  void EndRing(Rings::iterator ring, const wire::Finished* untrusted);
+  void AddRoute(Job& job, JobEnd& end);
+  void EndRing(Rings::iterator ring, const wire::RingEnded& untrusted);
   void Discard(core::SlotId slot);
   void DiscardIfSingleUse(const Job& job);
   void DropLease(Job& job);
@@ -116,11 +130,12 @@ class Domain : private ContextHost::Observer {
   std::map<JobId, std::shared_ptr<Job>> jobs_;
   std::deque<Job*> ready_;
   std::unique_ptr<Sent> sent_;
-  // Until the next Advance(), so that their leases can be taken over.
-  std::vector<std::shared_ptr<Job>> ended_;
+  // Until the next Advance(), so that they can be taken over.
+  std::vector<Spare> spares_;
   Rings rings_;
-  // Jobs that have been in kRetrying. No ring opens while there is one.
+  // Jobs that were refused beside rings. No ring opens while there is one.
   std::set<JobId> retried_;
+  std::set<JobId> yielding_;
   bool has_expendable_ = false;
   // The context of the latest run, which goes first until this time.
   core::SlotId favoured_{};

@@ -42,9 +42,11 @@ struct JobEnd {
   // Why it did not run, as its client is told.
   absl::Status error;
 
-  // If it ran: the state, the timing, the route, and CREATED or REUSED.
+  // If it ran: the state, the timing, the era, the route, and CREATED or
+  // REUSED.
   v1::JobResult result;
-  core::SlotId context{};
+  // Of each leg that ran.
+  std::vector<core::SlotId> contexts;
   // In which the tile state lasted, and why the one before ended.
   TileState::Epoch epoch = 0;
   const char* state_lost_because = "";
@@ -56,6 +58,33 @@ struct DesignImage {
   bool full_elf = false;
 };
 
+// Neighbouring steps of a job that share a context. Most jobs have one leg.
+struct Leg {
+  Domain* domain = nullptr;
+  // As in core::Request.
+  core::Kind kind = core::Kind::kCached;
+  std::string key;
+  int columns = 1;
+  DesignImage design;
+  // If set, it runs in this very context or not at all.
+  std::optional<core::SlotId> only_in;
+  // That is a pin's, whose loss is an error of its own.
+  bool needs_pin = false;
+  wire::Run run;
+  // Every blob that `run` names.
+  std::vector<std::shared_ptr<Blob>> blobs;
+  // What it loads into the tiles; see TileState::Use.
+  std::string configuration;
+};
+
+// A client's wish to repeat a job.
+struct RouteRequest {
+  std::shared_ptr<RingPort> port;
+  std::optional<v1::LastingRoute> lasting;
+  // The ring's entries may go to the NPU several at a time.
+  bool batching = false;
+};
+
 using JobId = uint64_t;
 
 struct Job {
@@ -65,16 +94,17 @@ struct Job {
   //   kWaiting, kReady -> kQueued    a more urgent job of its client passes it
   //   kReady, kSent -> kWaiting      its context or its worker has gone
   //   kSent -> kReady                the worker was busy with a ring
-  //   kWaiting, kSent -> kRetrying   the worker refused it beside open rings
+  //   kWaiting, kSent -> kYielding   the worker refused it beside open rings
   // Only one leads back from kRunning: to kSent, if the driver would not take
-  // the run. So a job runs at most once.
+  // the run. So a job runs at most once. Each of its legs goes this way in
+  // turn.
   enum class State {
     kQueued,    // Behind its client's earlier jobs.
     kWaiting,   // In the core's queue, for a lease.
     kReady,     // It has the lease, and waits for the worker.
     kSent,      // The worker may claim it at any moment.
     kRunning,   // Claimed. It ends only when nothing can write to its buffers.
-    kRetrying,  // It waits for the rings to close, and is then kWaiting.
+    kYielding,  // It waits for rings to close, and is then kWaiting.
     kEnded,
   };
 
@@ -88,43 +118,40 @@ struct Job {
 
   JobId id() const { return request.origin.job; }
   absl::Time deadline() const { return request.deadline; }
+  // The one whose turn it is.
+  Leg& leg() { return legs[so_far.contexts.size()]; }
+  const Leg& leg() const { return legs[so_far.contexts.size()]; }
+  // Some of its legs have run.
+  bool begun() const { return !so_far.contexts.empty(); }
 
   // Set by the session.
 
-  // Whose it is, which context it needs, and until when it may wait.
+  // Whose it is, and until when it may wait. The executor adds what the leg
+  // needs.
   core::Request request;
   absl::Time submitted;
   absl::Duration run_timeout;
-  Domain* domain = nullptr;
-  DesignImage design;
-  // The context is destroyed afterwards.
+  std::vector<Leg> legs;
+  // Each leg's context is destroyed afterwards.
   bool single_use = false;
-  // If set, it runs in this very context or not at all.
-  std::optional<core::SlotId> only_in;
-  // That is a pin's, whose loss is an error of its own.
-  bool needs_pin = false;
-  wire::Run run;
-  // Every blob that `run` names.
-  std::vector<std::shared_ptr<Blob>> blobs;
-  // What it loads into the tiles; see TileState::Use.
-  std::string configuration;
   // While its inline inputs are being copied in, it stays in kQueued.
   bool filling = false;
-  // Through which its client would repeat it; may be null.
-  std::shared_ptr<RingPort> ring;
-  // The ring's entries may go to the NPU several at a time.
-  bool batching = false;
+  std::optional<RouteRequest> route;
 
   // Called, if set, when its client's earlier jobs have ended. It sets
-  // `only_in`.
+  // the legs' `only_in`.
   std::function<void(Job&)> on_next;
-  // Called, if set, just before it is sent. False cancels it.
+  // Called, if set, just before its first leg is sent. False cancels it.
   std::function<bool()> may_start;
   // Called once. Null when its client has gone.
   std::function<void(JobEnd)> on_end;
 
   // Kept by the executor.
 
+  // The sum of the legs that have completed.
+  JobEnd so_far;
+  // The rest is about the present leg, which has been due since this time.
+  absl::Time due;
   State state = State::kQueued;
   Lease lease;
   // The context that was created for it, and how long that took.
@@ -144,8 +171,11 @@ JobEnd Cancelled(absl::Status error);
 JobEnd Rejected(absl::Status error);
 JobEnd Sick(const std::string& message);
 JobEnd Overdue(const Job& job, const Arbiter& arbiter);
-JobEnd ContextGone(const Job& job);
+JobEnd ContextGone(const Leg& leg);
 JobEnd Denied(core::Denial denial, const Job& job, const Arbiter& arbiter);
+
+// The job's end so far, given that of its present leg.
+JobEnd AfterLeg(const Job& job, JobEnd leg);
 
 // Its entry in the history.
 Event JobEvent(const Origin& origin, absl::Time submitted, absl::Time now,

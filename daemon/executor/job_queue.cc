@@ -15,21 +15,21 @@ JobQueue::~JobQueue() {
   const JobEnd gone =
       Cancelled(absl::UnavailableError("the connection closed"));
   EndAllUnstarted(gone);
+  if (current_ != nullptr) Interrupt(*current_, gone);
   if (current_ == nullptr) return;
-  current_->domain->Abandon(*current_);
-  End(current_->id(), gone);
+  current_->leg().domain->Abandon(*current_);
+  End(current_->id(), AfterLeg(*current_, gone));
 }
 
 void JobQueue::Add(const std::shared_ptr<Job>& job) {
   const JobId id = job->id();
   job->request.tenant = tenant_;
-  entries_[id] = {job, std::exchange(job->on_end, [this, id](JobEnd end) {
-                    End(id, std::move(end));
-                  })};
+  job->due = job->submitted;
+  entries_[id] = {job, std::exchange(job->on_end, nullptr)};
   ExpireAt(id, job->deadline());
   queued_.insert(Rank(*job));
   if (current_ != nullptr && Rank(*job) < Rank(*current_) &&
-      current_->domain->Recall(*current_)) {
+      !current_->begun() && current_->leg().domain->Recall(*current_)) {
     queued_.insert(Rank(*std::exchange(current_, nullptr)));
   }
   StartNext();
@@ -38,8 +38,7 @@ void JobQueue::Add(const std::shared_ptr<Job>& job) {
 void JobQueue::EndUnstarted(JobId id, const JobEnd& end) {
   if (!contains(id)) return;
   Job& job = *entries_.at(id).job;
-  if (&job != current_ || job.domain->Recall(job)) return End(id, end);
-  if (!job.end_if_unstarted) job.end_if_unstarted = end;
+  if (!job.begun()) Interrupt(job, end);
 }
 
 void JobQueue::EndAllUnstarted(const JobEnd& end) {
@@ -61,7 +60,39 @@ void JobQueue::StartNext() {
   queued_.erase(queued_.begin());
   current_ = job.get();
   if (job->on_next) job->on_next(*job);
-  job->domain->Start(job);
+  StartLeg(job);
+}
+
+void JobQueue::StartLeg(const std::shared_ptr<Job>& job) {
+  const Leg& leg = job->leg();
+  job->request.kind = leg.kind;
+  job->request.key = leg.key;
+  job->request.columns = leg.columns;
+  job->request.may_create = !leg.only_in;
+  job->on_end = [this, id = job->id()](JobEnd end) {
+    OnLegEnd(id, std::move(end));
+  };
+  leg.domain->Start(job);
+}
+
+void JobQueue::OnLegEnd(JobId id, JobEnd end) {
+  const std::shared_ptr<Job>& job = entries_.at(id).job;
+  end = AfterLeg(*job, std::move(end));
+  if (end.outcome != Outcome::kCompleted ||
+      end.contexts.size() == job->legs.size())
+    return End(id, std::move(end));
+  job->so_far = std::move(end);
+  const absl::Time now = environment_.loop.Now();
+  job->request.deadline += now - std::exchange(job->due, now);
+  job->end_if_unstarted.reset();
+  ExpireAt(id, job->deadline());
+  StartLeg(job);
+}
+
+void JobQueue::Interrupt(Job& job, const JobEnd& end) {
+  if (&job != current_ || job.leg().domain->Recall(job))
+    return End(job.id(), AfterLeg(job, end));
+  if (!job.end_if_unstarted) job.end_if_unstarted = end;
 }
 
 // A job's deadline is enforced here. Only while it is in the core's queue is
@@ -71,7 +102,7 @@ void JobQueue::ExpireAt(JobId id, absl::Time time) {
   Entry& entry = entries_.at(id);
   entry.deadline = environment_.loop.At(time, [this, &job = *entry.job] {
     if (job.state != Job::State::kWaiting)
-      return EndUnstarted(job.id(), Overdue(job, environment_.arbiter));
+      return Interrupt(job, Overdue(job, environment_.arbiter));
     ExpireAt(job.id(), environment_.loop.Now() + absl::Milliseconds(10));
   });
 }

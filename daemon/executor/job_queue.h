@@ -12,7 +12,8 @@ namespace npud::daemon {
 
 // One connection's jobs. They go to their domains one at a time, by priority
 // and then in order, so a job sees what earlier ones wrote, and a flood from
-// one client takes one place in the machine's queue.
+// one client takes one place in the machine's queue. A job's legs follow one
+// another with no other job between them.
 class JobQueue {
  public:
   JobQueue(const ExecutorEnvironment& environment, core::TenantId tenant)
@@ -46,6 +47,10 @@ class JobQueue {
     EventLoop::Handle deadline;
   };
 
+  void StartLeg(const std::shared_ptr<Job>& job);
+  void OnLegEnd(JobId id, JobEnd end);
+  // As EndUnstarted, for its present leg.
+  void Interrupt(Job& job, const JobEnd& end);
   void ExpireAt(JobId id, absl::Time time);
   void End(JobId id, JobEnd end);
 

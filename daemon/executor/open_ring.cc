@@ -2,13 +2,19 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 namespace npud::daemon {
 namespace {
 
-// How long an empty ring keeps its lease, and how long if others were waiting.
-constexpr uint64_t kIdleUs = 20'000;
-constexpr uint64_t kContendedIdleUs = 1'000;
+// How long an empty ring keeps its leases, and how long while others wait.
+constexpr absl::Duration kIdle = absl::Milliseconds(100);
+constexpr absl::Duration kCrowdedIdle = absl::Milliseconds(2);
+// How long a busy ring keeps a context that it does not use.
+constexpr absl::Duration kUnused = absl::Seconds(1);
+constexpr absl::Duration kLookInterval = absl::Milliseconds(20);
+// Each count is an entry in the history.
+constexpr absl::Duration kCountInterval = absl::Milliseconds(250);
 // For a worker to see the closing and say so, on a busy machine.
 constexpr absl::Duration kClosingTime = absl::Seconds(1);
 
@@ -25,73 +31,140 @@ void RingPort::Abandon() {
 }
 
 std::unique_ptr<OpenRing> OpenRing::Open(const ExecutorEnvironment& environment,
-                                         ContextHost& host, const Job& job,
+                                         ContextHost& host, Holder& holder,
+                                         const Job& job,
                                          std::function<void()> on_expendable) {
-  auto mapping =
-      Mapping::Create(job.ring->blob->fd()->get(), sizeof(ring::Ring),
-                      Mapping::Access::kReadWrite);
+  RingPort& port = *job.route->port;
+  auto mapping = Mapping::Create(port.blob->fd()->get(), sizeof(ring::Ring),
+                                 Mapping::Access::kReadWrite);
   if (!mapping.ok()) return nullptr;
   const ring::Ring& ring = *ring::Ring::In(mapping->bytes());
-  if ((ring.submitted | ring.cursor | ring.completed) != 0) return nullptr;
-  return std::unique_ptr<OpenRing>(new OpenRing(
-      environment, host, job, *std::move(mapping), std::move(on_expendable)));
+  if (ring.cursor != 0 || ring.submitted != 0 || ring.completed != 0)
+    return nullptr;
+  if (!port.table || !port.table->lasting() || port.table->full() ||
+      !port.table->Suits(job))
+    port.table.emplace(job);
+  return std::unique_ptr<OpenRing>(new OpenRing(environment, host, holder, job,
+                                                *std::move(mapping),
+                                                std::move(on_expendable)));
 }
 
 OpenRing::OpenRing(const ExecutorEnvironment& environment, ContextHost& host,
-                   const Job& job, Mapping mapping,
+                   Holder& holder, const Job& job, Mapping mapping,
                    std::function<void()> on_expendable)
     : environment_(environment),
       host_(host),
-      port_(job.ring),
+      holder_(holder),
+      id_(job.id()),
+      port_(job.route->port),
+      table_(*port_->table),
       owner_(job.request.origin.owner),
-      ticket_(job.lease.ticket),
-      context_(*job.lease.slot),
       on_expendable_(std::move(on_expendable)),
       mapping_(std::move(mapping)),
       ring_(*ring::Ring::In(mapping_.bytes())),
       run_(environment, host, job.run_timeout),
-      counted_at_(environment.loop.Now()) {
-  port_->open = this;
-  LookLater();
-}
+      noted_at_(environment.loop.Now()),
+      counted_at_(noted_at_) {}
 
 OpenRing::~OpenRing() {
-  if (port_->open != this) return;
-  ring_.Close();
-  port_->open = nullptr;
+  if (port_->open == this) {
+    ring_.Close();
+    port_->open = nullptr;
+  }
+  for (const auto& [context, lease] : leases_)
+    holder_.Release(lease.ticket, absl::InfinitePast());
 }
 
-uint32_t OpenRing::AddRoute(const Job& job, bool state_kept) {
-  if (routes_ == 0) {
-    ring_.state_kept = state_kept_ = state_kept;
-  } else if (job.lease.slot != context_ || routes_ == ring::kMaxRoutes ||
-             job.run_timeout != run_.timeout() ||
-             (ring_.cursor & ring::kClosed) != 0) {
-    return 0;
+bool OpenRing::AddRoute(Job& job, v1::JobResult& result) {
+  // The next opening has a new table.
+  if (table_.full()) Close();
+  if (!table_.Suits(job) || (ring_.cursor & ring::kClosed) != 0) return false;
+  const core::SlotId own = *job.lease.slot;
+  const std::vector<core::SlotId> contexts = ContextsOf(job);
+  for (const core::SlotId context : contexts) {
+    if (context != own && !LeaseBeside(job, context)) return false;
   }
-  Arbiter& arbiter = environment_.arbiter;
-  tiles_.try_emplace(job.configuration, arbiter.tiles(), context_,
-                     job.configuration,
-                     [this] { ring_.state_kept = state_kept_ = false; });
-  ReviewState();
-  // Not the job's own pointers, which carry the client's quota: without the
-  // ring a released buffer would no longer count.
-  for (const auto& blob : job.blobs) blobs_.insert(blob->shared_from_this());
 
+  const bool opens = std::exchange(port_->open, this) == nullptr;
+  if (opens) {
+    // So that one job brings back all that the last opening was using.
+    for (const auto& [context, known] : table_.contexts()) {
+      if (context != own && known.wanted) LeaseBeside(job, context);
+    }
+    for (auto& buffer : table_.Buffers()) buffers_.insert(std::move(buffer));
+    ring_.state_kept = state_kept_ = result.era() != 0;
+    LookLater();
+  }
+  NoteUses();
+  last_used_ = noted_at_;
+  if (!Has(own))
+    leases_[own] = {std::exchange(job.lease, {}).ticket, last_used_};
+  const uint32_t number = table_.Add(job);
+  for (const core::SlotId context : contexts)
+    table_.contexts().at(context).last_used = last_used_;
+  for (const Leg& leg : job.legs) {
+    for (const auto& blob : leg.blobs) {
+      if (blob->writable()) buffers_.insert(blob->shared_from_this());
+    }
+  }
+  UseTiles();
+  // The job's own grant does not count against the ring's next run.
+  at_last_look_ = run_.ReadAlone();
+  SendRoute(job, number, opens);
+
+  result.set_route(number);
+  if (!table_.lasting()) return true;
+  result.set_route_table(table_.id());
+  for (const auto& [context, lease] : leases_)
+    result.add_ring_contexts(static_cast<uint64_t>(context));
+  return true;
+}
+
+bool OpenRing::LeaseBeside(const Job& job, core::SlotId context) {
+  if (Has(context)) return true;
+  const auto ticket = holder_.LeaseBeside(job.lease.ticket, context);
+  if (!ticket) return false;
+  leases_[context] = {*ticket, environment_.loop.Now()};
+  table_.contexts().try_emplace(context);
+  return true;
+}
+
+void OpenRing::UseTiles() {
+  // Other clients take every switch for a loss.
+  const Owner* client = table_.lasting() ? owner_.get() : nullptr;
+  for (auto& [context, lease] : leases_) {
+    for (const std::string& configuration :
+         table_.contexts().at(context).configurations) {
+      lease.tiles.try_emplace(
+          configuration, environment_.arbiter.tiles(), context, configuration,
+          client, [this] { ring_.state_kept = state_kept_ = false; });
+    }
+  }
+  ReviewState();
+}
+
+void OpenRing::SendRoute(const Job& job, uint32_t number, bool opens) {
   wire::ToWorker command;
   wire::Route& route = *command.mutable_route();
   route.set_blob(port_->blob->id());
-  route.set_ring(static_cast<uint64_t>(ticket_));
-  route.set_number(++routes_);
-  route.set_idle_us(arbiter.scheduler().queue().empty() ? kIdleUs
-                                                        : kContendedIdleUs);
-  route.set_batching(job.batching);
-  *route.mutable_run() = job.run;
-  route.mutable_run()->set_known_contexts(LiveContexts(arbiter));
-  route.mutable_run()->set_slot(static_cast<uint64_t>(context_));
+  route.set_ring(id_);
+  route.set_table(table_.id());
+  route.set_number(number);
+  for (const Leg& leg : job.legs) *route.add_legs() = leg.run;
+  route.set_opens(opens);
+  for (const auto& [context, lease] : leases_)
+    route.add_slots(static_cast<uint64_t>(context));
+  route.set_batching(job.route->batching);
+  route.set_overlapping(table_.lasting());
+  route.set_known_contexts(LiveContexts(environment_.arbiter));
   host_.worker()->Attach(*port_->blob);
   host_.worker()->Send(command, nullptr);
-  return routes_;
+}
+
+bool OpenRing::Holds(core::TicketId ticket) const {
+  return std::ranges::any_of(leases_, [=](const auto& entry) {
+    return entry.second.ticket == ticket;
+  });
 }
 
 void OpenRing::Close() {
@@ -99,15 +172,17 @@ void OpenRing::Close() {
   closed_at_ = std::min(closed_at_, environment_.loop.Now());
 }
 
-void OpenRing::End(const wire::Finished* untrusted) {
+void OpenRing::End(const wire::RingEnded& untrusted) {
   const uint64_t unfinished = ring_.Close() - ring_.completed;
-  Count();
+  NoteUses();
+  Count(std::ranges::count(untrusted.fates(), v1::ENTRY_FATE_COMPLETED));
   ReviewState();
   port_->open = nullptr;
   v1::RingClosed closed;
-  if (untrusted != nullptr) closed.set_not_started(untrusted->not_started());
-  if (untrusted != nullptr && unfinished > closed.not_started()) {
-    JobEnd end = run_.Judge(*untrusted, nullptr);
+  closed.set_not_started(untrusted.failure().not_started());
+  *closed.mutable_fates() = untrusted.fates();
+  if (untrusted.has_failure() && unfinished > closed.not_started()) {
+    JobEnd end = run_.Judge(untrusted.failure(), nullptr);
     const Origin origin = environment_.arbiter.NewJob(owner_);
     const absl::Time now = environment_.loop.Now();
     if (port_->on_closed) {
@@ -118,6 +193,15 @@ void OpenRing::End(const wire::Finished* untrusted) {
     end.result.set_job(origin.job);
     *closed.mutable_failure() = std::move(end.result);
   }
+  const auto& slots = environment_.arbiter.scheduler().ledger().slots;
+  for (auto& [context, known] : table_.contexts()) {
+    known.wanted = known.last_used > noted_at_ - UnusedTime();
+    if (const auto lease = leases_.extract(context))
+      holder_.Release(lease.mapped().ticket, known.last_used);
+  }
+  std::erase_if(table_.contexts(), [&](const auto& entry) {
+    return !slots.contains(entry.first);
+  });
   // A copy, because it may withdraw itself.
   if (const auto on_closed = port_->on_closed) on_closed(std::move(closed));
 }
@@ -125,21 +209,25 @@ void OpenRing::End(const wire::Finished* untrusted) {
 void OpenRing::ReviewState() {
   if (!state_kept_) return;
   if (ring_.state_kept == 0) environment_.arbiter.watcher().OnOutsider();
-  if (tiles_.begin()->second.epoch() == 0)
+  for (const auto& [context, lease] : leases_) {
+    if (lease.tiles.empty() || lease.tiles.begin()->second.era() != 0) continue;
     ring_.state_kept = state_kept_ = false;
+  }
 }
 
 void OpenRing::LookLater() {
   look_ = environment_.loop.After(
-      std::clamp(run_.timeout() / 8, absl::Milliseconds(5),
-                 absl::Milliseconds(250)),
+      environment_.arbiter.scheduler().Crowded()
+          ? kCrowdedIdle
+          : std::clamp(run_.timeout() / 8, absl::Milliseconds(5),
+                       kLookInterval),
       [this] { Look(); });
 }
 
 void OpenRing::Look() {
   const absl::Time now = environment_.loop.Now();
   const bool running = (ring_.cursor & ~ring::kClosed) != ring_.completed;
-  if (Count() || running_since_ == absl::InfiniteFuture() || !running) {
+  if (NoteUses() || running_since_ == absl::InfiniteFuture() || !running) {
     running_since_ = running ? now : absl::InfiniteFuture();
     run_.set_began(at_last_look_);
   }
@@ -150,22 +238,66 @@ void OpenRing::Look() {
     return run_.TimeOut();
   }
   ReviewState();
-  // Only a new opening can say that the state lasts again.
-  if (!state_kept_ && environment_.arbiter.tiles().Calm()) Close();
-  // Again, in case the client has undone it.
-  if (closed_at_ <= now) ring_.Close();
+  if (now >= counted_at_ + kCountInterval) {
+    Count();
+    // Only a new opening can say that the state lasts again.
+    if (!state_kept_ && environment_.arbiter.tiles().Calm()) Close();
+  }
+  // Also again, in case the client has undone it.
+  if (closed_at_ <= now || KeepsUnused()) Close();
   LookLater();
 }
 
-bool OpenRing::Count() {
+bool OpenRing::NoteUses() {
+  const absl::Time now = environment_.loop.Now();
+  const absl::Duration time = now - std::exchange(noted_at_, now);
+  const uint64_t completed = ring_.completed;
+  const uint64_t runs = completed - std::exchange(noted_, completed);
+  // The order is what counts, so the runs are taken to be evenly spaced.
+  std::set<core::SlotId> seen;
+  for (uint64_t back = 0; back < std::min<uint64_t>(runs, ring::kCapacity) &&
+                          seen.size() < leases_.size();
+       ++back) {
+    const uint32_t route =
+        ring_.routes[(completed - 1 - back) % ring::kCapacity];
+    for (const core::SlotId context : table_.ContextsOf(route)) {
+      if (!Has(context) || !seen.insert(context).second) continue;
+      table_.contexts().at(context).last_used =
+          now - time * (static_cast<double>(back) / static_cast<double>(runs));
+    }
+  }
+  if (runs > 0) last_used_ = now;
+  return runs > 0;
+}
+
+absl::Duration OpenRing::UnusedTime() const {
+  return std::min(kUnused,
+                  environment_.arbiter.scheduler().policy().idle_timeout);
+}
+
+bool OpenRing::KeepsUnused() const {
+  const Arbiter& arbiter = environment_.arbiter;
+  // A ring's runs do not pass npud, which would miss a power-down between them.
+  const absl::Duration idle =
+      arbiter.scheduler().Crowded()
+          ? kCrowdedIdle
+          : std::min(kIdle, arbiter.watcher().AutosuspendDelay() / 8);
+  if (ring_.submitted == noted_ && noted_at_ >= last_used_ + idle) return true;
+  return std::ranges::any_of(leases_, [&](const auto& entry) {
+    const absl::Time used = table_.contexts().at(entry.first).last_used;
+    return last_used_ > std::max(used, entry.second.since) + UnusedTime();
+  });
+}
+
+void OpenRing::Count(uint64_t late) {
   const absl::Time now = environment_.loop.Now();
   const absl::Time since = std::exchange(counted_at_, now);
   const uint64_t completed = ring_.completed;
   // No NPU does more than a run a microsecond, whatever the client writes.
   const uint64_t runs = std::min<uint64_t>(
-      completed - std::exchange(counted_, completed),
+      completed - std::exchange(counted_, completed) + late,
       absl::ToInt64Microseconds(now - since) + ring::kCapacity);
-  if (runs == 0) return false;
+  if (runs == 0) return;
   environment_.arbiter.watcher().OnEvidence(Arbiter::RunEvidence::kWorks, 0,
                                             "");
   // Only the latest timings are left, so they stand for all.
@@ -185,7 +317,6 @@ bool OpenRing::Count() {
                               .outcome = Outcome::kCompleted,
                               .count = runs,
                               .npu = time / sample * runs});
-  return true;
 }
 
 }  // namespace npud::daemon

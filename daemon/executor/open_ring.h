@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -15,6 +16,7 @@
 #include "daemon/executor/active_run.h"
 #include "daemon/executor/context_host.h"
 #include "daemon/executor/job.h"
+#include "daemon/executor/route_table.h"
 
 namespace npud::daemon {
 
@@ -34,70 +36,97 @@ struct RingPort {
   std::function<void(v1::RingClosed)> on_closed;
   // Set while it is open.
   OpenRing* open = nullptr;
+  // Set from its first opening on.
+  std::optional<RouteTable> table;
 };
 
-// One opening of a ring. To the core it is one long lease, taken over from the
-// job that opened it. npud looks at it now and then, to count its runs and to
-// time them out. The client can forge progress, but not beyond one run timeout
-// after Close().
+// One opening of a ring. To the core it is one long lease on each of its
+// contexts, and it closes as a whole if any is revoked. npud looks at it now
+// and then, to count its runs, to time them out, and to close it when it keeps
+// a context that it does not use. The client can forge progress, but not beyond
+// one run timeout after Close().
 class OpenRing {
  public:
-  // Null unless the job's port holds a new ring. `on_expendable` is as for
-  // ActiveRun::Abandon.
+  // Null unless the job's port holds a new ring. It is open only once AddRoute
+  // has succeeded. `on_expendable` is as for ActiveRun::Abandon.
   static std::unique_ptr<OpenRing> Open(const ExecutorEnvironment& environment,
-                                        ContextHost& host, const Job& job,
+                                        ContextHost& host, Holder& holder,
+                                        const Job& job,
                                         std::function<void()> on_expendable);
   OpenRing(const OpenRing&) = delete;
   OpenRing& operator=(const OpenRing&) = delete;
   ~OpenRing();
 
-  // Makes a job that has just completed repeatable, and returns its route, or 0
-  // to decline. `state_kept`: the tile state lasted through that job.
-  uint32_t AddRoute(const Job& job, bool state_kept);
+  // Makes a job that has just completed repeatable, and says how in its result,
+  // unless it declines. It may take the job's lease.
+  bool AddRoute(Job& job, v1::JobResult& result);
 
   // The worker claims no more entries.
   void Close();
 
   // For when nothing of it can be on the NPU any more. Counts its last runs and
-  // tells the client. `untrusted` is the failure that ended it, if any.
-  void End(const wire::Finished* untrusted);
+  // tells the client. `untrusted` may have the failure that ended it.
+  void End(const wire::RingEnded& untrusted);
 
-  core::SlotId context() const { return context_; }
+  uint64_t id() const { return id_; }
+  const Owner* owner() const { return owner_.get(); }
+  bool Has(core::SlotId context) const { return leases_.contains(context); }
+  bool Holds(core::TicketId ticket) const;
   ActiveRun& run() { return run_; }
 
  private:
   friend RingPort;
 
+  struct Lease {
+    core::TicketId ticket;
+    absl::Time since;
+    // By configuration.
+    std::map<std::string, TileState::Use> tiles;
+  };
+
   OpenRing(const ExecutorEnvironment& environment, ContextHost& host,
-           const Job& job, Mapping mapping,
+           Holder& holder, const Job& job, Mapping mapping,
            std::function<void()> on_expendable);
+
+  // Returns whether it has a lease on the context now.
+  bool LeaseBeside(const Job& job, core::SlotId context);
+  void UseTiles();
+  void SendRoute(const Job& job, uint32_t number, bool opens);
 
   void LookLater();
   void Look();
-  // Returns whether any run has completed since the last call.
-  bool Count();
+  // Notes when each context was last used. Returns whether any was since the
+  // last call.
+  bool NoteUses();
+  absl::Duration UnusedTime() const;
+  bool KeepsUnused() const;
+  // `late` runs completed beyond the ring's own count.
+  void Count(uint64_t late = 0);
   void ReviewState();
 
   const ExecutorEnvironment& environment_;
   ContextHost& host_;
+  Holder& holder_;
+  const uint64_t id_;
   const std::shared_ptr<RingPort> port_;
+  RouteTable& table_;
   const std::shared_ptr<const Owner> owner_;
-  const core::TicketId ticket_;
-  const core::SlotId context_;
   const std::function<void()> on_expendable_;
   const Mapping mapping_;
   ring::Ring& ring_;
   ActiveRun run_;
 
-  uint32_t routes_ = 0;
-  // All that the routes use, which must stay attached.
-  std::set<std::shared_ptr<Blob>> blobs_;
-  // By configuration.
-  std::map<std::string, TileState::Use> tiles_;
+  std::map<core::SlotId, Lease> leases_;
+  // The worker may keep these for as long as the ring is open, so they count.
+  std::set<std::shared_ptr<Blob>> buffers_;
   bool state_kept_ = false;
 
+  // How many entries had completed, and when, at the last call of each.
+  uint64_t noted_ = 0;
+  absl::Time noted_at_;
   uint64_t counted_ = 0;
   absl::Time counted_at_;
+  absl::Time last_used_;
   ActiveRun::Alone at_last_look_ = run_.ReadAlone();
   // When the run in flight was first seen, and when npud closed the ring.
   absl::Time running_since_ = absl::InfiniteFuture();

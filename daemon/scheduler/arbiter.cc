@@ -111,8 +111,16 @@ std::pair<core::TicketId, core::SlotId> Holder::Restore(core::Request request,
   return {request.ticket, slot};
 }
 
-void Holder::Release(core::TicketId ticket) {
-  arbiter_.Tell().Release(ticket, arbiter_.loop_.Now());
+std::optional<core::TicketId> Holder::LeaseBeside(core::TicketId held,
+                                                  core::SlotId slot) {
+  const core::TicketId ticket{arbiter_.next_id_++};
+  if (!arbiter_.Tell().LeaseBeside(held, ticket, slot)) return std::nullopt;
+  return ticket;
+}
+
+void Holder::Release(core::TicketId ticket,
+                     std::optional<absl::Time> last_used) {
+  arbiter_.Tell().Release(ticket, last_used.value_or(arbiter_.loop_.Now()));
 }
 
 void Holder::Prepared(core::SlotId slot) { arbiter_.Tell().Prepared(slot); }

@@ -85,6 +85,10 @@ class Arbiter {
       return nullptr;
     }
     // NOLINTEND(performance-unnecessary-value-param)
+    // How long the NPU may idle before it powers down.
+    virtual absl::Duration AutosuspendDelay() const {
+      return absl::InfiniteDuration();
+    }
     // From `npuctl drain` until `npuctl resume`.
     virtual bool Draining() const { return false; }
     // Why the device is sick, while it is.
@@ -159,7 +163,10 @@ class Holder {
   // Returns the ticket of a reservation, or the slot of a gated context.
   std::pair<core::TicketId, core::SlotId> Restore(core::Request request,
                                                   bool creating = false);
-  void Release(core::TicketId ticket);
+  std::optional<core::TicketId> LeaseBeside(core::TicketId held,
+                                            core::SlotId slot);
+  void Release(core::TicketId ticket,
+               std::optional<absl::Time> last_used = std::nullopt);
   void Prepared(core::SlotId slot);
   void Created(core::SlotId slot);
   // `lost_slots`: how many the driver counts as free but does not grant.

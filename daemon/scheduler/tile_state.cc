@@ -12,40 +12,59 @@ constexpr char kOtherKernel[] = "another kernel of its design has run";
 }  // namespace
 
 TileState::Use::Use(TileState& tiles, core::SlotId slot,
-                    std::string configuration, std::function<void()> on_loss)
+                    std::string configuration, const core::Owner* client,
+                    std::function<void()> on_loss)
     : tiles_(tiles),
       slot_(slot),
       configuration_(std::move(configuration)),
+      client_(client),
       on_loss_(std::move(on_loss)) {
-  if (std::exchange(tiles.slot_, slot) != slot) tiles.Lose(kOtherContext);
+  tiles.uses_.insert(this);
+  tiles.era_client_ =
+      tiles.era_client_.value_or(client) == client ? client : nullptr;
+  if (std::exchange(tiles.slot_, slot) != slot) tiles.Switch(kOtherContext);
   if (!configuration_.empty() &&
       std::exchange(tiles.configuration_, configuration_) != configuration_) {
-    tiles.Lose(kOtherKernel);
+    tiles.Switch(kOtherKernel);
   }
-  tiles.uses_.insert(this);
-  if (tiles.Review()) began_ = tiles.epoch_;
+  tiles.Review();
+  if (!tiles.Calm()) return;
+  era_ = tiles.era_;
+  if (tiles.Conflict() == nullptr) epoch_ = tiles.epoch_;
 }
 
 TileState::Use::~Use() {
   // If it ran beside another, either may have run last.
-  if (!tiles_.Calm()) tiles_.configuration_.clear();
+  if (tiles_.Conflict() != nullptr || tiles_.Disturbance() != nullptr)
+    tiles_.configuration_.clear();
   tiles_.uses_.erase(this);
 }
 
 TileState::Epoch TileState::Use::epoch() const {
-  if (began_ == tiles_.epoch_) tiles_.Review();
-  return began_ == tiles_.epoch_ ? began_ : 0;
+  return era() != 0 && epoch_ == tiles_.epoch_ ? epoch_ : 0;
+}
+
+TileState::Era TileState::Use::era() const {
+  if (era_ == tiles_.era_) tiles_.Review();
+  return era_ == tiles_.era_ ? era_ : 0;
 }
 
 void TileState::Lose(const char* cause) {
   cause_ = cause;
   for (const Use* use : uses_) {
-    if (use->began_ == epoch_ && use->on_loss_) use->on_loss_();
+    if (use->era_ == era_ && use->on_loss_) use->on_loss_();
   }
   ++epoch_;
+  ++era_;
+  era_client_ = uses_.empty() ? std::nullopt : std::optional(SoleClient());
 }
 
-const char* TileState::Disturbance() const {
+bool TileState::Calm() const {
+  return Disturbance() == nullptr &&
+         (Conflict() == nullptr || SoleClient() != nullptr);
+}
+
+const char* TileState::Conflict() const {
   std::string_view configuration;
   for (const Use* use : uses_) {
     if (use->slot_ != (*uses_.begin())->slot_) return kOtherContext;
@@ -54,6 +73,10 @@ const char* TileState::Disturbance() const {
     if (use->configuration_ != configuration || configuration == kSeveral)
       return kOtherKernel;
   }
+  return nullptr;
+}
+
+const char* TileState::Disturbance() const {
   for (const auto& [id, slot] : core_.ledger().slots) {
     if (slot.kind == core::Kind::kGated &&
         slot.state >= core::Slot::State::kCreating) {
@@ -67,11 +90,25 @@ const char* TileState::Disturbance() const {
              : nullptr;
 }
 
-bool TileState::Review() {
+const core::Owner* TileState::SoleClient() const {
+  const core::Owner* client = nullptr;
+  for (const Use* use : uses_) {
+    if (use->client_ != (*uses_.begin())->client_) return nullptr;
+    client = use->client_;
+  }
+  return client;
+}
+
+void TileState::Switch(const char* cause) {
+  if (era_client_.value_or(nullptr) == nullptr) return Lose(cause);
+  cause_ = cause;
+  ++epoch_;
+}
+
+void TileState::Review() {
   if (const char* cause = outside_events_->Interruption()) Lose(cause);
-  const char* cause = Disturbance();
-  if (cause != nullptr) Lose(cause);
-  return cause == nullptr;
+  if (const char* cause = Conflict()) Switch(cause);
+  if (const char* cause = Disturbance()) Lose(cause);
 }
 
 }  // namespace npud::daemon

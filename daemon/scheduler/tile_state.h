@@ -4,12 +4,17 @@
 // created, when another kernel's configuration is loaded, and when the NPU
 // powers down. So npud counts epochs, and ends one at anything that may have
 // done that.
+//
+// npud does not see in which order a ring runs its client's contexts. So it
+// also counts eras, which are epochs but for one client's own switches, and
+// leaves those to the client.
 
 #ifndef NPUD_DAEMON_SCHEDULER_TILE_STATE_H_
 #define NPUD_DAEMON_SCHEDULER_TILE_STATE_H_
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -21,6 +26,7 @@ class TileState {
  public:
   // State lasted from one run to another if both lie in one epoch. 0 is none.
   using Epoch = uint64_t;
+  using Era = uint64_t;
 
   // What npud does not do itself.
   class OutsideEvents {
@@ -39,16 +45,17 @@ class TileState {
    public:
     // `configuration` names what the runs load into the tiles. It is empty if
     // they load nothing, and kSeveral if they load more than one thing.
-    // `on_loss` is called when its epoch ends, before the cause can take
-    // effect.
+    // `client` runs one thing at a time. With null, every switch ends the era.
+    // `on_loss` is called when its era ends, before the cause can take effect.
     Use(TileState& tiles, core::SlotId slot, std::string configuration,
-        std::function<void()> on_loss = nullptr);
+        const core::Owner* client, std::function<void()> on_loss = nullptr);
     Use(const Use&) = delete;
     Use& operator=(const Use&) = delete;
     ~Use();
 
-    // The epoch in which it began, if that has lasted until now.
+    // Those in which it began, if they have lasted until now.
     Epoch epoch() const;
+    Era era() const;
 
    private:
     friend TileState;
@@ -56,8 +63,10 @@ class TileState {
     TileState& tiles_;
     const core::SlotId slot_;
     const std::string configuration_;
+    const core::Owner* const client_;
     const std::function<void()> on_loss_;
-    Epoch began_ = 0;
+    Epoch epoch_ = 0;
+    Era era_ = 0;
   };
   static constexpr char kSeveral[] = "*";
 
@@ -68,22 +77,31 @@ class TileState {
     outside_events_ = outside_events;
   }
 
-  // Ends the epoch. `cause` is a literal that completes "because".
+  // Ends the epoch and the era. `cause` is a literal that completes "because".
   void Lose(const char* cause);
   // Why the last one ended.
   const char* cause() const { return cause_; }
 
-  // Whether nothing is about that ends epochs all the time.
-  bool Calm() const { return Disturbance() == nullptr; }
+  // Whether nothing is about that ends eras all the time.
+  bool Calm() const;
 
  private:
+  // How the present uses disturb one another, and how others disturb them all.
+  const char* Conflict() const;
   const char* Disturbance() const;
-  // Ends the epoch if need be, and returns whether it is calm.
-  bool Review();
+  // Null unless all present uses are one client's.
+  const core::Owner* SoleClient() const;
+  // For a change of what the tiles hold.
+  void Switch(const char* cause);
+  // Ends the epoch or the era if need be.
+  void Review();
 
   const core::Scheduler& core_;
   OutsideEvents* outside_events_ = nullptr;
   Epoch epoch_ = 1;
+  Era era_ = 1;
+  // Empty until the era has had a use, and null once it has had two clients.
+  std::optional<const core::Owner*> era_client_;
   const char* cause_ = "";
   std::set<Use*> uses_;
   // What the tiles hold, as far as it is known.

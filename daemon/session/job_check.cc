@@ -86,18 +86,20 @@ absl::Status JobCheck::Check(const v1::Job& untrusted, KernelLoader& loader,
                                                  limits.queue_timeout);
   only_if_loaded_ = untrusted.only_if_loaded();
   allow_failure_ = untrusted.allow_failure();
+  job.single_use = single_use_ = untrusted.fresh_context();
 
   StepBinder binder(buffers_, job, inputs_, outputs_);
   for (int i = 0; i < untrusted.steps().size(); ++i) {
-    absl::Status status = AddStep(untrusted.steps(i),
-                                  !untrusted.skip_preflight(), loader, binder);
+    absl::Status status = AddStep(
+        untrusted.steps(i), !untrusted.skip_preflight(), loader, binder, job);
     if (status.ok()) continue;
     if (untrusted.steps().size() == 1) return status;
     return absl::Status(status.code(),
                         absl::StrCat("step ", i, ": ", status.message()));
   }
   if (const auto index = binder.shares_cache_line();
-      index && !std::exchange(kernels_.front()->warned_of_cache_lines, true)) {
+      index &&
+      !std::exchange(legs_.front().front()->warned_of_cache_lines, true)) {
     warnings_.push_back(
         absl::StrCat("the NPU writes buffer ", *index,
                      ", which begins or ends within a cache line; a write to "
@@ -105,11 +107,21 @@ absl::Status JobCheck::Check(const v1::Job& untrusted, KernelLoader& loader,
                      "put both its ends at multiples of 64"));
   }
   // With room to spare for the ids that the domain adds.
-  if (job.run.ByteSizeLong() > wire::kMaxPacketBytes - 64) {
+  size_t bytes = 1024;
+  for (const Leg& leg : job.legs) bytes += leg.run.ByteSizeLong() + 16;
+  if (bytes > wire::kMaxPacketBytes) {
     return absl::ResourceExhaustedError(
         "the chain has too many arguments and dirty ranges; split it");
   }
-  NPUD_RETURN_IF_ERROR(ChooseContext(untrusted, job));
+  const bool pinned =
+      std::ranges::count(job.legs, core::Kind::kPinned, &Leg::kind) > 0;
+  if (single_use_ && (pinned || only_if_loaded_)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "fresh_context contradicts ",
+        pinned ? "a pinned kernel" : "only_if_loaded", "; drop one of them"));
+  }
+  configuration_ = job.legs.size() == 1 ? job.legs.front().configuration
+                                        : TileState::kSeveral;
   if (untrusted.has_start_mark()) {
     NPUD_ASSIGN_OR_RETURN(job.may_start,
                           Marker(untrusted.start_mark(), buffers_));
@@ -118,16 +130,21 @@ absl::Status JobCheck::Check(const v1::Job& untrusted, KernelLoader& loader,
 }
 
 absl::Status JobCheck::AddStep(const v1::Step& untrusted, bool preflight,
-                               KernelLoader& loader, StepBinder& binder) {
-  NPUD_ASSIGN_OR_RETURN(kernels_.emplace_back(),
+                               KernelLoader& loader, StepBinder& binder,
+                               Job& job) {
+  NPUD_ASSIGN_OR_RETURN(const std::shared_ptr<Kernel> handle,
                         KernelOf(untrusted, preflight, known_, loader));
+  if (legs_.empty() || legs_.back().front()->design != handle->design ||
+      legs_.back().front()->pin != handle->pin)
+    AddLeg(*handle, job);
+  legs_.back().push_back(handle);
   std::optional<Kernel> variant;
   if (untrusted.has_instructions()) {
     NPUD_ASSIGN_OR_RETURN(
-        variant, loader.WithInstructions(*kernels_.back(),
-                                         untrusted.instructions(), preflight));
+        variant,
+        loader.WithInstructions(*handle, untrusted.instructions(), preflight));
   }
-  const Kernel& kernel = variant ? *variant : *kernels_.back();
+  const Kernel& kernel = variant ? *variant : *handle;
   // A handle's own warnings were given when it was loaded.
   if (variant || untrusted.has_spec()) {
     warnings_.insert(warnings_.end(), kernel.warnings.begin(),
@@ -136,75 +153,81 @@ absl::Status JobCheck::AddStep(const v1::Step& untrusted, bool preflight,
   return binder.Add(untrusted, kernel, preflight && kernel.preflight);
 }
 
-absl::Status JobCheck::ChooseContext(const v1::Job& untrusted, Job& job) {
-  const Kernel& first = *kernels_.front();
-  for (const auto& kernel : kernels_) {
-    if (kernel->design == first.design && kernel->pin == first.pin) continue;
-    return absl::UnimplementedError(
-        "a chain over several contexts is not supported: its kernels must have "
-        "one design and be all pinned or all not; submit separate jobs, which "
-        "run in order");
-  }
-  if (untrusted.fresh_context() && (first.pin || only_if_loaded_)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("fresh_context contradicts ",
-                     first.pin ? "a pinned kernel" : "only_if_loaded",
-                     "; drop one of them"));
-  }
-  const formats::Design& design = *first.design->design;
-  job.design = {first.design->blob,
+void JobCheck::AddLeg(const Kernel& kernel, Job& job) {
+  const formats::Design& design = *kernel.design->design;
+  Leg leg;
+  leg.domain = kernel.pin ? &kernel.pin->membership->domain : &domain_;
+  leg.kind = kernel.pin ? core::Kind::kPinned : core::Kind::kCached;
+  leg.key = kernel.design->sha256;
+  leg.columns = static_cast<int>(design.columns);
+  leg.design = {kernel.design->blob,
                 design.form == formats::DesignForm::kFullElf};
-  job.single_use = single_use_ = untrusted.fresh_context();
-  job.request.columns = static_cast<int>(design.columns);
-  job.request.kind = first.pin ? core::Kind::kPinned : core::Kind::kCached;
-  job.request.key = first.design->sha256;
-  if (single_use_) absl::StrAppend(&job.request.key, "/", job.id());
-  return absl::OkStatus();
+  if (single_use_) absl::StrAppend(&leg.key, "/", job.id());
+  if (!job.legs.empty()) {
+    wire::Run& before = job.legs.back().run;
+    // The first leg learns only now that it is a part.
+    before.set_first_step(before.first_step());
+    leg.run.set_first_step(before.first_step() + before.steps().size());
+  }
+  job.legs.push_back(std::move(leg));
+  legs_.emplace_back();
 }
 
 void JobCheck::RequireContext(Job& job) const {
-  if (pin() != nullptr) pin()->evicted = false;
-  job.only_in = pin() != nullptr ? pin()->context : std::nullopt;
-  job.needs_pin = job.only_in.has_value();
-  if (!only_if_loaded_ || job.only_in) return;
-  for (const auto& kernel : kernels_) {
-    if (!kernel->context) continue;
-    // If two kernels disagree, one's context is gone. No context has the id 0.
-    job.only_in = job.only_in.value_or(*kernel->context) == kernel->context
-                      ? *kernel->context
-                      : core::SlotId{};
+  for (auto kernels = legs_.begin(); Leg& leg : job.legs) {
+    Pin* const pin = kernels->front()->pin.get();
+    if (pin != nullptr) pin->evicted = false;
+    leg.only_in = pin != nullptr ? pin->context : std::nullopt;
+    leg.needs_pin = leg.only_in.has_value();
+    for (const auto& kernel : *kernels++) {
+      if (!only_if_loaded_ || leg.needs_pin || !kernel->context) continue;
+      // If two kernels disagree, one's context is gone. No context has the id
+      // 0.
+      leg.only_in = leg.only_in.value_or(*kernel->context) == kernel->context
+                        ? *kernel->context
+                        : core::SlotId{};
+    }
   }
 }
 
-void JobCheck::NoteState(JobEnd& end) const {
-  Pin* const pin = this->pin();
+void JobCheck::NoteState(const Handles& kernels, core::SlotId context,
+                         JobEnd& end) const {
+  v1::JobResult& result = end.result;
+  Pin* const pin = kernels.front()->pin.get();
   // A pin's kernels share their state, so one's first run follows another's.
   const auto kept = [&](const auto& kernel) {
     return end.epoch != 0 &&
            kernel->epoch.value_or(pin ? pin->epoch : 0) == end.epoch;
   };
-  end.result.set_state_kept(std::ranges::all_of(kernels_, kept));
-  if (pin != nullptr && pin->context && !end.result.state_kept())
-    end.result.add_warnings(LostStateWarning(end.state_lost_because));
-  for (const auto& kernel : kernels_) {
+  result.set_state_kept(legs_.size() == 1 &&
+                        std::ranges::all_of(kernels, kept));
+  if (pin != nullptr && pin->context && !result.state_kept()) {
+    const std::string warning = LostStateWarning(end.state_lost_because);
+    if (std::ranges::count(result.warnings(), warning) == 0)
+      result.add_warnings(warning);
+  }
+  for (const auto& kernel : kernels) {
+    if (end.outcome == Outcome::kCompleted)
+      result.add_contexts(static_cast<uint64_t>(context));
     kernel->epoch = end.epoch;
     if (single_use_) continue;
-    if (std::exchange(kernel->context, end.context).value_or(end.context) !=
-        end.context)
-      end.result.set_context(v1::CONTEXT_USE_RELOADED);
+    if (std::exchange(kernel->context, context).value_or(context) != context)
+      result.set_context(v1::CONTEXT_USE_RELOADED);
   }
   if (pin == nullptr) return;
   pin->epoch = end.epoch;
   // The eviction may have come before this job got its context.
   pin->context =
       pin->evicted
-          ? pin->membership->domain.Find(kernels_.front()->design->sha256)
-          : end.context;
+          ? pin->membership->domain.Find(kernels.front()->design->sha256)
+          : context;
 }
 
 absl::StatusOr<JobAnswer> JobCheck::Conclude(JobEnd end) {
   NPUD_RETURN_IF_ERROR(end.error);
-  NoteState(end);
+  for (size_t i = 0; i < end.contexts.size(); ++i)
+    NoteState(legs_[i], end.contexts[i], end);
+  end.result.set_configuration(configuration_);
   if (end.outcome != Outcome::kCompleted && !allow_failure_) {
     return absl::AbortedError(absl::StrCat(
         "the job ended in state ",

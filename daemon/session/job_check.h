@@ -31,10 +31,11 @@ struct JobAnswer {
 // Checks one job, and keeps its kernels until it has ended.
 class JobCheck {
  public:
-  JobCheck(const Kernels& kernels, Buffers& buffers)
-      : known_(kernels), buffers_(buffers) {}
+  // `domain` is for kernels that are not pinned.
+  JobCheck(const Kernels& kernels, Buffers& buffers, Domain& domain)
+      : known_(kernels), buffers_(buffers), domain_(domain) {}
 
-  // Fills in what the job asks for. `job.submitted` must be set.
+  // Fills in what the job asks for, but its route. `job.submitted` must be set.
   absl::Status Check(const v1::Job& untrusted, KernelLoader& loader,
                      const Limits& limits, Job& job);
 
@@ -47,19 +48,21 @@ class JobCheck {
   // Notes in the kernels where they have run, and makes the client's answer.
   absl::StatusOr<JobAnswer> Conclude(JobEnd end);
 
-  // Null unless its kernels are pinned.
-  Pin* pin() const { return kernels_.front()->pin.get(); }
-
  private:
+  // Each step's handle, for one leg.
+  using Handles = std::vector<std::shared_ptr<Kernel>>;
+
   absl::Status AddStep(const v1::Step& untrusted, bool preflight,
-                       KernelLoader& loader, StepBinder& binder);
-  absl::Status ChooseContext(const v1::Job& untrusted, Job& job);
-  void NoteState(JobEnd& end) const;
+                       KernelLoader& loader, StepBinder& binder, Job& job);
+  void AddLeg(const Kernel& kernel, Job& job);
+  void NoteState(const Handles& kernels, core::SlotId context,
+                 JobEnd& end) const;
 
   const Kernels& known_;
   Buffers& buffers_;
-  // Each step's handle.
-  std::vector<std::shared_ptr<Kernel>> kernels_;
+  Domain& domain_;
+  std::vector<Handles> legs_;
+  std::string configuration_;
   std::vector<InlineInput> inputs_;
   std::vector<InlineOutput> outputs_;
   std::vector<std::string> warnings_;

@@ -16,12 +16,12 @@
 
 namespace npud::daemon {
 
-inline constexpr size_t kMaxSteps = 256;
+inline constexpr size_t kMaxSteps = 1024;
 inline constexpr int kMaxPriority = 2;
 inline constexpr uint64_t kMaxInlineBytes = 64 << 20;     // For one job.
 inline constexpr uint64_t kMaxUnreadBytes = 1 << 30;      // For one user.
 inline constexpr size_t kMaxKernels = 65536;              // For one connection.
-inline constexpr uint64_t kBookkeepingBytes = 256 << 10;  // Likewise.
+inline constexpr uint64_t kBookkeepingBytes = 512 << 10;  // Likewise.
 
 // Those that the operator can set.
 struct Limits {

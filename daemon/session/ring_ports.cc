@@ -8,8 +8,6 @@
 namespace npud::daemon {
 namespace {
 
-constexpr size_t kMaxPorts = 16;
-
 bool IsRepeatable(const v1::Job& job) {
   return !job.fresh_context() &&
          std::ranges::none_of(job.steps(), [](const v1::Step& step) {
@@ -34,7 +32,7 @@ absl::StatusOr<std::shared_ptr<RingPort>> RingPorts::For(
         " bytes that this connection attached"));
   }
   if (!IsRepeatable(untrusted) ||
-      (entries_.size() >= kMaxPorts && !entries_.contains(id))) {
+      (entries_.size() >= ring::kMaxRings && !entries_.contains(id))) {
     return nullptr;
   }
   Entry& entry = entries_[id];

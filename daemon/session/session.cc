@@ -108,7 +108,7 @@ absl::StatusOr<JobId> Session::Submit(std::shared_ptr<const v1::Job> untrusted,
                                       const Uploads& uploads, Done done,
                                       RingPorts::ClosedHandler on_ring_closed) {
   NPUD_RETURN_IF_ERROR(refusal_);
-  domain();
+  Domain& own = domain();
   // A connection's first job is free, so one client's flood refuses no other.
   const Quota::Charge charge = quotas_.jobs.Take(1);
   if (charge == nullptr && !idle()) {
@@ -120,14 +120,12 @@ absl::StatusOr<JobId> Session::Submit(std::shared_ptr<const v1::Job> untrusted,
   const auto job = std::make_shared<Job>();
   job->request.origin = machine.arbiter.NewJob(owner_);
   job->submitted = machine.loop.Now();
-  const auto check = std::make_shared<JobCheck>(kernels_, buffers_);
+  const auto check = std::make_shared<JobCheck>(kernels_, buffers_, own);
   KernelLoader loader(environment_.store, environment_.target, uid(), uploads);
   absl::Status status =
       check->Check(*untrusted, loader, environment_.limits, *job);
-  if (status.ok()) {
-    job->domain = check->pin() ? &check->pin()->membership->domain : &domain();
+  if (status.ok())
     status = OfferRing(*untrusted, *job, std::move(on_ring_closed));
-  }
   if (!status.ok()) {
     machine.events.Record(JobEvent(job->request.origin, job->submitted,
                                    machine.loop.Now(), Rejected(status)));
@@ -174,8 +172,6 @@ void Session::Fill(const std::shared_ptr<Job>& job,
 
 absl::Status Session::OfferRing(const v1::Job& untrusted, Job& job,
                                 RingPorts::ClosedHandler on_closed) {
-  // The client has moved on, and this job may need the slot of an idle ring.
-  if (!job.domain->Find(job.request.key)) rings_.CloseAll();
   if (untrusted.ring() == 0 || !on_closed) return absl::OkStatus();
   auto tell = [simulated = environment_.simulated,
                on_closed = std::move(on_closed)](v1::RingClosed closed) {
@@ -183,9 +179,12 @@ absl::Status Session::OfferRing(const v1::Job& untrusted, Job& job,
       closed.mutable_failure()->set_simulated(simulated);
     on_closed(std::move(closed));
   };
-  NPUD_ASSIGN_OR_RETURN(job.ring,
+  NPUD_ASSIGN_OR_RETURN(auto port,
                         rings_.For(untrusted, buffers_, std::move(tell)));
-  job.batching = environment_.batching;
+  if (port == nullptr) return absl::OkStatus();
+  job.route = {.port = std::move(port), .batching = environment_.batching};
+  if (untrusted.has_lasting_route())
+    job.route->lasting = untrusted.lasting_route();
   return absl::OkStatus();
 }
 

@@ -115,8 +115,9 @@ absl::Status StepBinder::Add(const v1::Step& untrusted, const Kernel& kernel,
   if (preflight) {
     NPUD_RETURN_IF_ERROR(formats::PreflightRun(signature, instructions, sizes));
   }
-  if (kernel.instructions) job_.blobs.push_back(kernel.instructions->blob);
-  wire::Step& step = *job_.run.add_steps() = Bind(kernel, buffers);
+  if (kernel.instructions)
+    job_.legs.back().blobs.push_back(kernel.instructions->blob);
+  wire::Step& step = *job_.legs.back().run.add_steps() = Bind(kernel, buffers);
   const bool full_elf =
       kernel.design->design->form == formats::DesignForm::kFullElf;
   step.set_loads_pdi((full_elf || step.module() != 0) &&
@@ -126,7 +127,7 @@ absl::Status StepBinder::Add(const v1::Step& untrusted, const Kernel& kernel,
   if (!full_elf || step.loads_pdi()) {
     const std::string name =
         absl::StrCat(signature.name, "/", step.loads_pdi() ? step.module() : 0);
-    std::string& all = job_.configuration;
+    std::string& all = job_.legs.back().configuration;
     all = all.empty() || all == name ? name : TileState::kSeveral;
   }
   return absl::OkStatus();
@@ -148,10 +149,22 @@ absl::StatusOr<Buffer> StepBinder::Resolve(const v1::Argument& untrusted,
   buffer.set_read_only(
       untrusted.access() == v1::ACCESS_READ &&
       (use == nullptr || use->access == formats::Access::kRead));
+  buffer.set_written(
+      (use != nullptr && use->access != formats::Access::kRead) ||
+      (untrusted.access() == v1::ACCESS_UNKNOWN
+           ? !analysis->complete
+           : untrusted.access() != v1::ACCESS_READ));
+  if (untrusted.has_inline_buffer() && buffer.written()) {
+    const Leg& leg = job_.legs.back();
+    outputs_.push_back(
+        {static_cast<uint32_t>(leg.run.first_step() + leg.run.steps().size()),
+         untrusted.index(), leg.blobs.back()});
+  }
   const uint64_t end = buffer.offset() + buffer.size();
   if (use != nullptr && use->access != formats::Access::kRead &&
       (buffer.offset() % kCacheLine != 0 ||
-       (end % kCacheLine != 0 && end < job_.blobs.back()->size()))) {
+       (end % kCacheLine != 0 &&
+        end < job_.legs.back().blobs.back()->size()))) {
     shares_cache_line_ = untrusted.index();
   }
   if (untrusted.has_shared() && untrusted.has_dirty()) {
@@ -184,7 +197,7 @@ absl::StatusOr<Buffer> StepBinder::ResolveShared(
   buffer.set_offset(offset);
   buffer.set_size(untrusted.size() == 0 ? blob->size() - offset
                                         : untrusted.size());
-  job_.blobs.push_back(std::move(blob));
+  job_.legs.back().blobs.push_back(std::move(blob));
   return buffer;
 }
 
@@ -211,19 +224,10 @@ absl::StatusOr<Buffer> StepBinder::ResolveInline(
   inline_bytes_ += size;
   NPUD_ASSIGN_OR_RETURN(auto blob, buffers_.MakeInline(size));
   if (!given.data().empty()) inputs_.push_back({given.data(), blob->fd()});
-  const bool written =
-      (use != nullptr && use->access != formats::Access::kRead) ||
-      (untrusted.access() == v1::ACCESS_UNKNOWN
-           ? !analysis->complete
-           : untrusted.access() != v1::ACCESS_READ);
-  if (written) {
-    outputs_.push_back({static_cast<uint32_t>(job_.run.steps().size()),
-                        untrusted.index(), blob});
-  }
   Buffer buffer;
   buffer.set_blob(blob->id());
   buffer.set_size(size);
-  job_.blobs.push_back(std::move(blob));
+  job_.legs.back().blobs.push_back(std::move(blob));
   return buffer;
 }
 

@@ -36,7 +36,8 @@ class StepBinder {
              std::vector<InlineOutput>& outputs)
       : buffers_(buffers), job_(job), inputs_(inputs), outputs_(outputs) {}
 
-  // Appends to the job's run and blobs, and to the inputs and outputs.
+  // Appends to the run and blobs of the job's last leg, and to the inputs and
+  // outputs.
   absl::Status Add(const v1::Step& untrusted, const Kernel& kernel,
                    bool preflight);
 

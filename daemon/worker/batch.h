@@ -1,53 +1,69 @@
 #ifndef NPUD_DAEMON_WORKER_BATCH_H_
 #define NPUD_DAEMON_WORKER_BATCH_H_
 
-#include <xrt/xrt_kernel.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
 #include "daemon/worker/plan.h"
+#include "daemon/worker/routes.h"
 #include "daemon/worker/submission.h"
 
 namespace npud::worker {
 
-// A job that a ring repeats.
-struct Route {
-  std::unique_ptr<Plan> plan;
-  // Reused. A batch needs one set for each time that it has this job.
-  std::vector<std::vector<Run>> run_sets;
-  // What it last took on the NPU.
-  std::optional<uint64_t> npu_ns;
-};
-
 // Consecutive entries of a ring as one chain, since a further run in a
 // runlist costs a fraction of a dispatch. A batch is short, so that neither a
-// revocation nor a result waits long for it.
+// revocation nor a result waits long for it. A job of several legs goes alone,
+// one leg at a time.
 class Batch {
  public:
-  explicit Batch(const xrt::hw_context& context) : submission_(context) {}
+  // `side` chooses among each route's run sets.
+  explicit Batch(size_t side) : side_(side) {}
 
-  // Takes the first of `entries`, and as many more as suit. Can throw what XRT
-  // throws. The routes must outlive this object.
-  void Fill(std::span<Route* const> entries);
+  // Takes the first of `entries`, which must be planned, and as many more as
+  // suit. These can throw what XRT throws.
+  void Fill(std::span<const std::shared_ptr<Route>> entries);
+  void TurnToLeg(size_t leg);
+  // Lets go of its routes and their runs.
+  void Clear();
 
-  // After a run: notes how long it took, says in `outcome` what failed and what
-  // did not start, and returns how many entries completed.
-  size_t Conclude(wire::Finished& outcome);
+  // As StartRuns.
+  absl::StatusOr<bool> Start(absl::FunctionRef<bool()> claim);
+  // Waits, says in outcome() what failed and what did not start, and returns
+  // how many entries completed the leg.
+  size_t Finish();
+
+  // After Finish.
+  void AddFates(wire::RingEnded& ended) const;
+
+  // Several entries that use nothing which another batch would need too.
+  bool IsSelfContained() const;
+  // Whether it makes no difference which of the two runs first.
+  bool CommutesWith(const Batch& other) const;
 
   size_t size() const { return entries_.size(); }
-  // Each plan once.
-  std::span<Plan* const> plans() const { return plans_; }
-  Submission& submission() { return submission_; }
+  const std::shared_ptr<Route>& last() const { return entries_.back(); }
+  uint64_t slot() const { return plans_.front()->slot(); }
+  uint64_t entry_key() const;
+  wire::Finished& outcome() { return outcome_; }
 
  private:
-  std::vector<Route*> entries_;
+  const std::vector<Run>& RunSet(Route& route, size_t use) const;
+  size_t SuitableCount(std::span<const std::shared_ptr<Route>> entries) const;
+  void Load();
+
+  const size_t side_;
+  std::vector<std::shared_ptr<Route>> entries_;
+  size_t leg_ = 0;
+  // Each plan once.
   std::vector<Plan*> plans_;
   Submission submission_;
+  wire::Finished outcome_;
+  size_t completed_ = 0;
 };
 
 }  // namespace npud::worker

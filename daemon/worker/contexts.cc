@@ -135,7 +135,7 @@ wire::SlotOutcome Contexts::Create(uint64_t slot) {
       npu_,
       [&] {
         failure = TryXrt(create);
-        if (failure && failure->error == ENOSPC) instructions_.Clear();
+        if (failure && failure->error == ENOSPC) free_heap_();
         return failure && IsFromDriver(*failure) ? failure->error : 0;
       },
       refused);
@@ -152,8 +152,8 @@ void Contexts::Destroy(uint64_t slot) {
     const Locked lock(mutex_);
     live_.erase(slot);
   }
-  // A route that crossed its ring's end has no lease, yet holds the context
-  // while it is planned. The slot must not be called free before it lets go.
+  // Another thread may be in the middle of dropping its routes. The slot must
+  // not be called free before they have let go.
   while (last.use_count() > 1) absl::SleepFor(absl::Microseconds(100));
 }
 

@@ -10,6 +10,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -20,7 +21,6 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "common/os/lock.h"
-#include "daemon/worker/instruction_cache.h"
 #include "daemon/worker/lru_cache.h"
 #include "daemon/worker/npu.h"
 #include "proto/worker.pb.h"
@@ -36,7 +36,7 @@ struct LoadedKernel {
 };
 
 // A context and its kernels. The slot is free only when this and every run
-// made from it are gone. Kernel() is for one thread.
+// made from it are gone. Kernel() is not thread-safe.
 class Context {
  public:
   Context(xrt::hw_context context, bool full_elf)
@@ -67,8 +67,9 @@ class Context {
 // Find() is thread-safe; the rest is for one thread.
 class Contexts {
  public:
-  Contexts(const Npu& npu, InstructionCache& instructions)
-      : npu_(npu), instructions_(instructions) {}
+  // `free_heap` drops what is only cached in the device's heap.
+  Contexts(const Npu& npu, std::function<void()> free_heap)
+      : npu_(npu), free_heap_(std::move(free_heap)) {}
 
   wire::SlotOutcome Prepare(const wire::Prepare& request, int design_fd);
   wire::SlotOutcome Create(uint64_t slot) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -90,7 +91,7 @@ class Contexts {
   xrt::hw_context MakeContext(Design& design);
 
   const Npu& npu_;
-  InstructionCache& instructions_;
+  const std::function<void()> free_heap_;
   std::map<uint64_t, Design> prepared_;
   Mutex mutex_;
   std::map<uint64_t, std::shared_ptr<Context>> live_ ABSL_GUARDED_BY(mutex_);

@@ -29,29 +29,37 @@ void BoundBuffer::AfterRun() {
 }
 
 void Memory::Attach(const wire::Attach& request, int fd) {
-  blobs_[request.blob()].mapping =
+  (blobs_[request.blob()] = std::make_shared<Blob>())->mapping =
       Mapping::Create(fd, request.size(),
                       request.writable() ? Mapping::Access::kReadWrite
                                          : Mapping::Access::kRead);
 }
 
-absl::StatusOr<std::string_view> Memory::View(uint64_t blob) const {
-  const absl::StatusOr<Mapping>& mapping = blobs_.at(blob).mapping;
-  NPUD_RETURN_IF_ERROR(mapping.status());
-  return mapping->view();
+absl::StatusOr<std::shared_ptr<Memory::Blob>> Memory::Find(
+    uint64_t blob) const {
+  const auto found = blobs_.find(blob);
+  if (found == blobs_.end()) return absl::UnknownError("its memory is gone");
+  NPUD_RETURN_IF_ERROR(found->second->mapping.status());
+  return found->second;
 }
 
-std::span<std::byte> Memory::Writable(uint64_t blob) const {
-  const absl::StatusOr<Mapping>& mapping = blobs_.at(blob).mapping;
-  return mapping.ok() ? mapping->bytes() : std::span<std::byte>();
+absl::StatusOr<std::string_view> Memory::View(uint64_t blob) const {
+  NPUD_ASSIGN_OR_RETURN(const auto found, Find(blob));
+  return found->mapping->view();
+}
+
+std::shared_ptr<const Mapping> Memory::Share(uint64_t blob) const {
+  const auto found = Find(blob);
+  if (!found.ok()) return nullptr;
+  return {*found, &*(*found)->mapping};
 }
 
 absl::StatusOr<BoundBuffer> Memory::Bind(const wire::Binding::Buffer& request,
                                          uint32_t bank) {
-  Blob& blob = blobs_.at(request.blob());
-  NPUD_RETURN_IF_ERROR(blob.mapping.status());
+  NPUD_ASSIGN_OR_RETURN(const auto found, Find(request.blob()));
+  Blob& blob = *found;
   const std::span<std::byte> bytes = blob.mapping->bytes();
-  BoundBuffer bound = {.request = &request};
+  BoundBuffer bound = {.request = &request, .blob = found};
   if (!npu_.user_pointers) bound.original = bytes.data() + request.offset();
   const auto failure = TryXrt([&] {
     constexpr auto kFlags = xrt::bo::flags::host_only;

@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <span>
+#include <memory>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -26,13 +26,15 @@ struct BoundBuffer {
   void AfterRun();
 
   const wire::Binding::Buffer* request;
+  // Keeps the memory mapped, even past its Detach.
+  std::shared_ptr<const void> blob;
   xrt::bo bo;
   // The client's bytes, if `bo` is only a copy of them.
   std::byte* original = nullptr;
   bool unlocked = false;  // Its pages should be locked, and are not.
 };
 
-// For one thread.
+// Not thread-safe.
 class Memory {
  public:
   explicit Memory(const Npu& npu) : npu_(npu) {}
@@ -42,8 +44,8 @@ class Memory {
   void Detach(uint64_t blob) { blobs_.erase(blob); }
 
   absl::StatusOr<std::string_view> View(uint64_t blob) const;
-  // Of a writable blob; empty if it could not be mapped.
-  std::span<std::byte> Writable(uint64_t blob) const;
+  // Null if it could not be mapped.
+  std::shared_ptr<const Mapping> Share(uint64_t blob) const;
 
   // Wraps the blob on its first use. `bank` must be the argument's, or XRT runs
   // on a hidden copy.
@@ -58,8 +60,10 @@ class Memory {
     std::map<uint32_t, xrt::bo> wrapped;
   };
 
+  absl::StatusOr<std::shared_ptr<Blob>> Find(uint64_t blob) const;
+
   const Npu& npu_;
-  std::map<uint64_t, Blob> blobs_;
+  std::map<uint64_t, std::shared_ptr<Blob>> blobs_;
 };
 
 }  // namespace npud::worker

@@ -105,4 +105,39 @@ bool Plan::copies() const {
   return !buffers_.empty() && buffers_.front().original != nullptr;
 }
 
+bool Plan::ConflictsWith(const Plan& other) const {
+  for (const BoundBuffer& mine : buffers_) {
+    for (const BoundBuffer& theirs : other.buffers_) {
+      const wire::Binding::Buffer& a = *mine.request;
+      const wire::Binding::Buffer& b = *theirs.request;
+      if (a.blob() == b.blob() && (a.written() || b.written()) &&
+          a.offset() < b.offset() + b.size() &&
+          b.offset() < a.offset() + a.size())
+        return true;
+    }
+  }
+  return false;
+}
+
+absl::StatusOr<std::unique_ptr<Plan>> Planner::Make(const wire::Run& request) {
+  const Locked lock(mutex_);
+  return Plan::Make(request, contexts_, instructions_, memory_);
+}
+
+void Planner::Attach(const wire::Attach& request, int fd) {
+  const Locked lock(mutex_);
+  memory_.Attach(request, fd);
+}
+
+void Planner::Detach(uint64_t blob) {
+  const Locked lock(mutex_);
+  instructions_.Forget(blob);
+  memory_.Detach(blob);
+}
+
+std::shared_ptr<const Mapping> Planner::Share(uint64_t blob) {
+  const Locked lock(mutex_);
+  return memory_.Share(blob);
+}
+
 }  // namespace npud::worker

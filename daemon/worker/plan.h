@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/os/lock.h"
 #include "daemon/worker/chain.h"
 #include "daemon/worker/contexts.h"
 #include "daemon/worker/instruction_cache.h"
@@ -20,9 +21,9 @@
 
 namespace npud::worker {
 
-// A job whose kernels and arguments are XRT's objects. It keeps them and their
-// context alive, which an xrt::run does not. Once made, it may move to another
-// thread, but its blobs must stay attached.
+// A leg of a job, whose kernels and arguments are XRT's objects. It keeps them,
+// their memory and their context alive, which an xrt::run does not. Once made,
+// it may move to another thread.
 class Plan {
  public:
   static absl::StatusOr<std::unique_ptr<Plan>> Make(
@@ -45,6 +46,8 @@ class Plan {
   bool has_unlocked_buffers() const;
   // The NPU works on copies of the client's buffers.
   bool copies() const;
+  // Whether either may write memory that the other uses.
+  bool ConflictsWith(const Plan& other) const;
 
  private:
   struct Argument {
@@ -66,6 +69,28 @@ class Plan {
   std::shared_ptr<Context> context_;
   std::vector<BoundBuffer> buffers_;
   std::vector<Step> steps_;
+};
+
+// Has the worker's memory, and makes plans from it. Thread-safe.
+class Planner {
+ public:
+  Planner(const Npu& npu, Contexts& contexts, InstructionCache& instructions)
+      : contexts_(contexts), instructions_(instructions), memory_(npu) {}
+
+  absl::StatusOr<std::unique_ptr<Plan>> Make(const wire::Run& request)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // As in Memory.
+  void Attach(const wire::Attach& request, int fd) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Detach(uint64_t blob) ABSL_LOCKS_EXCLUDED(mutex_);
+  std::shared_ptr<const Mapping> Share(uint64_t blob)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  Contexts& contexts_;
+  InstructionCache& instructions_;
+  Mutex mutex_;
+  Memory memory_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace npud::worker

@@ -2,16 +2,23 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 
 namespace npud::worker {
 
-bool RingIntake::Await(std::chrono::nanoseconds idle) {
+bool RingIntake::Await(ring::Pace& pace) {
+  // The client could silence the bell.
+  constexpr auto kLongestSleep = std::chrono::milliseconds(100);
   const auto changed = [this] {
     return ring_.submitted != claimed_ || ring_.cursor != claimed_;
   };
-  const auto start = std::chrono::steady_clock::now();
-  ring_.to_worker.Wait(changed, spin_.Next(), idle);
-  spin_.Record(std::chrono::steady_clock::now() - start);
+  if (!changed()) {
+    const auto start = std::chrono::steady_clock::now();
+    for (ring::Spin spin = pace.Next();
+         !ring_.to_worker.Wait(changed, spin, kLongestSleep);)
+      spin = {};
+    pace.Record(std::chrono::steady_clock::now() - start);
+  }
   return ring_.cursor == claimed_ && Unclaimed() > 0;
 }
 

@@ -1,7 +1,6 @@
 #ifndef NPUD_DAEMON_WORKER_RING_INTAKE_H_
 #define NPUD_DAEMON_WORKER_RING_INTAKE_H_
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -17,9 +16,11 @@ class RingIntake {
  public:
   explicit RingIntake(ring::Ring& untrusted) : ring_(untrusted) {}
 
-  // Waits for unclaimed entries. False if the ring is closed, makes no sense or
-  // stays empty for `idle`.
-  bool Await(std::chrono::nanoseconds idle);
+  // Waits for unclaimed entries. False if the ring is closed or makes no sense.
+  bool Await(ring::Pace& pace);
+
+  // 0 also if the client claims more than fit.
+  uint64_t Unclaimed() const;
 
   // Replaces `untrusted_routes` with those of the first unclaimed entries.
   void Peek(size_t at_most, std::vector<uint32_t>& untrusted_routes) const;
@@ -34,11 +35,7 @@ class RingIntake {
   uint64_t claimed() const { return claimed_; }
 
  private:
-  // 0 also if the client claims more than fit.
-  uint64_t Unclaimed() const;
-
   ring::Ring& ring_;
-  ring::SpinBudget spin_;
   uint64_t claimed_ = 0;
   uint64_t completed_ = 0;
 };

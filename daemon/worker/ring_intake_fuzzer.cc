@@ -1,6 +1,5 @@
 // The worker's end of a ring, while its client writes anything anywhere.
 
-#include <chrono>
 #include <cstring>
 #include <memory>
 #include <span>
@@ -32,10 +31,13 @@ void Act(ring::Ring& ring, std::span<const uint8_t> action) {
 void Fuzz(std::span<const uint8_t> input) {
   const auto ring = std::make_unique<ring::Ring>();
   RingIntake intake(*ring);
+  ring::Pace pace;
   std::vector<uint32_t> routes;
   for (; input.size() >= 9; input = input.subspan(9)) {
     Act(*ring, input.first(4));
-    if (!intake.Await(std::chrono::nanoseconds(0))) continue;
+    const bool empty =
+        ring->submitted == intake.claimed() && ring->cursor == intake.claimed();
+    if (empty || !intake.Await(pace)) continue;
     intake.Peek(input[8], routes);
     Require(routes.size() <= input[8], "no more entries than asked for");
     Act(*ring, input.subspan(4, 4));

@@ -1,168 +1,239 @@
 #include "daemon/worker/ring_server.h"
 
-#include <algorithm>
 #include <array>
-#include <chrono>
-#include <condition_variable>
+#include <memory>
 #include <system_error>
 #include <thread>
+#include <tuple>
+#include <utility>
 #include <vector>
 
-#include "common/os/lock.h"
 #include "common/ring/ring.h"
 #include "daemon/worker/batch.h"
 #include "daemon/worker/ring_intake.h"
-#include "daemon/worker/runner.h"
 #include "daemon/worker/xrt_call.h"
 
 namespace npud::worker {
 namespace {
 
-// A client can hear of a route before the worker does.
-constexpr auto kRouteDelay = std::chrono::milliseconds(50);
-
-}  // namespace
-
-// One opening of a ring.
-class RingServer::Lane {
+class RingServer {
  public:
-  Lane(const Npu& npu, ring::Ring& ring, const wire::Route& opening)
-      : ring_(ring),
-        idle_(opening.idle_us()),
+  RingServer(const RunEnvironment& environment, ring::Ring& ring,
+             const wire::Route& opening, wire::FromWorker& ended)
+      : environment_(environment),
+        ring_(ring),
+        blob_(opening.blob()),
         most_entries_(opening.batching() ? kChainLength : 1),
-        outsider_check_(npu) {}
+        overlapping_(opening.overlapping()),
+        ended_(ended),
+        intake_(ring),
+        outsider_check_(environment.npu) {}
 
-  // Thread-safe. Once the ring has ended, it drops the plan.
-  void Add(uint32_t number, std::unique_ptr<Plan> plan) {
-    const Locked lock(mutex_);
-    if (!ended_) arrived_.emplace_back(number, std::move(plan));
-    arrival_.notify_one();
-  }
-
-  // Returns when the ring is closed and all its plans are dropped.
-  void Serve(Turnstile& turnstile, const Reporter& report,
-             wire::FromWorker& message) {
-    if (const Route* first = Find(1)) {
-      RingIntake intake(ring_);
-      Batch batch(first->plan->context().handle());
-      wire::Finished outcome;
-      while (intake.Await(idle_) && Fill(intake, batch) &&
-             RunBatch(intake, batch, turnstile, outcome)) {
-      }
-      ring_.Close();
-      if (outcome.state() > v1::RUN_STATE_COMPLETED) {
-        *message.mutable_ring_ended()->mutable_failure() = outcome;
-      }
-      if (outcome.stuck()) ReportAndFreeze(report, message);
+  // Returns when the ring is closed.
+  void Serve() {
+    auto last = std::make_shared<Route>();
+    while (intake_.Await(last->pace) && FillOrMakeRoom()) {
+      last = batches_[0].last();
+      if (!(last->legs.size() > 1 ? RunLegs(*last) : RunBatches())) break;
     }
-    routes_ = {};
-    const Locked lock(mutex_);
-    ended_ = true;
-    arrived_.clear();
+    ring_.Close();
+    if (ended_.ring_ended().failure().stuck())
+      ReportAndFreeze(environment_.report, ended_);
+    ClearBatches();
   }
 
  private:
-  // Null if npud gave no such route.
-  Route* Find(uint32_t untrusted_number) {
-    if (untrusted_number - 1 >= routes_.size()) return nullptr;
-    Route& route = routes_[untrusted_number - 1];
-    while (route.plan == nullptr) {
-      const Locked lock(mutex_);
-      const auto limit = std::chrono::steady_clock::now() + kRouteDelay;
-      while (arrived_.empty()) {
-        if (std::chrono::steady_clock::now() >= limit) return nullptr;
-        mutex_.Wait(arrival_, limit);
-      }
-      for (auto& [number, plan] : std::exchange(arrived_, {})) {
-        routes_.at(number - 1).plan = std::move(plan);
-      }
+  bool Plan(Route& route) const {
+    std::vector<Route::Leg> legs;
+    for (const wire::Run& leg : route.request->legs()) {
+      auto plan = environment_.planner.Make(leg);
+      if (!plan.ok()) return false;
+      // Now, so that a chain does not begin unless all of it has room.
+      Route::Leg& added = legs.emplace_back(*std::move(plan));
+      if (TryXrt([&] { added.run_sets[0].push_back(added.plan->MakeRuns()); }))
+        return false;
     }
-    return &route;
+    route.legs = std::move(legs);
+    return true;
   }
 
-  bool Fill(const RingIntake& intake, Batch& batch) {
-    intake.Peek(most_entries_, numbers_);
+  bool Fill(Batch& batch) {
+    intake_.Peek(most_entries_, numbers_);
+    for (size_t i = 0; i < numbers_.size(); ++i) {
+      auto route = i > 0 && numbers_[i] == numbers_[i - 1]
+                       ? entries_.back()
+                       : environment_.routes.Find(blob_, numbers_[i]);
+      if (route == nullptr || (route->legs.empty() && !Plan(*route))) break;
+      entries_.push_back(std::move(route));
+      // No batch goes on past a change of context.
+      if (entries_.back()->legs[0].plan->slot() !=
+          entries_[0]->legs[0].plan->slot())
+        break;
+    }
+    const bool filled =
+        !entries_.empty() && !TryXrt([&] { batch.Fill(entries_); });
     entries_.clear();
-    for (const uint32_t number : numbers_) {
-      if (entries_.emplace_back(Find(number)) == nullptr) return false;
-    }
-    return !entries_.empty() && !TryXrt([&] { batch.Fill(entries_); });
+    if (!filled) std::ignore = TryXrt([&] { batch.Clear(); });
+    return filled;
   }
 
-  // Returns whether the whole batch completed.
-  bool RunBatch(RingIntake& intake, Batch& batch, Turnstile& turnstile,
-                wire::Finished& outcome) {
-    const size_t size = batch.size();
-    const auto pass = turnstile.Enter(
-        EntryKey(batch.plans(), batch.submission()), /*returning=*/true);
-    const auto claim = [&] { return intake.Claim(size); };
-    if (pass == nullptr ||
-        !Execute(batch.plans(), batch.submission(), claim, outcome).ok() ||
-        outcome.handed_back()) {
-      return false;
+  // Other routes may have filled the device's heap.
+  bool FillOrMakeRoom() {
+    if (Fill(batches_[0])) return true;
+    ClearBatches();
+    environment_.routes.DropPlans();
+    return Fill(batches_[0]);
+  }
+
+  void ClearBatches() {
+    for (Batch& batch : batches_) std::ignore = TryXrt([&] { batch.Clear(); });
+  }
+
+  bool Start(Batch& batch) {
+    return batch.Start([&] { return intake_.Claim(batch.size()); })
+        .value_or(false);
+  }
+
+  // Fills `next` while `running` is on the NPU, if that could not hold all that
+  // waits. Returns whether `next` can follow within the same turn.
+  bool Prefill(const Batch& running, Batch& next) {
+    return running.IsSelfContained() &&
+           running.size() + intake_.Unclaimed() > kChainLength && Fill(next) &&
+           next.IsSelfContained() && next.slot() == running.slot();
+  }
+
+  // These two return whether all that they claimed has completed.
+
+  bool RunBatches() {
+    Turnstile& turnstile = environment_.turnstile;
+    const auto pass =
+        turnstile.Enter(batches_[0].entry_key(), /*returning=*/true);
+    if (pass == nullptr || !Start(batches_[0])) return false;
+    for (size_t side = 0;; side = 1 - side) {
+      Batch& running = batches_.at(side);
+      Batch& next = batches_.at(1 - side);
+      const bool filled = Prefill(running, next);
+      // The NPU goes on with `next` even if `running` fails, and what that
+      // skips then runs after it.
+      const bool overlaps = filled && overlapping_ &&
+                            next.CommutesWith(running) && turnstile.MayStay() &&
+                            Start(next);
+      const size_t completed = running.Finish();
+      const v1::Timing& timing = running.outcome().timing();
+      Complete(completed, timing.sync_ns() / running.size(),
+               timing.npu_ns() / running.size());
+      if (completed < running.size())
+        return overlaps ? FailBefore(running, completed, next) : Fail(running);
+      if (!overlaps && !(filled && turnstile.MayStay() && Start(next)))
+        return true;
     }
+  }
+
+  bool RunLegs(const Route& route) {
+    Batch& batch = batches_[0];
+    uint64_t sync_ns = 0;
+    uint64_t npu_ns = 0;
+    for (size_t leg = 0; leg < route.legs.size(); ++leg) {
+      const wire::Run& steps = route.legs[leg].plan->request();
+      if (leg > 0 && TryXrt([&] { batch.TurnToLeg(leg); }))
+        return BreakOff(steps);
+      Turnstile::Pass pass;
+      do {
+        pass =
+            environment_.turnstile.Enter(batch.entry_key(), /*returning=*/true);
+      } while (pass == nullptr && leg > 0);
+      if (leg == 0 && (pass == nullptr || !Start(batch))) return false;
+      if (leg > 0 && !batch.Start([] { return true; }).value_or(false))
+        return BreakOff(steps);
+      if (batch.Finish() == 0) return Fail(batch);
+      sync_ns += batch.outcome().timing().sync_ns();
+      npu_ns += batch.outcome().timing().npu_ns();
+    }
+    Complete(1, sync_ns, npu_ns);
+    return true;
+  }
+
+  void Complete(size_t count, uint64_t sync_ns, uint64_t npu_ns) {
     // A run that has passed its timeout must not count as completed.
-    turnstile.BlockIfHalted();
-    const v1::Timing& timing = outcome.timing();
-    const size_t completed = batch.Conclude(outcome);
+    environment_.turnstile.BlockIfHalted();
     if (ring_.state_kept != 0 &&
         (outsider_check_.SystemSlept() ||
          outsider_check_.SeesOutsider(
-             routes_[0].plan->request().known_contexts()))) {
+             environment_.routes.KnownContexts(blob_)))) {
       ring_.state_kept = 0;
     }
-    intake.Complete(completed, timing.sync_ns() / size, timing.npu_ns() / size);
-    return completed == size;
+    intake_.Complete(count, sync_ns, npu_ns);
   }
 
+  bool FailBefore(Batch& failed, size_t completed, Batch& next) {
+    Fail(failed);
+    wire::RingEnded& ended = *ended_.mutable_ring_ended();
+    wire::Finished& failure = *ended.mutable_failure();
+    if (!failure.stuck()) next.Finish();
+    environment_.turnstile.BlockIfHalted();
+    failure.set_stuck(failure.stuck() || next.outcome().stuck());
+    failure.set_not_started(0);
+    if (failure.stuck()) return false;
+    // The driver aborts what was waiting behind a hang.
+    if (failure.state() == v1::RUN_STATE_TIMEOUT &&
+        next.outcome().state() == v1::RUN_STATE_ABORT)
+      next.outcome().set_not_started(next.size());
+    failed.AddFates(ended);
+    ended.mutable_fates()->erase(
+        ended.fates().begin(),
+        ended.fates().begin() + static_cast<int>(completed));
+    next.AddFates(ended);
+    return false;
+  }
+
+  bool BreakOff(const wire::Run& leg) {
+    wire::Finished& failure = *ended_.mutable_ring_ended()->mutable_failure();
+    failure.set_state(v1::RUN_STATE_ERROR);
+    failure.set_detail(
+        wire::BrokenOff(leg, "another job's failure has ended their context"));
+    return false;
+  }
+
+  bool Fail(Batch& batch) {
+    *ended_.mutable_ring_ended()->mutable_failure() = batch.outcome();
+    ended_.mutable_ring_ended()->set_slot(batch.slot());
+    return false;
+  }
+
+  const RunEnvironment& environment_;
   ring::Ring& ring_;
-  const std::chrono::microseconds idle_;
+  const uint64_t blob_;
   const size_t most_entries_;
+  const bool overlapping_;
+  wire::FromWorker& ended_;
+  RingIntake intake_;
   OutsiderCheck outsider_check_;
-  std::array<Route, ring::kMaxRoutes> routes_;
+  std::array<Batch, 2> batches_ = {Batch(0), Batch(1)};
   // Kept to spare each run two allocations.
   std::vector<uint32_t> numbers_;
-  std::vector<Route*> entries_;
-
-  Mutex mutex_;
-  std::condition_variable arrival_;
-  std::vector<std::pair<uint32_t, std::unique_ptr<Plan>>> arrived_
-      ABSL_GUARDED_BY(mutex_);
-  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
+  std::vector<std::shared_ptr<Route>> entries_;
 };
 
-void RingServer::AddRoute(const wire::Route& request,
-                          absl::StatusOr<std::unique_ptr<Plan>> plan) {
-  std::erase_if(lanes_, [](const auto& lane) { return lane.second.expired(); });
-  if (request.number() == 1) {
-    return Open(request, plan.ok() ? *std::move(plan) : nullptr);
-  }
-  const auto found = lanes_.find(request.ring());
-  const auto lane = found == lanes_.end() ? nullptr : found->second.lock();
-  if (lane != nullptr && plan.ok())
-    lane->Add(request.number(), *std::move(plan));
-}
+}  // namespace
 
-void RingServer::Open(const wire::Route& request, std::unique_ptr<Plan> plan) {
+void ServeRing(const RunEnvironment& environment, const wire::Route& opening) {
   wire::FromWorker ended;
-  ended.mutable_ring_ended()->set_ring(request.ring());
-  ring::Ring* ring = ring::Ring::In(memory_.Writable(request.blob()));
-  if (ring != nullptr && plan != nullptr) {
-    const auto lane = std::make_shared<Lane>(npu_, *ring, request);
-    lane->Add(1, std::move(plan));
-    try {
-      std::thread([this, lane, ended]() mutable {
-        lane->Serve(turnstile_, report_, ended);
-        report_(ended);
-      }).detach();
-      lanes_[request.ring()] = lane;
-      return;
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
-      // With no thread to be had, the jobs go through npud.
-    }
+  ended.mutable_ring_ended()->set_ring(opening.ring());
+  std::shared_ptr<const Mapping> memory =
+      environment.planner.Share(opening.blob());
+  ring::Ring* ring = memory ? ring::Ring::In(memory->bytes()) : nullptr;
+  if (ring == nullptr) return environment.report(ended);
+  try {
+    std::thread([&environment, opening, ended, ring,
+                 memory = std::move(memory)]() mutable {
+      RingServer(environment, *ring, opening, ended).Serve();
+      memory = nullptr;
+      environment.report(ended);
+    }).detach();
+  } catch (const std::system_error&) {
+    // With no thread to be had, the jobs go through npud.
+    environment.report(ended);
   }
-  plan = nullptr;
-  report_(ended);
 }
 
 }  // namespace npud::worker

@@ -10,6 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "common/amdxdna/refusal.h"
+#include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "daemon/worker/wire.h"
 #include "daemon/worker/xrt_call.h"
@@ -17,38 +18,41 @@
 namespace npud::worker {
 namespace {
 
-absl::Status HandBack(wire::Finished& outcome) {
-  outcome.set_handed_back(true);
-  return absl::OkStatus();
-}
-
-absl::Status RunPlan(std::unique_ptr<Plan> plan, Turnstile& turnstile,
-                     OutsiderCheck& outsider_check, const Reporter& report,
-                     wire::FromWorker& message) {
+absl::Status RunPlan(const RunEnvironment& environment,
+                     const wire::Run& request, wire::Claim& claim,
+                     OutsiderCheck& outsider_check, wire::FromWorker& message) {
   wire::Finished& outcome = *message.mutable_finished();
-  Submission submission(plan->context().handle());
-  if (const auto failure = TryXrt([&] { submission.Set(plan->MakeRuns()); })) {
+  Stopwatch stopwatch;
+  NPUD_ASSIGN_OR_RETURN(const auto plan, environment.planner.Make(request));
+  outcome.mutable_timing()->set_load_ns(stopwatch.Lap());
+  Submission submission;
+  if (const auto failure = TryXrt([&] {
+        submission.Set(plan->context().handle(), plan->MakeRuns());
+      })) {
     return SetUpError(*failure);
   }
   Plan* const plans[] = {plan.get()};
-  const auto pass =
-      turnstile.Enter(EntryKey(plans, submission), /*returning=*/false);
-  if (pass == nullptr) return HandBack(outcome);
-  const auto claim = [&] {
-    wire::FromWorker claimed;
-    claimed.set_claimed(outcome.job());
-    report(claimed);
-    return true;
-  };
-  absl::Status status = Execute(plans, submission, claim, outcome);
+  const auto pass = environment.turnstile.Enter(EntryKey(plans, submission),
+                                                /*returning=*/false);
+  bool started = false;
+  if (pass != nullptr) {
+    NPUD_ASSIGN_OR_RETURN(
+        started,
+        StartRuns(
+            plans, submission, [&] { return claim.Take(request.job()); },
+            *outcome.mutable_timing()));
+  }
+  outcome.set_handed_back(!started);
+  if (!started) return absl::OkStatus();
+  FinishRuns(plans, submission, outcome);
   NameFailedStep(*plan, submission.progress(), outcome);
   if (outcome.driver_errno() == ENODEV && submission.progress().started == 0)
     outcome.set_not_started(1);
-  if (outcome.stuck()) ReportAndFreeze(report, message);
-  const uint32_t known = plan->request().known_contexts();
+  if (outcome.stuck()) ReportAndFreeze(environment.report, message);
+  const uint32_t known = request.known_contexts();
   outcome.set_outsider(known > 0 && outsider_check.SeesOutsider(known));
   outcome.set_unlocked(plan->has_unlocked_buffers());
-  return status;
+  return absl::OkStatus();
 }
 
 // Creating a context takes longer, and a count waits for a creation. So nobody
@@ -57,15 +61,14 @@ constexpr int64_t kClearNs = 2'000'000;
 
 }  // namespace
 
-absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
-                     absl::FunctionRef<bool()> claim, wire::Finished& outcome) {
-  Context& context = plans.front()->context();
-  v1::Timing& timing = *outcome.mutable_timing();
-  const absl::Cleanup release = [&] {
-    if (!outcome.stuck()) submission.Release();
-  };
+absl::StatusOr<bool> StartRuns(std::span<Plan* const> plans,
+                               Submission& submission,
+                               absl::FunctionRef<bool()> claim,
+                               v1::Timing& timing) {
+  const Context& context = plans.front()->context();
+  absl::Cleanup release = [&] { submission.Release(); };
   // First, since another job's failure may have spoiled a shared run too.
-  if (context.spoiled()) return HandBack(outcome);
+  if (context.spoiled()) return false;
   if (const auto failure = TryXrt([&] { submission.Prepare(); }))
     return SetUpError(*failure);
   Stopwatch stopwatch;
@@ -75,13 +78,22 @@ absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
     return SetUpError(*failure);
   }
   timing.set_sync_ns(stopwatch.Lap());
-  if (context.spoiled() || !claim()) return HandBack(outcome);
-
-  stopwatch.Lap();
-  submission.Execute(outcome);
+  if (context.spoiled() || !claim()) return false;
+  std::move(release).Cancel();
+  submission.Start();
   timing.set_npu_ns(stopwatch.Lap());
-  if (outcome.state() != v1::RUN_STATE_COMPLETED) context.Spoil();
-  if (outcome.stuck()) return absl::OkStatus();
+  return true;
+}
+
+void FinishRuns(std::span<Plan* const> plans, Submission& submission,
+                wire::Finished& outcome) {
+  v1::Timing& timing = *outcome.mutable_timing();
+  Stopwatch stopwatch;
+  submission.Finish(outcome);
+  timing.set_npu_ns(timing.npu_ns() + stopwatch.Lap());
+  if (outcome.state() != v1::RUN_STATE_COMPLETED)
+    plans.front()->context().Spoil();
+  if (outcome.stuck()) return;
 
   // Also after a failure, so that a trace or a partial result can be read.
   if (const auto failure = TryXrt([&] {
@@ -92,7 +104,7 @@ absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
     outcome.set_detail(Printable("cannot read the results: " + failure->text));
   }
   timing.set_sync_ns(timing.sync_ns() + stopwatch.Lap());
-  return absl::OkStatus();
+  submission.Release();
 }
 
 uint64_t EntryKey(std::span<Plan* const> plans, const Submission& submission) {
@@ -103,8 +115,12 @@ uint64_t EntryKey(std::span<Plan* const> plans, const Submission& submission) {
 
 void NameFailedStep(const Plan& plan, Submission::Progress progress,
                     wire::Finished& outcome) {
-  if (plan.steps() == 1 || outcome.state() <= v1::RUN_STATE_COMPLETED) return;
-  const auto [completed, started] = progress;
+  const wire::Run& leg = plan.request();
+  if ((plan.steps() == 1 && !leg.has_first_step()) ||
+      outcome.state() <= v1::RUN_STATE_COMPLETED)
+    return;
+  const size_t completed = leg.first_step() + progress.completed;
+  const size_t started = leg.first_step() + progress.started;
   outcome.set_detail(
       started <= completed + 1
           ? absl::StrCat("step ", completed, ": ", outcome.detail())
@@ -118,19 +134,22 @@ void ReportAndFreeze(const Reporter& report, const wire::FromWorker& message) {
   while (true) pause();
 }
 
-void RunOnce(uint64_t job, absl::StatusOr<std::unique_ptr<Plan>> plan,
-             uint64_t load_ns, Turnstile& turnstile,
-             OutsiderCheck& outsider_check, const Reporter& report) {
+void RunOnce(const RunEnvironment& environment, const wire::Run& request,
+             wire::Claim& claim, OutsiderCheck& outsider_check) {
   wire::FromWorker message;
-  wire::Finished& outcome = *message.mutable_finished();
-  outcome.set_job(job);
-  outcome.mutable_timing()->set_load_ns(load_ns);
-  const absl::Status status = plan.ok()
-                                  ? RunPlan(*std::move(plan), turnstile,
-                                            outsider_check, report, message)
-                                  : plan.status();
-  if (!status.ok()) *outcome.mutable_error() = wire::ToProto(status);
-  report(message);
+  message.mutable_finished()->set_job(request.job());
+  const auto run = [&] {
+    return RunPlan(environment, request, claim, outsider_check, message);
+  };
+  absl::Status status = run();
+  // Routes may have filled the device's heap.
+  if (!status.ok()) {
+    environment.routes.DropPlans();
+    status = run();
+  }
+  if (!status.ok())
+    *message.mutable_finished()->mutable_error() = wire::ToProto(status);
+  environment.report(message);
 }
 
 bool OutsiderCheck::SeesOutsider(uint32_t known_contexts) {

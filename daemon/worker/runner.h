@@ -16,8 +16,10 @@
 #include "common/os/sleep_watch.h"
 #include "daemon/worker/npu.h"
 #include "daemon/worker/plan.h"
+#include "daemon/worker/routes.h"
 #include "daemon/worker/submission.h"
 #include "daemon/worker/turnstile.h"
+#include "daemon/worker/wire.h"
 #include "proto/worker.pb.h"
 
 namespace npud::worker {
@@ -55,14 +57,19 @@ class OutsiderCheck {
 // Sends a message to npud, from any thread.
 using Reporter = std::function<void(const wire::FromWorker&)>;
 
-// Flushes the plans' buffers, runs `submission` if `claim` then agrees, and
-// flushes back, adding to `outcome` the state and the times. The plans share
-// one context, whose turn the caller has.
+// Flushes the plans' buffers, and starts `submission` if `claim` then agrees.
+// The plans share one context, whose turn the caller has.
 //
-// An error means that nothing ran. So does `outcome.handed_back`, which is set
-// if a failure has spoiled the context or `claim` declines.
-absl::Status Execute(std::span<Plan* const> plans, Submission& submission,
-                     absl::FunctionRef<bool()> claim, wire::Finished& outcome);
+// Unless it returns true, nothing ran and FinishRuns must not follow. False
+// means that a failure has spoiled the context, or that `claim` declined.
+absl::StatusOr<bool> StartRuns(std::span<Plan* const> plans,
+                               Submission& submission,
+                               absl::FunctionRef<bool()> claim,
+                               v1::Timing& timing);
+
+// Waits for them and flushes back, adding to `outcome` the state and the times.
+void FinishRuns(std::span<Plan* const> plans, Submission& submission,
+                wire::Finished& outcome);
 
 // What the plans enter the turnstile as. Those that share runs go in alone.
 uint64_t EntryKey(std::span<Plan* const> plans, const Submission& submission);
@@ -75,11 +82,19 @@ void NameFailedStep(const Plan& plan, Submission::Progress progress,
 [[noreturn]] void ReportAndFreeze(const Reporter& report,
                                   const wire::FromWorker& message);
 
-// Runs one of npud's jobs. Reports `claimed` and `finished`, by which time it
-// holds nothing of the context.
-void RunOnce(uint64_t job, absl::StatusOr<std::unique_ptr<Plan>> plan,
-             uint64_t load_ns, Turnstile& turnstile,
-             OutsiderCheck& outsider_check, const Reporter& report);
+// What all threads that run jobs share.
+struct RunEnvironment {
+  const Npu& npu;
+  Planner& planner;
+  Routes& routes;
+  Turnstile& turnstile;
+  Reporter report;
+};
+
+// Runs one of npud's jobs. Reports `finished`, by which time it holds nothing
+// of the context.
+void RunOnce(const RunEnvironment& environment, const wire::Run& request,
+             wire::Claim& claim, OutsiderCheck& outsider_check);
 
 }  // namespace npud::worker
 

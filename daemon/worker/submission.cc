@@ -57,10 +57,17 @@ void Describe(ert_cmd_state state, wire::Finished& outcome) {
 
 }  // namespace
 
-void Submission::Set(std::vector<Run> runs) {
+void Submission::Set(const xrt::hw_context& context, std::vector<Run> runs) {
+  Clear();
+  list_ = nullptr;
+  context_ = context;
+  runs_ = std::move(runs);
+}
+
+void Submission::Clear() {
   if (list_) list_->reset();
   chain_ = {};
-  runs_ = std::move(runs);
+  runs_.clear();
 }
 
 void Submission::Load(size_t first) {
@@ -72,7 +79,9 @@ void Submission::Load(size_t first) {
   for (const Run& run : chain_) {
     if (run.bind) run.bind();
     if (!listed()) continue;
-    if (!list_) list_.emplace(context_);
+    if (!list_)
+      list_ = &lists_.try_emplace(context_.get_handle().get(), context_)
+                   .first->second;
     list_->add(run.handle);
   }
 }
@@ -86,24 +95,33 @@ void Submission::Release() {
   chain_ = {};
 }
 
-void Submission::Execute(wire::Finished& outcome) {
+void Submission::Start() {
   progress_ = {};
-  do {
+  StartChain();
+}
+
+void Submission::Finish(wire::Finished& outcome) {
+  for (FinishChain(outcome); outcome.state() == v1::RUN_STATE_COMPLETED &&
+                             progress_.completed < runs_.size();
+       FinishChain(outcome)) {
     if (const auto failure = TryXrt([&] { Load(progress_.completed); })) {
       outcome.set_state(v1::RUN_STATE_ERROR);
       return outcome.set_detail(
           Printable(std::string(SetUpError(*failure).message())));
     }
-    ExecuteChain(outcome);
-  } while (outcome.state() == v1::RUN_STATE_COMPLETED &&
-           progress_.completed < runs_.size());
+    StartChain();
+  }
 }
 
-void Submission::ExecuteChain(wire::Finished& outcome) {
-  auto failure = TryXrt(
+void Submission::StartChain() {
+  refusal_ = TryXrt(
       [&] { listed() ? list_->execute() : chain_.front().handle.start(); });
+  if (!refusal_) progress_.started += chain_.size();
+}
+
+void Submission::FinishChain(wire::Finished& outcome) {
+  std::optional<XrtFailure> failure = refusal_;
   const int waits = failure ? 0 : kMaxFailedWaits;
-  if (!failure) progress_.started += chain_.size();
   for (int i = 0; i < waits && !outcome.stuck(); ++i) {
     failure = TryXrt([&] { Wait(outcome); });
     if (failure) continue;

@@ -8,12 +8,14 @@
 #include <xrt/xrt_kernel.h>
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "daemon/worker/chain.h"
+#include "daemon/worker/xrt_call.h"
 #include "proto/worker.pb.h"
 
 namespace npud::worker {
@@ -28,17 +30,19 @@ class Submission {
     size_t started = 0;
   };
 
-  explicit Submission(xrt::hw_context context) : context_(std::move(context)) {}
-
   // These two can throw what XRT throws. Nothing reaches the device yet.
-  void Set(std::vector<Run> runs);
+  void Set(const xrt::hw_context& context, std::vector<Run> runs);
   // Takes hold of any shared runs, until Release.
   void Prepare() { Load(0); }
   void Release();
+  // Lets go of all runs, which may then go into another submission.
+  void Clear();
 
-  // Submits, waits without limit, and fills in the state and its detail. If it
-  // sets `stuck`, this object must never be destroyed.
-  void Execute(wire::Finished& outcome);
+  // Submits the first chain. Finish must follow.
+  void Start();
+  // Sees the rest through, without limit, and fills in the state and its
+  // detail. If it sets `stuck`, this object must never be destroyed.
+  void Finish(wire::Finished& outcome);
 
   const Progress& progress() const { return progress_; }
   // Their results are lost after all.
@@ -47,18 +51,22 @@ class Submission {
  private:
   // Readies the chain that begins with this run.
   void Load(size_t first);
-  void ExecuteChain(wire::Finished& outcome);
+  void StartChain();
+  void FinishChain(wire::Finished& outcome);
   void Wait(wire::Finished& outcome);
   bool listed() const {
     return chain_.size() > 1 || chain_.front().needs_chain();
   }
 
-  const xrt::hw_context context_;
+  xrt::hw_context context_;
   std::vector<Run> runs_;
   std::span<Run> chain_;  // What is loaded.
-  // Kept, since it caches its packets.
-  std::optional<xrt::runlist> list_;
+  // One for each context is kept, since it caches its packets.
+  std::map<const void*, xrt::runlist> lists_;
+  xrt::runlist* list_ = nullptr;
   Progress progress_;
+  // Why the driver would not take the chain.
+  std::optional<XrtFailure> refusal_;
 };
 
 }  // namespace npud::worker

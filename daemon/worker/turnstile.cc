@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <utility>
+
 namespace npud::worker {
 namespace {
 
@@ -19,12 +21,25 @@ void Turnstile::BlockIfHalted() const {
 Turnstile::Pass Turnstile::Enter(uint64_t slot, bool returning) {
   BlockIfHalted();
   const Locked lock(mutex_);
-  if (slot == current_ && (waiting_.empty() || Clock::now() < slice_end_)) {
+  if (slot == current_ && HasTurn()) {
     ++inside_;
-  } else if (Waiter waiter = {.slot = slot}; !Await(waiter)) {
-    return nullptr;
+    return Pass(this, {returning});
   }
-  return Pass(this, {returning});
+  // Whoever the turn is kept for has moved on to another context.
+  if (returning && inside_ == 0 &&
+      std::exchange(kept_until_, {}) != Clock::time_point())
+    changed_.notify_all();
+  Waiter waiter = {.slot = slot};
+  return Await(waiter) ? Pass(this, {returning}) : nullptr;
+}
+
+bool Turnstile::MayStay() {
+  const Locked lock(mutex_);
+  return !halted_ && HasTurn();
+}
+
+bool Turnstile::HasTurn() const {
+  return waiting_.empty() || Clock::now() < slice_end_;
 }
 
 bool Turnstile::Await(Waiter& waiter) {
@@ -62,7 +77,7 @@ void Turnstile::SwitchTo(uint64_t slot) {
 void Turnstile::Leave(bool returning) {
   const Locked lock(mutex_);
   const Clock::time_point now = Clock::now();
-  if (returning) kept_until_ = now + kReturnTime;
+  if (returning && !waiting_.empty()) kept_until_ = now + kReturnTime;
   if (--inside_ == 0 && (!returning || now >= slice_end_))
     changed_.notify_all();
 }

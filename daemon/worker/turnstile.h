@@ -30,6 +30,9 @@ class Turnstile {
   // `returning` is likely to enter again within microseconds of leaving.
   Pass Enter(uint64_t slot, bool returning) ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // For one who is inside: whether it may start more without entering anew.
+  bool MayStay() ABSL_LOCKS_EXCLUDED(mutex_);
+
   // For a worker that is ending. From then on, Enter and BlockIfHalted never
   // return.
   void Halt() { halted_ = true; }
@@ -43,6 +46,7 @@ class Turnstile {
     bool admitted = false;
   };
 
+  bool HasTurn() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool Await(Waiter& waiter) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SwitchTo(uint64_t slot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Leave(bool returning) ABSL_LOCKS_EXCLUDED(mutex_);

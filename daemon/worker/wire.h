@@ -3,12 +3,15 @@
 #ifndef NPUD_DAEMON_WORKER_WIRE_H_
 #define NPUD_DAEMON_WORKER_WIRE_H_
 
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 #include "absl/status/status.h"
 #include "common/base/text.h"
 #include "proto/npud.pb.h"
+#include "proto/worker.pb.h"
 
 namespace npud::wire {
 
@@ -17,9 +20,32 @@ namespace npud::wire {
 inline constexpr char kWorkerName[] = "npud-worker";
 inline constexpr int kContextSocket = 3;
 inline constexpr int kRunSocket = 4;
-// A memfd that the worker only maps, so that npud can tell when its memory is
-// gone.
+// A memfd with a Claim. The worker keeps it only mapped, so npud can also tell
+// by it when the worker's memory is gone.
 inline constexpr int kLifeline = 5;
+
+// Settles, without a message, whether the job that a worker was sent may have
+// started. A job that has not been claimed may be sent again.
+class Claim {
+ public:
+  // For npud.
+  void Offer(uint64_t job) { word_ = job << 2; }
+  // Whatever is on offer can then no longer be claimed.
+  void Withdraw() { word_.fetch_or(kWithdrawn); }
+  bool IsTaken(uint64_t job) const { return (word_ & ~kWithdrawn) != job << 2; }
+
+  // For the worker. The job may start only if this succeeds.
+  bool Take(uint64_t job) {
+    uint64_t offer = job << 2;
+    return word_.compare_exchange_strong(offer, offer | kTaken);
+  }
+
+ private:
+  static constexpr uint64_t kTaken = 1;
+  static constexpr uint64_t kWithdrawn = 2;
+
+  std::atomic<uint64_t> word_ = 0;
+};
 
 // Fits the kernel's default socket buffer.
 inline constexpr size_t kMaxPacketBytes = 128 << 10;
@@ -36,6 +62,12 @@ inline v1::Error ToProto(const absl::Status& status) {
 // Whether a worker's error is the device's fault, and not the job's.
 inline bool BlamesDevice(const absl::Status& error) {
   return absl::IsInternal(error);
+}
+
+// The detail of a chain that got no further than up to this leg.
+inline std::string BrokenOff(const Run& leg, const std::string& cause) {
+  return "the steps before step " + std::to_string(leg.first_step()) +
+         " completed, and the rest did not start: " + cause;
 }
 
 // Never OK.

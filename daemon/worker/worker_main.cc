@@ -1,7 +1,6 @@
 #include "daemon/worker/worker_main.h"
 
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -10,17 +9,17 @@
 #include <cstdlib>
 #include <functional>
 #include <thread>
-#include <tuple>
 #include <utility>
 
+#include "common/os/shared_memory.h"
 #include "common/os/unix_socket.h"
 #include "daemon/worker/contexts.h"
 #include "daemon/worker/inspection.h"
 #include "daemon/worker/instruction_cache.h"
-#include "daemon/worker/memory.h"
 #include "daemon/worker/npu.h"
 #include "daemon/worker/plan.h"
 #include "daemon/worker/ring_server.h"
+#include "daemon/worker/routes.h"
 #include "daemon/worker/runner.h"
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/turnstile.h"
@@ -57,7 +56,8 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
   return std::move((*packet)->fd);
 }
 
-[[noreturn]] void ServeContexts(const Npu& npu, Contexts& contexts) {
+[[noreturn]] void ServeContexts(const Npu& npu, Contexts& contexts,
+                                Routes& routes) {
   wire::ToWorker request;
   wire::FromWorker reply;
   while (true) {
@@ -69,6 +69,7 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
     } else if (request.has_inspect()) {
       *reply.mutable_inspection() = Inspect(npu, request.inspect());
     } else {
+      routes.ForgetContext(request.destroy());
       contexts.Destroy(request.destroy());
       reply.set_destroyed(request.destroy());
     }
@@ -76,33 +77,22 @@ UniqueFd Receive(int socket, wire::ToWorker& message) {
   }
 }
 
-[[noreturn]] void ServeRuns(const Npu& npu, Contexts& contexts,
-                            InstructionCache& instructions,
-                            Turnstile& turnstile) {
-  Memory memory(npu);
-  const Reporter report = std::bind_front(Send, wire::kRunSocket);
-  OutsiderCheck outsider_check(npu);
-  RingServer rings(npu, memory, turnstile, report);
-  const auto make_plan = [&](wire::Run& run) {
-    return Plan::Make(std::move(run), contexts, instructions, memory);
-  };
+[[noreturn]] void ServeRuns(const RunEnvironment& environment,
+                            wire::Claim& claim) {
+  OutsiderCheck outsider_check(environment.npu);
   wire::ToWorker request;
   while (true) {
     const UniqueFd fd = Receive(wire::kRunSocket, request);
     if (request.has_run()) {
-      const uint64_t job = request.run().job();
-      Stopwatch stopwatch;
-      auto plan = make_plan(*request.mutable_run());
-      RunOnce(job, std::move(plan), stopwatch.Lap(), turnstile, outsider_check,
-              report);
+      RunOnce(environment, request.run(), claim, outsider_check);
     } else if (request.has_route()) {
-      wire::Route& route = *request.mutable_route();
-      rings.AddRoute(route, make_plan(*route.mutable_run()));
+      environment.routes.Add(request.route());
+      if (request.route().opens()) ServeRing(environment, request.route());
     } else if (request.has_attach()) {
-      memory.Attach(request.attach(), fd.get());
+      environment.planner.Attach(request.attach(), fd.get());
     } else {
-      instructions.Forget(request.detach());
-      memory.Detach(request.detach());
+      environment.routes.ForgetBlob(request.detach());
+      environment.planner.Detach(request.detach());
     }
   }
 }
@@ -118,7 +108,9 @@ void Main(const std::string& pci_address, uint32_t default_limit) {
   // Unable to read sysfs in the sandbox, XRT would give each context a log
   // buffer that these NPUs lack, and the kernel would log an error.
   setenv("Debug.uc_log", "false", 1);
-  std::ignore = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, wire::kLifeline, 0);
+  const auto claim = Mapping::Create(wire::kLifeline, sizeof(wire::Claim),
+                                     Mapping::Access::kReadWrite);
+  if (!claim.ok()) _exit(1);
   close(wire::kLifeline);
 
   wire::FromWorker report;
@@ -137,11 +129,19 @@ void Main(const std::string& pci_address, uint32_t default_limit) {
     _exit(1);
 
   InstructionCache instructions(*npu);
-  Contexts contexts(*npu, instructions);
-  const std::thread context_thread([&] { ServeContexts(*npu, contexts); });
+  Routes routes;
+  Contexts contexts(*npu, [&] {
+    routes.DropPlans();
+    instructions.Clear();
+  });
+  const std::thread context_thread(
+      [&] { ServeContexts(*npu, contexts, routes); });
   Turnstile turnstile;
   const std::thread end_thread([&] { AwaitEnd(*npu, turnstile); });
-  ServeRuns(*npu, contexts, instructions, turnstile);
+  Planner planner(*npu, contexts, instructions);
+  ServeRuns({*npu, planner, routes, turnstile,
+             std::bind_front(Send, wire::kRunSocket)},
+            *reinterpret_cast<wire::Claim*>(claim->bytes().data()));
 }
 
 }  // namespace npud::worker

@@ -118,9 +118,9 @@ TEST_F(JobTest, AChainFeedsOneKernelFromAnother) {
   EXPECT_TRUE(Holds(in, 4));
   ASSERT_TRUE(client.SubmitChain(chain).Wait().ok());
   EXPECT_TRUE(Holds(in, 7));
-  EXPECT_TRUE(
-      Fails(client.RunChain({{one, {in, out}}, {Load("copy"), {out, in}}}),
-            StatusCode::kUnimplemented, "one design"));
+  ASSERT_TRUE(
+      client.RunChain({{one, {in, out}}, {Load("copy"), {out, in}}}).ok());
+  EXPECT_TRUE(Holds(in, 8));
 }
 
 TEST_F(JobTest, BringsItsOwnInstructions) {

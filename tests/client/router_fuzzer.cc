@@ -7,6 +7,7 @@
 #include <array>
 #include <deque>
 #include <memory>
+#include <set>
 #include <span>
 
 #include "client/cpp/job_router.h"
@@ -50,6 +51,10 @@ class Rig {
     uint64_t tag;
     bool asks;
   };
+
+  static uint64_t ContextOf(const PendingJob& job) {
+    return Private::HandleOf(*job.steps[0].kernel)->serial;
+  }
 
   uint8_t Next() {
     if (script_.empty()) return 0;
@@ -97,8 +102,10 @@ class Rig {
 
   void Send() {
     while (PendingJob* job = router_.NextForStream()) {
-      const bool asks = router_.Take(*job);
-      if (router_.Sent(*job, epoch_, nullptr, asks ? ring_ : nullptr)) {
+      const bool asks = router_.RingToAsk(*job).has_value();
+      router_.Take(*job);
+      if (router_.Sent(*job, epoch_, nullptr,
+                       asks ? AttachedRing{ring_, 1} : AttachedRing())) {
         stream_.push_back({job->tag, asks});
       }
     }
@@ -109,18 +116,23 @@ class Rig {
     const Sent sent = stream_.front();
     stream_.pop_front();
     Start(jobs_[sent.tag - 1]).completed = true;
-    uint32_t route = 0;
-    if (sent.asks && Next() % 8 != 7 && routes_ < ring::kMaxRoutes) {
-      if (routes_ == 0) claimed_ = completed_ = 0;
-      route = ++routes_;
+    const uint64_t context = ContextOf(jobs_[sent.tag - 1].pending);
+    Placement placement = {.contexts = {context}};
+    if (sent.asks && Next() % 8 != 7 && (ring_->cursor & ring::kClosed) == 0) {
+      if (contexts_.empty()) claimed_ = completed_ = 0;
+      contexts_.insert(context);
+      placement.route = ++routes_;
+      placement.route_table = epoch_;
+      placement.ring_contexts.assign(contexts_.begin(), contexts_.end());
     }
+    if (hostile_ && Next() % 8 == 7) placement.route = Next();
     router_.OnOutcome(sent.tag, RunResult{.state = RunState::kCompleted},
-                      hostile_ && Next() % 8 == 7 ? Next() : route);
+                      placement);
   }
 
   // Completes the entry that it has claimed, or claims the next.
   void Work() {
-    if (routes_ == 0) return;
+    if (contexts_.empty()) return;
     if (completed_ < claimed_) {
       running_->completed = true;
       ring_->completed = ++completed_;
@@ -136,6 +148,8 @@ class Rig {
       return;
     }
     ++claimed_;
+    Require(hostile_ || contexts_.contains(ContextOf(first->pending)),
+            "the ring is given only jobs of its contexts");
     running_ = &Start(*first);
   }
 
@@ -149,16 +163,16 @@ class Rig {
   }
 
   void CloseRing() {
-    if (routes_ == 0 && !hostile_) return;
+    if (contexts_.empty() && !hostile_) return;
     ring_->Close();
-    routes_ = 0;
-    router_.OnRingClosed({.state = RunState::kError});
+    contexts_.clear();
+    router_.OnRingClosed({1, {.state = RunState::kError}});
   }
 
   void Restart() {
     for (PendingJob* job : router_.OnDisconnected()) router_.Lose(*job, "");
     stream_.clear();
-    routes_ = 0;
+    contexts_.clear();
     ring_ = std::make_shared<ring::Ring>();
     router_.OnConnected(++epoch_);
   }
@@ -199,6 +213,8 @@ class Rig {
   uint64_t epoch_ = 1;
   std::deque<Sent> stream_;
   std::shared_ptr<ring::Ring> ring_ = std::make_shared<ring::Ring>();
+  // Empty while the ring is not open.
+  std::set<uint64_t> contexts_;
   uint32_t routes_ = 0;
   uint64_t claimed_ = 0;
   uint64_t completed_ = 0;

@@ -38,7 +38,7 @@ class RouterTest : public testing::Test {
     job.options.queue_timeout = timeout;
     router.Add(job);
     router.Take(job);
-    EXPECT_TRUE(router.Sent(job, 1, marks, nullptr));
+    EXPECT_TRUE(router.Sent(job, 1, marks, {}));
     return job.mark.offset();
   }
 
@@ -73,7 +73,7 @@ TEST_F(RouterTest, ABarStaysUntilNpudHasAnswered) {
   router.Expire(first.give_up);
   EXPECT_NE(Send(second, kTimeout), late);
   EXPECT_FALSE(Start(late));
-  router.OnOutcome(first.tag, absl::CancelledError(""), 0);
+  router.OnOutcome(first.tag, absl::CancelledError(""));
   EXPECT_EQ(router.ended().size(), 1);
   EXPECT_EQ(Send(third, kTimeout), late);
   EXPECT_TRUE(Start(late));
@@ -84,14 +84,14 @@ TEST_F(RouterTest, AStartedJobWaitsForNpud) {
   router.Expire(first.give_up);
   EXPECT_TRUE(router.ended().empty());
   EXPECT_EQ(router.next_expiry(), kNever);
-  router.OnOutcome(first.tag, RunResult{.state = RunState::kCompleted}, 0);
+  router.OnOutcome(first.tag, RunResult{.state = RunState::kCompleted});
   EXPECT_TRUE(first.outcome.ok());
 }
 
 TEST_F(RouterTest, AJobThatIsBarredAsItStartsHasExpired) {
   const size_t mark = Send(first, kTimeout);
   bytes[mark] = bytes[mark + 1] = std::byte{1};
-  router.OnOutcome(first.tag, absl::CancelledError(""), 0);
+  router.OnOutcome(first.tag, absl::CancelledError(""));
   EXPECT_TRUE(absl::IsDeadlineExceeded(first.outcome.status()));
 }
 

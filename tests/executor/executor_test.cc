@@ -102,7 +102,7 @@ TEST_F(ExecutorTest, AContextOfTheSameDesignIsNotTheSameContext) {
   Add(client_, client_.MakeJob("b"));
   ASSERT_EQ(After(absl::Seconds(1), Add(client_)), Outcome::kCompleted);
   const auto job = client_.MakeJob("a");
-  job->only_in = first->value_or(JobEnd()).context;
+  job->leg().only_in = first->value_or(JobEnd()).contexts.at(0);
   EXPECT_EQ(After(absl::Seconds(1), Add(client_, job)), Outcome::kContextGone);
 }
 

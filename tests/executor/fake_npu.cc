@@ -29,8 +29,11 @@ class FakeNpu::FakeWorker : public Worker {
 
   void Send(const wire::ToWorker& command, const Blob* blob) override {
     if (command.has_attach()) memory_[blob->id()] = blob->fd();
+    if (const wire::Route& route = command.route();
+        route.opens() || ring_slots_.contains(route.ring()))
+      ring_slots_[route.ring()] = {route.slots().begin(), route.slots().end()};
     if (command.has_attach() || command.has_detach() ||
-        command.route().number() > 1)
+        (command.has_route() && !command.route().opens()))
       return;
     faulty_ |= command.prepare().size() == kFaultyDesignSize;
     const Fate fate = faulty_ ? npu_.fate(command) : Fate::kWorks;
@@ -52,6 +55,7 @@ class FakeNpu::FakeWorker : public Worker {
     After(kStep / 2, [this] { Die(); });
   }
   std::function<bool()> MemoryWatch() const override { return nullptr; }
+  std::shared_ptr<wire::Claim> claim() const override { return claim_; }
   pid_t pid() const override { return pid_; }
 
  private:
@@ -72,6 +76,8 @@ class FakeNpu::FakeWorker : public Worker {
         *answer.mutable_prepared()->mutable_error() =
             wire::ToProto(absl::InternalError("no device"));
     } else if (command.has_destroy()) {
+      for (const auto& [ring, slots] : ring_slots_)
+        npu_.destroyed_under_ring |= slots.contains(command.destroy());
       answer.set_destroyed(command.destroy());
       contexts_.erase(core::SlotId{command.destroy()});
       npu_.contexts.erase(core::SlotId{command.destroy()});
@@ -93,27 +99,25 @@ class FakeNpu::FakeWorker : public Worker {
     wire::Finished& finished = *end.mutable_finished();
     finished.set_job(request.job());
     finished.set_handed_back(fate == Fate::kHandsBack);
-    if (fate == Fate::kNeedsHeap && open_rings_ > 0)
+    if (fate == Fate::kNeedsHeap && !ring_slots_.empty())
       *finished.mutable_error() =
           wire::ToProto(absl::ResourceExhaustedError("no heap"));
     if (finished.handed_back() || finished.has_error()) return Say(end);
-
-    wire::FromWorker claim;
-    claim.set_claimed(request.job());
+    finished.set_handed_back(!claim_->Take(request.job()));
+    if (finished.handed_back()) return Say(end);
     if (fate == Fate::kNoDevice) {
       finished.set_state(v1::RUN_STATE_ERROR);
       finished.set_not_started(1);
-      Say(claim);
       return Say(end);
     }
 
-    FakeNpu::Run& run = npu_.runs[request.job()];
+    FakeNpu::Run& run = npu_.runs[request.job()][request.first_step()];
     run.context = core::SlotId{request.slot()};
     run.losses_at_start = npu_.UseTiles(run.context);
     ++run.starts;
     run.on_device = true;
     running_.insert(&run);
-    Say(claim);
+
     if (fate == Fate::kDies) return Kill();
     if (fate == Fate::kHangs) return;
     finished.set_stuck(fate == Fate::kStuck);
@@ -133,29 +137,34 @@ class FakeNpu::FakeWorker : public Worker {
   // Its client submits one entry, if that is to hang or die, and otherwise
   // none.
   void OpenRing(const wire::Route& route, Fate fate) {
-    ++open_rings_;
-    const Mapping mapping =
+    const auto mapping = std::make_shared<Mapping>(
         Mapping::Create(memory_.at(route.blob())->get(), sizeof(ring::Ring),
                         Mapping::Access::kReadWrite)
-            .value();
+            .value());
     uint64_t unclaimed = 0;
     if ((fate == Fate::kHangs || fate == Fate::kDies) &&
-        ring::Ring::In(mapping.bytes())
+        ring::Ring::In(mapping->bytes())
             ->cursor.compare_exchange_strong(unclaimed, 1)) {
       running_rings_.push_back(npu_.running_rings.insert(route.blob()));
       if (fate == Fate::kDies) Kill();
       return;
     }
-    After(absl::Microseconds(route.idle_us()),
-          [this, fate, ring = route.ring()] {
-            --open_rings_;
-            wire::FromWorker end;
-            end.mutable_ring_ended()->set_ring(ring);
-            if (fate == Fate::kFails)
-              end.mutable_ring_ended()->mutable_failure()->set_state(
-                  v1::RUN_STATE_ERROR);
-            Say(end);
-          });
+    wire::FromWorker end;
+    end.mutable_ring_ended()->set_ring(route.ring());
+    if (fate == Fate::kFails) {
+      end.mutable_ring_ended()->mutable_failure()->set_state(
+          v1::RUN_STATE_ERROR);
+      end.mutable_ring_ended()->set_slot(route.slots(0));
+    }
+    AwaitClosing(mapping, end);
+  }
+
+  void AwaitClosing(const std::shared_ptr<Mapping>& mapping,
+                    const wire::FromWorker& end) {
+    if (ring::Ring::In(mapping->bytes())->cursor == 0)
+      return After(5 * kStep, [=, this] { AwaitClosing(mapping, end); });
+    ring_slots_.erase(end.ring_ended().ring());
+    Say(end);
   }
 
   void Die() {
@@ -181,7 +190,9 @@ class FakeNpu::FakeWorker : public Worker {
   bool faulty_ = false;
   bool silent_ = false;
   bool dead_ = false;
-  int open_rings_ = 0;
+  const std::shared_ptr<wire::Claim> claim_ = std::make_shared<wire::Claim>();
+  // Of each open ring.
+  std::map<uint64_t, std::set<uint64_t>> ring_slots_;
   std::map<uint64_t, std::shared_ptr<const UniqueFd>> memory_;
   std::set<core::SlotId> contexts_;
   std::set<FakeNpu::Run*> running_;

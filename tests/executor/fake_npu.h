@@ -60,11 +60,13 @@ class FakeNpu : public Arbiter::Watcher {
   // If set, it may change what a faulty worker says.
   std::function<void(wire::FromWorker&)> tamper;
 
-  // By job.
-  std::map<uint64_t, Run> runs;
+  // By job and leg.
+  std::map<uint64_t, std::map<uint32_t, Run>> runs;
   // The blobs of rings that have an entry on the device.
   std::multiset<uint64_t> running_rings;
   std::set<core::SlotId> contexts;
+  // A context was destroyed while an open ring could run in it.
+  bool destroyed_under_ring = false;
   size_t most_contexts = 0;
 
  private:

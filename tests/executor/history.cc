@@ -53,6 +53,8 @@ class World {
                rig_.npu.contexts.empty() && rig_.pool.processes() <= 1,
            "all is freed in the end");
     Expect(lies() || rig_.npu.most_contexts <= budget_, "the budget holds");
+    Expect(lies() || !rig_.npu.destroyed_under_ring,
+           "an open ring keeps its contexts");
     return broken_;
   }
 
@@ -116,7 +118,9 @@ class World {
         absl::Seconds(1) + FakeNpu::kTimeToStop + FakeNpu::kLinger,
         [=, this, &seat, arrivals = seat.arrivals] {
           const auto running = [&](JobId id) {
-            return rig_.npu.runs[id].on_device;
+            return std::ranges::any_of(rig_.npu.runs[id], [](const auto& leg) {
+              return leg.second.on_device;
+            });
           };
           Expect(seat.arrivals != arrivals ||
                      (std::ranges::none_of(jobs, running) &&
@@ -136,12 +140,15 @@ class World {
     job->run_timeout = choose_(2) == 0 ? absl::Seconds(2) : absl::Seconds(20);
     if (choose_(8) == 1) {
       job->single_use = true;
-      absl::StrAppend(&job->request.key, "/", job->id());
-      job->ring = nullptr;
+      absl::StrAppend(&job->leg().key, "/", job->id());
+      job->route.reset();
+    } else if (choose_(5) == 1) {
+      for (uint32_t legs = 1 + choose_(3); legs > 0; --legs)
+        seat.client->AddLeg(*job, absl::StrCat("design", choose_(3)));
     } else if (choose_(5) == 1) {
       job->on_next = [&seat, design](Job& next) {
         if (seat.last_runs.contains(design))
-          next.only_in = seat.last_runs.at(design).context;
+          next.leg().only_in = seat.last_runs.at(design).context;
       };
     }
     job->on_end = [this, &seat, &ended = *job](const JobEnd& end) {
@@ -160,17 +167,24 @@ class World {
     // Nobody hears this.
     if (leaving_ || (seat.faulty && lies())) return;
 
-    const FakeNpu::Run& run = rig_.npu.runs[job.id()];
-    Expect(run.starts == (end.ran() ? 1 : 0),
-           "a job runs once if it is said to, and else never");
-    Expect(!run.on_device, "an ended job is off the NPU");
-    Expect(run.completed || end.outcome != Outcome::kCompleted,
+    bool completed = true;
+    for (uint32_t leg = 0; leg < job.legs.size(); ++leg) {
+      const FakeNpu::Run& run = rig_.npu.runs[job.id()][leg];
+      const bool ran = end.ran() && leg < end.contexts.size();
+      Expect(run.starts == (ran ? 1 : 0),
+             "a leg runs once if it is said to, and else never");
+      Expect(completed || !ran, "a chain stops at its first failure");
+      Expect(!run.on_device, "an ended job is off the NPU");
+      Expect(!ran || job.legs[leg].only_in.value_or(run.context) == run.context,
+             "a job runs in the context that it asks for");
+      completed &= run.completed;
+    }
+    Expect(completed || end.outcome != Outcome::kCompleted,
            "only a completed run is a success");
-    Expect(!end.ran() || !job.only_in || job.only_in == run.context,
-           "a job runs in the context that it asks for");
     Expect(IsExcused(seat, job, end),
            "a job fails only for a reason of its own");
     if (end.outcome != Outcome::kCompleted) return;
+    const FakeNpu::Run& run = rig_.npu.runs[job.id()].rbegin()->second;
     const auto last = seat.last_runs.find(job.request.key);
     Expect(lies() || end.epoch == 0 || last == seat.last_runs.end() ||
                last->second.epoch != end.epoch ||
@@ -192,11 +206,12 @@ class World {
         return late >= absl::ZeroDuration() &&
                (seat.faulty || late < absl::Seconds(3));
       case Outcome::kContextGone:
-        return job.only_in.has_value();
+        return job.leg().only_in.has_value();
       case Outcome::kRejected:
         return false;
       default:
-        return seat.faulty;
+        // A chain may wait too long for a later context.
+        return seat.faulty || (job.begun() && late >= absl::ZeroDuration());
     }
   }
 

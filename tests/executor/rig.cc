@@ -31,7 +31,7 @@ FakeClient::FakeClient(Rig& rig, bool faulty, const std::string& share_group)
         Mapping::Create(ring_->blob->fd()->get(), sizeof(ring::Ring),
                         Mapping::Access::kReadWrite)
             .value();
-    ring::Ring::In(mapping.bytes())->cursor = 0;
+    ring::Ring::In(mapping.bytes())->Reset();
   };
 }
 
@@ -40,13 +40,21 @@ std::shared_ptr<Job> FakeClient::MakeJob(const std::string& design,
   auto job = std::make_shared<Job>();
   job->submitted = rig_.loop->Now();
   job->request = {.origin = rig_.arbiter.NewJob(owner_),
-                  .key = design,
+
                   .deadline = job->submitted + absl::Minutes(10)};
   job->run_timeout = absl::Minutes(2);
-  job->domain = &membership_->domain;
-  job->design.blob = design_;
-  if (with_ring) job->ring = ring_;
+  AddLeg(*job, design);
+  if (with_ring) job->route = {.port = ring_, .lasting = v1::LastingRoute()};
   return job;
+}
+
+void FakeClient::AddLeg(Job& job, const std::string& design) {
+  Leg leg;
+  leg.domain = &membership_->domain;
+  leg.key = design;
+  leg.design.blob = design_;
+  if (!job.legs.empty()) leg.run.set_first_step(job.legs.size());
+  job.legs.push_back(std::move(leg));
 }
 
 }  // namespace npud::daemon

@@ -40,6 +40,8 @@ class FakeClient {
   std::shared_ptr<Job> MakeJob(const std::string& design,
                                bool with_ring = false);
 
+  void AddLeg(Job& job, const std::string& design);
+
   JobQueue& queue() { return queue_; }
   uint64_t ring_blob() const { return ring_->blob->id(); }
 

@@ -111,8 +111,8 @@ def test_a_chain_runs_in_order(npu, pair):
     job.run()
     job.submit().result()
     assert np.array_equal(a, WORDS + 6)
-    with pytest.raises(npud.Unsupported, match="one design"):
-        npu.chain([(one, (a, b)), (npu.load(DESIGNS / "copy"), (b, a))]).run()
+    npu.chain([(one, (a, b)), (npu.load(DESIGNS / "copy"), (b, a))]).run()
+    assert np.array_equal(a, WORDS + 7)
 
 
 def test_other_instructions_share_the_context(npu, pair):

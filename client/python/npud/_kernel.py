@@ -17,7 +17,7 @@ from ._result import Result
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_MOST_CACHED_JOBS = 256
+_MOST_CACHED_JOBS = 8192  # As many as a ring has routes.
 _COUNT_UNITS = {
     None: 0,
     "words": _abi.KERNEL_COUNT_WORDS,

@@ -40,7 +40,10 @@ Decision Deny(State& state, State::Queue::iterator waiter, Denial denial) {
 
 Decision GrantLease(State& state, State::Queue::iterator waiter, SlotId slot) {
   const Request& request = waiter->request;
-  state.ledger.AddLease(request, slot);
+  state.ledger.AddLease(request.ticket, {.holder = request.holder,
+                                         .tenant = request.tenant,
+                                         .slot = slot,
+                                         .client = request.origin.owner.get()});
   ++state.grants;
   const Decision decision = To(request, Decision::Type::kLease, slot);
   state.Dequeue(waiter);

@@ -41,11 +41,10 @@ std::set<TenantId> Commands(const Ledger& ledger,
 
 }  // namespace
 
-void Ledger::AddLease(const Request& request, SlotId slot) {
-  leases[request.ticket] = {
-      .holder = request.holder, .tenant = request.tenant, .slot = slot};
-  ++leases_by_tenant[request.tenant];
-  ++slots.at(slot).leases;
+void Ledger::AddLease(TicketId ticket, const Lease& lease) {
+  leases[ticket] = lease;
+  ++leases_by_tenant[lease.tenant];
+  ++slots.at(lease.slot).leases;
 }
 
 Slot* Ledger::EndLease(TicketId ticket) {

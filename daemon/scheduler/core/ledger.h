@@ -76,6 +76,8 @@ struct Lease {
   HolderId holder{};
   TenantId tenant{};
   SlotId slot{};
+  // Only to tell clients apart.
+  const Owner* client = nullptr;
   bool revoked = false;
 };
 
@@ -83,7 +85,7 @@ struct Lease {
 // reservations are few, so they are scanned. Leases may be many, so they are
 // counted, and only AddLease and EndLease add or remove one.
 struct Ledger {
-  void AddLease(const Request& request, SlotId slot);
+  void AddLease(TicketId ticket, const Lease& lease);
   // Returns the slot that `ticket` had a lease on, if any.
   Slot* EndLease(TicketId ticket);
 

@@ -244,10 +244,24 @@ std::optional<Decision> Scheduler::Cancel(TicketId ticket) {
   return Deny(state_, waiter, Denial::kCancelled);
 }
 
+bool Scheduler::LeaseBeside(TicketId held, TicketId ticket, SlotId id) {
+  const auto first = state_.ledger.leases.find(held);
+  const Slot* slot = SlotIn(id, Slot::State::kLive);
+  if (first == state_.ledger.leases.end() || first->second.revoked ||
+      slot == nullptr || !slot->stays() ||
+      slot->holder != first->second.holder || Crowded()) {
+    return false;
+  }
+  Lease lease = first->second;
+  lease.slot = id;
+  state_.ledger.AddLease(ticket, lease);
+  return true;
+}
+
 void Scheduler::Release(TicketId ticket, absl::Time now) {
   Ledger& ledger = state_.ledger;
   if (Slot* slot = ledger.EndLease(ticket)) {
-    slot->last_used = now;
+    slot->last_used = std::max(slot->last_used, now);
   } else if (state_.turn && state_.turn->ticket == ticket &&
              ticket != TicketId{}) {
     EndTurn(now);
@@ -417,6 +431,16 @@ void Scheduler::RemoveHolder(HolderId holder) {
   state_.programs.erase(holder);
   state_.histories.erase(holder);
   state_.observer->OnHolderGone(holder);
+}
+
+bool Scheduler::Crowded() const {
+  return std::ranges::any_of(state_.queue, [](const Waiter& waiter) {
+    const Wait wait = waiter.waits_for();
+    return wait == Wait::kSlot || wait == Wait::kTenancy ||
+           wait == Wait::kDriver ||
+           (wait == Wait::kExclusive && waiter.request.exclusive &&
+            !waiter.passable_while);
+  });
 }
 
 bool Scheduler::HasCommands() const {

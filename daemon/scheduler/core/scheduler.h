@@ -52,8 +52,12 @@ class Scheduler {
   // or just before Ending.
   SlotId Restore(const Request& request, bool creating, absl::Time now);
   void Submit(Request request, absl::Time now);
+  // Makes `ticket` a lease like `held`, at once, on another of that holder's
+  // contexts. Fails unless that keeps nobody waiting.
+  bool LeaseBeside(TicketId held, TicketId ticket, SlotId slot);
   // Ends a lease, a reservation or a kTurn, or withdraws a request. A slot that
-  // the holder was told of stays charged until it is answered for.
+  // the holder was told of stays charged until it is answered for. For a lease,
+  // `now` may be the earlier time at which it was last used.
   void Release(TicketId ticket, absl::Time now);
   // Denies a request, unless it has left the queue or is being served.
   std::optional<Decision> Cancel(TicketId ticket);
@@ -97,6 +101,8 @@ class Scheduler {
   int budget() const { return state_.budget; }
   int withheld() const { return state_.withheld; }
   bool creating() const { return state_.turn.has_value(); }
+  // Whether anybody waits for what leases may be keeping from it.
+  bool Crowded() const;
   // Whether any live command holds something, or is waiting to have it back.
   bool HasCommands() const;
   const Ledger& ledger() const { return state_.ledger; }
