@@ -64,7 +64,9 @@ absl::StatusOr<std::filesystem::path> InstalledPath(std::string_view relative) {
     return absl::ErrnoToStatus(error.value(),
                                "cannot find this program; is /proc mounted?");
   }
-  return program.parent_path().parent_path() / relative;
+  const std::filesystem::path above = program.parent_path().parent_path();
+  const bool helper = program.parent_path().native().ends_with("/libexec/npud");
+  return (helper ? above.parent_path() : above) / relative;
 }
 
 }  // namespace npud

@@ -19,7 +19,6 @@ _ABSEIL = ["absl_" + name for name in [
 
 # Repository name: (pkg-config modules, Debian package).
 _LIBRARIES = {
-    "abseil": (_ABSEIL, "libabsl-dev"),
     "cli11": (["CLI11"], "libcli11-dev"),
     "crypto": (["libcrypto"], "libssl-dev"),
     "gtest": (["gtest_main", "gmock"], "libgtest-dev and libgmock-dev"),
@@ -44,11 +43,24 @@ def npud_dependencies(name = None):
     xrt_library(name = "xrt")
     for repository, (modules, package) in _LIBRARIES.items():
         system_library(name = repository, modules = modules, package = package)
+
+    # Each shared library costs a process about 0.1 ms as it starts, and gRPC's TLS
+    # costs 4 ms, though npud speaks only over Unix sockets.
+    system_library(
+        name = "abseil",
+        modules = _ABSEIL,
+        package = "libabsl-dev",
+        static_prefixes = ["absl_"],
+    )
+
+    # Of libcrypto, only our own SHA-256 is then used.
+    grpc_parts = ["grpc", "gpr", "upb", "address_sorting", "cares", "crypto"]
     system_library(
         name = "grpc",
         modules = ["grpc++", "protobuf"],
         package = "libgrpc++-dev",
-        static_extras = ["-lgrpc++_reflection", "-lupb", "-laddress_sorting", "-lre2", "-lcares", "-lz"],
-        static_modules = _ABSEIL + ["re2"],
-        static_prefixes = ["grpc", "gpr", "upb", "address_sorting", "protobuf", "absl_", "re2"],
+        static_extras = ["-lgrpc++_reflection", "-lupb", "-laddress_sorting", "-lre2", "-lcares", "-lcrypto", "-lz"],
+        static_modules = ["grpc++_unsecure", "protobuf", "re2"] + _ABSEIL,
+        static_prefixes = grpc_parts + ["protobuf", "absl_", "re2"],
+        embedded_prefixes = grpc_parts,
     )

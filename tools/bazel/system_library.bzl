@@ -12,9 +12,9 @@ cc_library(
 """
 
 _STATIC = """
-# List this first in a program's deps to link the library statically.
+# List this first in the deps, to link the library's archives if there are any.
 cc_library(
-    name = "static",
+    name = "{name}",
     linkopts = {linkopts},
     visibility = ["//visibility:public"],
 )
@@ -51,19 +51,26 @@ def _find_archive(ctx, libdir, name):
     found = ctx.execute([compiler, "-print-file-name=" + name]).stdout.strip() if compiler else ""
     return str(ctx.path(found)) if found.startswith("/") else None
 
-def _static_linkopts(ctx, libs):
-    """Names the archives among `libs`; nothing unless every required one exists."""
+def _fit_a_shared_library(ctx, archives):
+    whole = ["-Wl,--whole-archive"] + archives + ["-Wl,--no-whole-archive"]
+    flags = ["-shared", "-Wl,-z,muldefs,-z,text,--exclude-libs,ALL", "-o", "probe.so"]
+    linked = ctx.execute([ctx.which("gcc")] + flags + whole).return_code == 0
+    ctx.delete("probe.so")
+    return linked
+
+def _static_linkopts(ctx, libs, prefixes, for_shared_library):
+    """Names the archives among `libs`; nothing unless every required one will do."""
     libdir = _pkg_config(ctx, "--variable=libdir", ctx.attr.modules[0])[0]
     archives, shared = {}, {}
     for flag in libs:
         if not flag.startswith("-l"):
             continue
-        if any([flag[2:].startswith(prefix) for prefix in ctx.attr.static_prefixes]):
+        if any([flag[2:].startswith(prefix) for prefix in prefixes]):
             archives["lib%s.a" % flag[2:]] = True
         else:
             shared[flag] = True
     paths = [_find_archive(ctx, libdir, archive) for archive in archives]
-    if not all(paths):
+    if not all(paths) or (for_shared_library and not _fit_a_shared_library(ctx, paths)):
         return []
     group = ["-Wl,--start-group"] + paths + ["-Wl,--end-group"]
     return group + ["-Wl,--as-needed"] + shared.keys()
@@ -75,21 +82,25 @@ def _system_library_impl(ctx):
         fail("pkg-config cannot find %s: install %s, or build with tools/dev" %
              (", ".join(modules), ctx.attr.package))
     build = _library(ctx, _pkg_config(ctx, "--cflags", *modules), libs)
-    if ctx.attr.static_prefixes:
-        closure = _pkg_config(ctx, "--static", "--libs", *(modules + ctx.attr.static_modules))
-        linkopts = _static_linkopts(ctx, closure + ctx.attr.static_extras) if closure else []
-        build += _STATIC.format(linkopts = linkopts)
+    for name, prefixes in (("static", ctx.attr.static_prefixes), ("embedded", ctx.attr.embedded_prefixes)):
+        if not prefixes:
+            continue
+        closure = _pkg_config(ctx, "--libs", *(ctx.attr.static_modules or modules))
+        libs = closure + ctx.attr.static_extras if closure else None
+        linkopts = _static_linkopts(ctx, libs, prefixes, name == "embedded") if libs else []
+        build += _STATIC.format(name = name, linkopts = linkopts)
     ctx.file("BUILD.bazel", build)
 
 system_library = repository_rule(
     implementation = _system_library_impl,
     doc = "A library found through pkg-config.",
     attrs = {
+        "embedded_prefixes": attr.string_list(doc = "Libraries that `:embedded` takes as archives, for a shared library."),
         "modules": attr.string_list(mandatory = True),
         "package": attr.string(doc = "The Debian package to suggest.", mandatory = True),
         "static_extras": attr.string_list(doc = "Link flags that the .pc files omit."),
-        "static_modules": attr.string_list(doc = "More modules for `:static`."),
-        "static_prefixes": attr.string_list(doc = "Libraries that `:static` takes as archives."),
+        "static_modules": attr.string_list(doc = "The modules for `:static` and `:embedded`, if they differ."),
+        "static_prefixes": attr.string_list(doc = "Libraries that `:static` takes as archives, for a program."),
     },
     environ = ["PKG_CONFIG_PATH", "NPUD_DEV_INSIDE"],
     configure = True,
