@@ -33,6 +33,10 @@ TINY = dataclasses.replace(
     runs=100,
     idle_seconds=0.01,
     large_suites=[Suite(2, 6, 4, 1, 2), Suite(2, 22, 1, 1)],
+    decode_designs=[2],
+    decode_turns=1,
+    decode_calls=1,
+    beside_suite=Suite(35, 1, 2, 1),
 )
 
 
@@ -68,7 +72,7 @@ def test_a_wrong_answer_cannot_win(plan, program):
     liar = dataclasses.replace(plan.adders[2], addend=1)
     unknown = [dataclasses.replace(d, addend=None) for d in plan.adders[1:3]]
     with plan.machine(create_ms=1) as machine:
-        for work in (("time", 1), ("large", 1), ("pipeline", 96)):
+        for work in (("time", 1), ("large", 1), ("pipeline", 96), ("decode", 1, 0, 0)):
             with pytest.raises(BenchError, match="exited with 3: wrong output"):
                 Contender(machine, design.command(program, [liar])).ask(*work)
 
@@ -129,7 +133,7 @@ def test_real_uses_the_device_that_is_there_and_says_what_it_is():
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--rows=2,10"], "not a list of 1 to 9"),
+        (["--rows=2,11"], "not a list of 1 to 10"),
         (["--real"], "--real needs --design"),
         (["--rows=1", "--design=x"], "only rows 2, 3 and 5"),
         (["--design=missing.xclbin"], "missing.xclbin"),
@@ -141,6 +145,18 @@ def test_bad_usage(flags, cause):
     result = bench(*flags)
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_busy_machine_gets_a_warning(capsys):
+    cpu = min(os.sched_getaffinity(0))
+    spin = f"import os; os.sched_setaffinity(0, [{cpu}]); print(flush=True)\nwhile 1: 0"
+    with subprocess.Popen([sys.executable, "-c", spin], stdout=subprocess.PIPE) as hog:
+        try:
+            hog.stdout.readline()
+            assert cli.others_work() >= cli.IDLE_CPUS
+        finally:
+            hog.kill()
+    assert "not idle" in capsys.readouterr().err
 
 
 def test_a_signal_leaves_nothing_behind():

@@ -16,8 +16,8 @@ from tools.bench.rows.suite import bound
 
 def test_p99_is_by_nearest_rank():
     assert stats.p99(range(1000, 0, -1)) == 990
-    assert stats.p99(range(1, 101)) == 99
-    assert stats.p99([3, 9, 1]) == 9
+    assert stats.p99(range(1, 501)) == 495
+    assert stats.p99(range(499)) is None
 
 
 def test_spread_shows_drift_and_ignores_outliers():
@@ -80,14 +80,20 @@ def test_the_bound_is_the_tightest_limit(suite, milliseconds):
 
 
 def results(simulated=True):
-    case = Case("a <case> | two", charted=True)
+    case = Case("a <case> | two")
     case.add("direct", "µs", [[50, 52], [51, 400]])
     case.add("npud", "µs", [[103]], "a note")
     case.check("close", 1.2504, ("≤", 1.25))
     case.check("exact", 4, ("≥", 4))
+    case.headline("A <job>", 12.5, 50.0, "ms", "without")
+    case.check("slow", 2, ("≤", 1.5))
+    case.headline("A call", 100, 50, "µs", "elsewhere")
     sweep = Case("sweep", judged=False)
     sweep.check("unjudged", 9.5, ("≤", 1))
-    rows = [Row("2", "2. Warm", [case, sweep]), Row("3", "3. Cut", error="bad\x1b[2J")]
+    rows = [
+        Row("2", "2. Warm", [case, sweep]),
+        Row("3", "3. Cut", error="bad\x1b[2J", busy_cpus=1),
+    ]
     return Results("tools/dev bench", "2 CPUs", "npu2", simulated, {}, 3, rows)
 
 
@@ -100,14 +106,23 @@ def test_a_miss_is_shown_as_a_miss_however_close():
     assert [line[2:] for line in cells(table.comparisons(results()))] == [
         ["close", "1.2504×", "≤ 1.25×", "**MISSED**"],
         ["exact", "4×", "≥ 4×", "met"],
+        ["slow", "2×", "≤ 1.5×", "**MISSED**"],
         ["unjudged", "9.50×", "", ""],
     ]
-    assert "1 met, 1 missed" in table.conditions(results())
+    assert "1 met, 2 missed" in table.conditions(results())
+
+
+def test_the_manuals_ratios_point_one_way_and_hide_no_miss():
+    assert table.headlines(results()).splitlines() == [
+        "- **0.25×.** A <job> takes 12.5 ms, against 50 ms without. Target 0.25×: met.",
+        "- **2.00×.** A call takes 100 µs, against 50 µs elsewhere. Target 1.50×: **missed**.",
+        "- **Missed** in row 2, a <case> | two: close is 1.2504×, not ≤ 1.25×.",
+    ]
 
 
 def test_measurements():
     assert cells(table.measurements(results())) == [
-        ["2", "a <case> \\| two", "direct", "51.5 µs", "400 µs", "338.8%", "4"],
+        ["2", "a <case> \\| two", "direct", "51.5 µs", "", "338.8%", "4"],
         ["", "", "npud (a note)", "103 µs", "", "", "1"],
     ]
 
@@ -116,6 +131,7 @@ def test_conditions_say_what_the_device_is_and_what_failed():
     text = table.conditions(results())
     assert "**simulated** npu2" in text
     assert "Row 3 was not finished:** bad\\x1b[2J" in text
+    assert "not idle** around rows 3," in text
     assert "simulated" not in table.conditions(results(simulated=False))
 
 
@@ -132,20 +148,20 @@ def test_rendering_replaces_only_the_marked_part(files):
     manual.render(saved, page)
     text = page.read_text("utf-8")
     assert text.startswith("before\n") and text.endswith("\nafter\n")
-    assert table.comparisons(results()) in text and "stale" not in text
+    assert table.headlines(results()) in text and "stale" not in text
     manual.render(saved, page)
     assert page.read_text("utf-8") == text
 
     picture = ElementTree.parse(page.with_suffix(".svg"))
-    _, direct, npud = (float(r.get("width")) for r in picture.iterfind(".//{*}rect"))
-    assert npud / direct == pytest.approx(2)
+    _, job, call = (float(r.get("width")) for r in picture.iterfind(".//{*}rect"))
+    assert call / job == pytest.approx(8, abs=0.1)
     assert "simulated npu2" in picture.find(".//{*}text").text
 
 
 @pytest.mark.parametrize(
     "text",
     ["", "[]", "{}", json.dumps({"rows": [1]}), results().to_json()[:-9]]
-    + [results().to_json().replace("51.5", bad) for bad in ('"x"', "null", "NaN")],
+    + [results().to_json().replace("12.5", bad) for bad in ('"x"', "null", "NaN")],
     ids=lambda text: str(len(text)),
 )
 def test_bad_results_leave_the_page_alone(files, text):

@@ -15,11 +15,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from tools.bench import design, manual, table
+from tools.bench import design, manual, table, usage
 from tools.bench.machine import MODEL, Machine
 from tools.bench.plan import FULL, QUICK, Plan
 from tools.bench.results import BenchError, Results, Row
 from tools.bench.rows import (
+    decode,
     eviction,
     gate,
     many_contexts,
@@ -41,7 +42,10 @@ ROWS = {
     "7": ("7. Scale", scale.measure),
     "8": ("8. Python call", python_call.measure),
     "9": ("9. Many contexts", many_contexts.measure),
+    "10": ("10. Decode loop", decode.measure),
 }
+# Others' work below this share of a CPU counts as none.
+IDLE_CPUS = 0.2
 ANY_DESIGN = ["2", "3", "5"]
 PAGE = Path(__file__).absolute().parents[2] / "docs/performance.md"
 
@@ -49,8 +53,8 @@ PAGE = Path(__file__).absolute().parents[2] / "docs/performance.md"
 def row_list(text: str) -> list[str]:
     keys = {"8" if key == "python" else key for key in text.replace(" ", "").split(",")}
     if not keys <= set(ROWS):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of 1 to 9, like 2,5")
-    return sorted(keys)
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of 1 to 10, like 2,5")
+    return sorted(keys, key=int)
 
 
 def buffer_size(text: str) -> tuple[int, int]:
@@ -67,7 +71,7 @@ def parse() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--rows", type=row_list, metavar="N,N", help="only these rows")
-    add("--quick", action="store_true", help="a rough look, in about 45 s")
+    add("--quick", action="store_true", help="a rough look, in about a minute")
     add("--json", action="store_true", help="print JSON instead of tables")
     add = parser.add_argument_group("your own design, for rows 2, 3 and 5").add_argument
     add("--design", type=Path, help="an xclbin, a full ELF or a design's folder")
@@ -112,6 +116,15 @@ def describe_host() -> str:
     )
 
 
+def others_work() -> float:
+    """How many CPUs others keep busy. It warns unless that is 0."""
+    # Twice, since the last row's processes may still be ending.
+    if any((busy := usage.busy_cpus(0.25)) < IDLE_CPUS for _ in range(2)):
+        return 0
+    say(f"warning: this machine is not idle ({busy:.1f} CPUs busy); stop other work")
+    return busy
+
+
 def prepare(options: argparse.Namespace, folder: Path) -> tuple[Plan, Results]:
     model = None if options.real else MODEL
     with Machine(model) as machine:
@@ -137,9 +150,10 @@ def prepare(options: argparse.Namespace, folder: Path) -> tuple[Plan, Results]:
 def measure(options: argparse.Namespace, folder: Path) -> Results:
     start = time.monotonic()
     plan, results = prepare(options, folder)
+    busy = others_work()
     for key in options.rows:
         title, cases = ROWS[key]
-        results.rows.append(row := Row(key, title))
+        results.rows.append(row := Row(key, title, busy_cpus=busy))
         # One row's trouble does not cost the others' minutes.
         try:
             for case in cases(plan):
@@ -148,6 +162,8 @@ def measure(options: argparse.Namespace, folder: Path) -> Results:
         except (BenchError, OSError) as error:
             row.error = str(error)
             say(f"row {key}: {error}")
+        busy = others_work()
+        row.busy_cpus = max(row.busy_cpus, busy)
     results.seconds = time.monotonic() - start
     return results
 

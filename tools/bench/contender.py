@@ -48,8 +48,10 @@ class Contender:
         command: Command,
         env: Mapping[str, str] | None = None,
         referee: Referee | None = None,
+        calls: int = 1,
     ):
-        self._command, self._referee = command, referee
+        """`calls` is how many runs it makes for each sample."""
+        self._command, self._referee, self._calls = command, referee, calls
         self._process, self._log = machine.start(command, env)
         self._fast_path_off = env == NO_FAST_PATH
         self._ready = False
@@ -67,7 +69,7 @@ class Contender:
     def send(self, verb: str, *numbers: int) -> None:
         self.await_ready()
         self._work = " ".join([verb, *map(str, numbers)])
-        self._runs += len(numbers) if verb == "trace" else numbers[0]
+        self._runs += len(numbers) if verb == "trace" else numbers[0] * self._calls
         assert self._process.stdin is not None
         try:
             self._process.stdin.write(self._work.encode() + b"\n")

@@ -16,13 +16,18 @@ def render(saved: Path, page: Path) -> None:
         results = Results.from_json(saved.read_bytes())
         drawing = chart.draw(results)
         parts = [
+            table.headlines(results),
+            f"![These ratios as bars]({picture.name})",
             table.conditions(results),
-            f"![The medians of rows 1 and 2]({picture.name})",
-            table.comparisons(results),
-            "### Measurements",
-            table.measurements(results),
         ]
-    except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
+    except (
+        ArithmeticError,
+        AssertionError,
+        AttributeError,
+        KeyError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise BenchError(
             f"{saved} is not the output of `tools/dev bench --json`: {error!r}"
         ) from None

@@ -34,6 +34,10 @@ class Effort:
     runs: int
     idle_seconds: float
     large_suites: Sequence[Suite]  # Row 9.
+    decode_designs: Sequence[int]  # Row 10.
+    decode_turns: int
+    decode_calls: int  # In one turn, or a quarter as many with host work.
+    beside_suite: Suite
 
 
 FULL = Effort(
@@ -47,7 +51,7 @@ FULL = Effort(
     ),
     warm_turns=50,
     warm_runs=200,
-    launches=15,
+    launches=31,
     loop_laps=20,
     zipf_jobs=500,
     crowd_jobs=15,
@@ -64,6 +68,10 @@ FULL = Effort(
         Suite(35, 22, 6, 2),
         Suite(35, 22, 6, 2, 10),
     ),
+    decode_designs=(2, 15),
+    decode_turns=10,
+    decode_calls=1920,
+    beside_suite=Suite(35, 1, 96, 5, 100),
 )
 
 QUICK = Effort(
@@ -83,6 +91,10 @@ QUICK = Effort(
     runs=1000,
     idle_seconds=0.5,
     large_suites=(Suite(35, 6, 6, 1, 20), Suite(35, 22, 2, 1)),
+    decode_designs=(2, 15),
+    decode_turns=2,
+    decode_calls=480,
+    beside_suite=Suite(35, 1, 24, 1, 100),
 )
 
 

@@ -22,10 +22,25 @@ class Series:
     name: str
     unit: str
     median: float
-    p99: float
+    p99: float | None
     spread: float | None
     samples: int
     note: str = ""
+
+
+@dataclass
+class Headline:
+    """A check as the manual gives it: npud's time for some work, and another."""
+
+    work: str
+    time: float
+    other_time: float
+    unit: str
+    other: str  # Completes "against 5 ms ...".
+
+    @property
+    def ratio(self) -> float:
+        return self.time / self.other_time
 
 
 @dataclass
@@ -38,6 +53,12 @@ class Check:
     relation: str = ""
     limit: float | None = None
     met: bool | None = None
+    headline: Headline | None = None
+
+    def longest_ratio(self) -> float:
+        """Its target, as npud's time divided by the other's."""
+        assert self.limit is not None
+        return 1 / self.limit if self.relation == "≥" else self.limit
 
 
 @dataclass
@@ -71,6 +92,13 @@ class Case:
             check.met = _RELATIONS[check.relation](value, check.limit)
         self.checks.append(check)
 
+    def headline(
+        self, work: str, time: float, other_time: float, unit: str, other: str
+    ) -> None:
+        """Puts the latest check, which must compare these times, into the manual."""
+        self.checks[-1].headline = Headline(work, time, other_time, unit, other)
+        self.charted = True
+
 
 @dataclass
 class Row:
@@ -78,6 +106,8 @@ class Row:
     title: str
     cases: list[Case] = field(default_factory=list)
     error: str = ""  # Why the row ends early.
+    # How many CPUs others kept busy just before or after it, if that matters.
+    busy_cpus: float = 0
 
 
 @dataclass
@@ -90,6 +120,14 @@ class Results:
     seconds: float = 0
     rows: list[Row] = field(default_factory=list)
 
+    def checks(self) -> list[tuple[Row, Case, Check]]:
+        return [
+            (row, case, check)
+            for row in self.rows
+            for case in row.cases
+            for check in case.checks
+        ]
+
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self), indent=1)
 
@@ -100,6 +138,9 @@ class Results:
         for row in data["rows"]:
             for case in row["cases"]:
                 case["series"] = [Series(**series) for series in case["series"]]
+                for check in case["checks"]:
+                    if check.get("headline"):
+                        check["headline"] = Headline(**check["headline"])
                 case["checks"] = [Check(**check) for check in case["checks"]]
             row["cases"] = [Case(**case) for case in row["cases"]]
         data["rows"] = [Row(**row) for row in data["rows"]]

@@ -29,8 +29,10 @@ def pooled(turns: Turns) -> list[float]:
     return list(chain.from_iterable(turns))
 
 
-def p99(samples: Sequence[float]) -> float:
-    """By nearest rank, so it is the largest of fewer than 100 samples."""
+def p99(samples: Sequence[float]) -> float | None:
+    """By nearest rank. None unless at least five samples lie beyond it."""
+    if len(samples) < 500:
+        return None
     return sorted(samples)[math.ceil(len(samples) * 99 / 100) - 1]
 
 

@@ -34,11 +34,10 @@ def _check_cells(check: Check) -> list[str]:
 
 
 def _series_cells(series: Series) -> list[str]:
-    repeated = series.samples > 1
     return [
         f"{series.name} ({series.note})" if series.note else series.name,
         quantity(series.median, series.unit),
-        quantity(series.p99, series.unit) if repeated else "",
+        "" if series.p99 is None else quantity(series.p99, series.unit),
         "" if series.spread is None else f"{series.spread:.1%}",
         f"{series.samples:,}",
     ]
@@ -61,9 +60,15 @@ def _table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     )
 
 
+def _list(lines: Iterable[str]) -> str:
+    return "\n".join(
+        textwrap.fill(printable(line), 120, initial_indent="- ", subsequent_indent="  ")
+        for line in lines
+    )
+
+
 def conditions(results: Results) -> str:
-    checks = [c for row in results.rows for case in row.cases for c in case.checks]
-    verdicts = [check.met for check in checks if check.met is not None]
+    verdicts = [check.met for *_, check in results.checks() if check.met is not None]
     device = f"a real {results.device}"
     if results.simulated:
         device = f"**simulated** {results.device} (npusim)"
@@ -81,10 +86,33 @@ def conditions(results: Results) -> str:
             if row.error
         ),
     ]
-    return "\n".join(
-        textwrap.fill(printable(line), 120, initial_indent="- ", subsequent_indent="  ")
-        for line in lines
-    )
+    if busy := [row.key for row in results.rows if row.busy_cpus]:
+        lines.append(
+            f"**The machine was not idle** around rows {', '.join(busy)}, so do not trust those"
+        )
+    return _list(lines)
+
+
+def headlines(results: Results) -> str:
+    """The manual's results, and then any other that missed its target."""
+    lines, misses = [], []
+    for row, case, check in results.checks():
+        if (headline := check.headline) is None:
+            if check.met is False:
+                name, result, target, _ = _check_cells(check)
+                misses.append(
+                    f"**Missed** in row {row.key}, {case.name}: {name} is {result}, not {target}."
+                )
+            continue
+        ours, theirs = (
+            quantity(t, headline.unit) for t in (headline.time, headline.other_time)
+        )
+        verdict = "**missed**" if check.met is False else "met"
+        lines.append(
+            f"**{headline.ratio:.2f}×.** {headline.work} takes {ours}, against {theirs}"
+            f" {headline.other}. Target {check.longest_ratio():.2f}×: {verdict}."
+        )
+    return _list(lines + misses)
 
 
 def comparisons(results: Results) -> str:
@@ -92,9 +120,7 @@ def comparisons(results: Results) -> str:
         ("Row", "Case", "Comparison", "Result", "Target", "Verdict"),
         (
             [row.title, case.name, *_check_cells(check)]
-            for row in results.rows
-            for case in row.cases
-            for check in case.checks
+            for row, case, check in results.checks()
         ),
     )
 

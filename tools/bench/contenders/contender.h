@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stdexcept>
 
 namespace npud::bench {
 
@@ -43,6 +44,12 @@ class Contender {
   // `design` counts Options::designs. Jobs of one design share a context.
   virtual std::unique_ptr<Job> Prepare(size_t design,
                                        std::span<const Use> uses) = 0;
+
+  // Its own jobs as one, in the best way that it has. They must outlive that.
+  virtual std::unique_ptr<Job> Chain(
+      std::span<const std::unique_ptr<Job>> jobs) {
+    throw std::invalid_argument("this contender has no chains");
+  }
 };
 
 }  // namespace npud::bench

@@ -20,11 +20,16 @@ T OrThrow(absl::StatusOr<T> result) {
 
 class ClientJob : public Job {
  public:
-  ClientJob(Kernel kernel, std::vector<Argument> arguments)
-      : kernel_(std::move(kernel)), arguments_(std::move(arguments)) {}
+  ClientJob(const Client& client, std::vector<Step> steps)
+      : client_(client), steps_(std::move(steps)) {}
+
+  const Step& step() const { return steps_.front(); }
 
   size_t Run() override {
-    return OrThrow(kernel_.Run(arguments_)).fast_path ? 1 : 0;
+    const RunResult result =
+        OrThrow(steps_.size() == 1 ? step().kernel.Run(step().arguments)
+                                   : client_.RunChain(steps_));
+    return result.fast_path ? steps_.size() : 0;
   }
 
   size_t Pipeline(size_t count) override {
@@ -32,7 +37,7 @@ class ClientJob : public Job {
     std::deque<Future> window;
     while (count > 0 || !window.empty()) {
       for (; count > 0 && window.size() < kWindow; --count) {
-        window.push_back(kernel_.Submit(arguments_));
+        window.push_back(step().kernel.Submit(step().arguments));
       }
       fast += OrThrow(window.front().Wait()).fast_path ? 1 : 0;
       window.pop_front();
@@ -41,8 +46,8 @@ class ClientJob : public Job {
   }
 
  private:
-  const Kernel kernel_;
-  const std::vector<Argument> arguments_;
+  const Client& client_;
+  const std::vector<Step> steps_;
 };
 
 class ThroughNpud : public Contender {
@@ -72,8 +77,17 @@ class ThroughNpud : public Contender {
       argument.access = Access::kRead;
       argument.dirty = std::vector<Range>{{0, *use.input_bytes}};
     }
-    return std::make_unique<ClientJob>(kernels_.at(design),
-                                       std::move(arguments));
+    return std::make_unique<ClientJob>(
+        client_,
+        std::vector<Step>{{kernels_.at(design), std::move(arguments)}});
+  }
+
+  std::unique_ptr<Job> Chain(
+      std::span<const std::unique_ptr<Job>> jobs) override {
+    std::vector<Step> steps;
+    for (const auto& job : jobs)
+      steps.push_back(static_cast<ClientJob&>(*job).step());
+    return std::make_unique<ClientJob>(client_, std::move(steps));
   }
 
  private:

@@ -1,9 +1,13 @@
 #include "tools/bench/contenders/workload.h"
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
 namespace npud::bench {
 namespace {
+
+using std::chrono::microseconds;
 
 constexpr size_t kLargeBytes = 256 << 20;
 
@@ -28,6 +32,10 @@ class Workload {
                      const std::vector<size_t>& numbers) {
     if (command == "trace") return RunEach(plain_, numbers);
     if (command == "pipeline") return Pipeline(numbers.at(0));
+    if (command == "decode")
+      return Decode(numbers.at(0), microseconds(numbers.at(1)),
+                    microseconds(numbers.at(2)));
+    if (command == "chained") return Chained(numbers.at(0));
     const std::vector<size_t> first_design(numbers.at(0));
     if (command == "time") return RunEach(plain_, first_design);
     if (command == "large") return RunEach(Large(), first_design);
@@ -100,6 +108,52 @@ class Workload {
     return result;
   }
 
+  Measurement Decode(size_t tokens, microseconds work, microseconds pause) {
+    return RunTokens(tokens, pause, [&](Measurement& result) {
+      for (const auto& call : calls_) {
+        result.fast_runs += call->Run();
+        const auto end = std::chrono::steady_clock::now() + work;
+        while (std::chrono::steady_clock::now() < end) continue;
+      }
+    });
+  }
+
+  Measurement Chained(size_t tokens) {
+    PrepareCalls();
+    if (chain_ == nullptr) chain_ = contender_.Chain(calls_);
+    return RunTokens(tokens, {}, [&](Measurement& result) {
+      result.fast_runs += chain_->Run();
+    });
+  }
+
+  // For designs with --adds.
+  Measurement RunTokens(size_t count, microseconds pause,
+                        const std::function<void(Measurement&)>& token) {
+    PrepareCalls();
+    Measurement result;
+    for (uint32_t number = 0; number < count; ++number) {
+      for (uint32_t call = 0; const Layout& own : weights_)
+        Fill(own, 0, number + call++);
+      std::this_thread::sleep_for(pause);
+      result.Time([&] { token(result); });
+      for (uint32_t call = 0; call < weights_.size(); ++call) {
+        const auto& design = options_.designs[call % options_.designs.size()];
+        ExpectSum(weights_[call], number + call + design.addend.value_or(0));
+      }
+    }
+    return result;
+  }
+
+  void PrepareCalls() {
+    while (calls_.size() < kLayers * options_.designs.size()) {
+      Layout& own = weights_.emplace_back();
+      for (const Options::Buffer& buffer : options_.buffers)
+        own.uses.push_back({buffer.index, contender_.Allocate(buffer.bytes)});
+      calls_.push_back(contender_.Prepare(
+          calls_.size() % options_.designs.size(), own.uses));
+    }
+  }
+
   const Layout& InPlace() {
     if (!in_place_.jobs.empty()) return in_place_;
     in_place_.uses = plain_.uses;
@@ -123,6 +177,10 @@ class Workload {
   const Options& options_;
   Contender& contender_;
   Layout plain_, in_place_, large_;
+  // A token's calls, and the buffers of each.
+  std::vector<Layout> weights_;
+  std::vector<std::unique_ptr<Job>> calls_;
+  std::unique_ptr<Job> chain_;
 };
 
 }  // namespace

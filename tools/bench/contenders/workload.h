@@ -4,6 +4,11 @@
 //   large N      the same, with the first input at the start of 256 MiB
 //   trace D...   one timed run of each design D
 //   pipeline N   N runs with no wait between them, timed together
+//   decode N WORK PAUSE   N timed tokens, PAUSE microseconds apart. A token
+//   calls
+//                each design in turn for each of kLayers, every call on buffers
+//                of its own, and keeps the CPU busy for WORK after each
+//   chained N    N timed tokens, each as one chain
 //
 // Each command first fills every buffer with a pattern, and ends with a digest
 // of those that the NPU writes. A design with --adds also gets new input for
@@ -17,6 +22,8 @@
 #include "tools/bench/contenders/session.h"
 
 namespace npud::bench {
+
+inline constexpr size_t kLayers = 16;
 
 void RunWorkload(const Options& options, Contender& contender);
 

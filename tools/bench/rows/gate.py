@@ -11,7 +11,7 @@ from tools.bench.machine import Command, Machine, installed, output
 from tools.bench.plan import Plan
 from tools.bench.results import Case
 
-BARE, GATED = "bare", "under npuctl exec"
+BARE, GATED, FLOCK = "bare", "under npuctl exec", "under flock"
 
 
 def launch(machine: Machine, command: Command) -> list[float]:
@@ -32,10 +32,11 @@ def measure(plan: Plan) -> Iterator[Case]:
             ways[name] = partial(contender.warm, "time", effort.warm_runs)
         runs = stats.interleave(ways, effort.warm_turns)
         true = shutil.which("true") or "true"
+        flock = [shutil.which("flock") or "flock", str(machine.folder / "lock")]
         launches = stats.interleave(
             {
                 name: partial(launch, machine, [*p, true])
-                for name, p in prefixes.items()
+                for name, p in {**prefixes, FLOCK: flock}.items()
             },
             effort.launches * 7,
         )
@@ -45,6 +46,8 @@ def measure(plan: Plan) -> Iterator[Case]:
     case.check("time added", 100 * (gated - bare) / bare, ("≤", 1), unit="%")
     yield case
     case = Case("starting `true`")
-    bare, gated = (case.add(name, "ms", launches[name]) for name in prefixes)
+    bare, gated, locked = (case.add(name, "ms", launches[name]) for name in launches)
     case.check("time added", gated - bare, ("≤", 10), unit="ms")
+    case.check("time ÷ flock", gated / locked, ("≤", 2))
+    case.headline("npuctl exec -- true", gated, locked, "ms", "for flock FILE true")
     yield case

@@ -16,6 +16,13 @@ DIRECT = "direct XRT"
 SHARE = "--share=bench"
 # So that no process pays for the teardown of the one before.
 PAUSE_SECONDS = 0.05
+# How much faster each is to be, and its words in the manual.
+TARGETS = {
+    "client, private": (1, ""),
+    "client, share group": (4, "A one-job program on the library, in a share group,"),
+    "npuctl run, private": (1, ""),
+    "npuctl run, share group": (5, "One job through npuctl run --share"),
+}
 
 
 class Launcher:
@@ -75,8 +82,10 @@ def measure_at(plan: Plan, create_ms: float) -> Case:
     times = {name: case.add(name, "ms", turns) for name, turns in samples.items()}
     direct = times.pop(DIRECT)
     for name, milliseconds in times.items():
-        target = ("≥", 1 if name.endswith("private") else 4)
-        case.check(f"{name}: speed ÷ direct XRT", direct / milliseconds, target)
+        speedup, what = TARGETS[name]
+        case.check(f"{name}: speed ÷ direct XRT", direct / milliseconds, ("≥", speedup))
+        if usual and what:
+            case.headline(what, milliseconds, direct, "ms", "for a program on XRT")
     return case
 
 

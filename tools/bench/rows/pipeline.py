@@ -43,5 +43,7 @@ def measure(plan: Plan) -> Iterator[Case]:
     }
     direct = times.pop(DIRECT)
     for name, each in times.items():
-        case.check(f"{name}: throughput ÷ direct XRT", direct / each, ("≥", 0.9))
+        case.check(f"{name}: throughput ÷ direct XRT", direct / each, ("≥", 0.97))
+        if name == "1 client":
+            case.headline("A pipelined run", each, direct, "µs", "in XRT's runlists")
     yield case

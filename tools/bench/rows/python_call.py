@@ -2,13 +2,14 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from tools.bench import stats
 from tools.bench.contender import Contender
-from tools.bench.machine import installed
+from tools.bench.design import Design
+from tools.bench.machine import Machine, installed
 from tools.bench.plan import Plan
 from tools.bench.results import Case
 
@@ -25,15 +26,21 @@ WAYS = {
 }
 
 
-def measure(plan: Plan) -> Iterator[Case]:
+def start(
+    machine: Machine, way: str, adders: Sequence[Design], calls: int = 1
+) -> Contender:
+    """The adders must begin with add_1, and follow in order."""
     package = installed("lib/python3/dist-packages")
     path = [package, STAND_IN, os.environ.get("PYTHONPATH", "")]
     env = {"PYTHONPATH": os.pathsep.join(str(entry) for entry in path if entry)}
-    files = plan.adders[1].files
+    files = [file for adder in adders for file in adder.files]
+    return Contender(machine, [sys.executable, SCRIPT, way, *files], env, calls=calls)
+
+
+def measure(plan: Plan) -> Iterator[Case]:
     with plan.machine() as machine:
         contenders = {
-            name: Contender(machine, [sys.executable, SCRIPT, way, *files], env)
-            for name, way in WAYS.items()
+            name: start(machine, way, plan.adders[1:2]) for name, way in WAYS.items()
         }
         ways = {}
         for name, contender in contenders.items():
@@ -48,5 +55,8 @@ def measure(plan: Plan) -> Iterator[Case]:
     }
     best = min(time for name, time in times.items() if name.startswith("pyxrt"))
     for name in ("npud", "npud.iron"):
-        case.check(f"{name} ÷ the faster pyxrt", times[name] / best, ("≤", 1.3))
+        case.check(f"{name} ÷ the faster pyxrt", times[name] / best, ("≤", 1.15))
+    case.headline(
+        "A call through npud.iron", times["npud.iron"], best, "µs", "on pyxrt"
+    )
     yield case

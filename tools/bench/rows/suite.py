@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools.bench import design, stats
-from tools.bench.machine import MODEL, attempt, failure, installed
+from tools.bench.machine import MODEL, Machine, attempt, failure, installed
 from tools.bench.plan import Plan, Suite
 from tools.bench.results import Case
 
@@ -54,12 +54,12 @@ def eight_locks(folder: Path) -> Iterator[None]:
         time.sleep(POLL_SECONDS)
 
 
-def run_suite(plan: Plan, suite: Suite, failed: Counter[str], way: str) -> list[float]:
-    """Runs the suite once on a new device, and returns the seconds that it took."""
+def run_programs(
+    plan: Plan, suite: Suite, machine: Machine, way: str
+) -> tuple[float, int]:
+    """Runs the suite once. Returns the seconds that it took, and how many failed."""
     lock = {ONE_LOCK: one_lock, EIGHT_LOCKS: eight_locks}.get(way)
     prefix = [str(installed("bin/npuctl")), "exec", "--"] if way == NPUD else []
-    run_us = WORK_MS * 1e3 / (suite.contexts * suite.passes)
-    machine = plan.machine(way == NPUD, create_ms=suite.create_ms, dispatch_us=run_us)
 
     def passes(number: int) -> bool:
         addends = range(number, number + suite.contexts)
@@ -74,17 +74,27 @@ def run_suite(plan: Plan, suite: Suite, failed: Counter[str], way: str) -> list[
             raise failure(command, result.returncode, result.stderr)
         return result.returncode == 0
 
-    with machine, ThreadPoolExecutor(JOBS) as pool:
+    with ThreadPoolExecutor(JOBS) as pool:
         start = time.monotonic()
-        failed[way] += suite.programs - sum(pool.map(passes, range(suite.programs)))
-        return [time.monotonic() - start]
+        passed = sum(pool.map(passes, range(suite.programs)))
+        return time.monotonic() - start, suite.programs - passed
+
+
+def run_suite(plan: Plan, suite: Suite, failed: Counter[str], way: str) -> list[float]:
+    """Runs the suite once on a new device, and returns the seconds that it took."""
+    run_us = WORK_MS * 1e3 / (suite.contexts * suite.passes)
+    machine = plan.machine(way == NPUD, create_ms=suite.create_ms, dispatch_us=run_us)
+    with machine:
+        seconds, failures = run_programs(plan, suite, machine, way)
+    failed[way] += failures
+    return [seconds]
 
 
 def measure_suite(plan: Plan, suite: Suite) -> Case:
     usual = suite.create_ms == MODEL["create_ms"]
     contexts = "1 context" if suite.contexts == 1 else f"{suite.contexts} contexts"
     name = f"{suite.programs} programs, {contexts}, {suite.create_ms:g} ms creation"
-    case = Case(name, judged=usual, charted=usual)
+    case = Case(name, judged=usual)
     failed: Counter[str] = Counter()
     run = functools.partial(run_suite, plan, suite, failed)
     ways = (BARE, ONE_LOCK, EIGHT_LOCKS, NPUD)
@@ -106,6 +116,9 @@ def measure_suite(plan: Plan, suite: Suite) -> Case:
         case.check("time ÷ 8 lock files", npud / seconds[EIGHT_LOCKS], ("≤", 1.05))
     speedup = 1.8 if suite.contexts == 1 else 1.2
     case.check("speed ÷ 1 lock file", seconds[ONE_LOCK] / npud, ("≥", speedup))
+    if usual and suite.contexts == 1:
+        what = f"A CI suite of {suite.programs} unchanged programs"
+        case.headline(what, npud, seconds[ONE_LOCK], "s", "with a lock file")
     return case
 
 

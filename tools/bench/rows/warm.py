@@ -42,13 +42,20 @@ def measure(plan: Plan) -> Iterator[Case]:
 
     notes = {name: Contender.fast_share([c]) for name, c in contenders.items()}
     size = max(buffer.size for buffer in plan.design.buffers)
-    case = Case(f"buffers of {size / 1024:g} KiB", charted=True)
+    case = Case(f"buffers of {size / 1024:g} KiB")
     small = {
         name: case.add(name, "µs", samples[name], notes.get(name, ""))
         for name in (*contenders, UNARY, STREAM)
     }
     added = small[GRPC] - small[DIRECT]
     case.check("time added over gRPC ÷ a bare call", added / small[UNARY], ("≤", 1.5))
+    case.headline(
+        "What npud adds to a job that is no repeat",
+        added,
+        small[UNARY],
+        "µs",
+        "for a bare gRPC call",
+    )
     case.check("fast path ÷ direct XRT", small[FAST] / small[DIRECT], ("≤", 1.25))
     yield case
     if not has_input:
