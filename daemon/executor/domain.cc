@@ -375,7 +375,8 @@ void Domain::Send(Job& job) {
   wire::ToWorker command;
   wire::Run& run = *command.mutable_run() = leg.run;
   run.set_job(job.id());
-  if (sent_->tiles.era() != 0) run.set_known_contexts(LiveContexts(arbiter_));
+  if (sent_->tiles.began_calmly())
+    run.set_known_contexts(LiveContexts(arbiter_));
   host_.worker()->Send(command, nullptr);
 }
 
@@ -394,10 +395,11 @@ void Domain::Conclude(const wire::Finished& untrusted) {
   JobEnd end = sent->run.Judge(untrusted,
                                job.created == job.lease.slot ? &job : nullptr);
   end.contexts = {*job.lease.slot};
+  end.result.set_era(sent->tiles.era());
   end.epoch = sent->tiles.epoch();
   end.state_lost_because = arbiter_.tiles().cause();
   v1::JobResult& result = end.result;
-  result.set_era(sent->tiles.era());
+
   end.outcome == Outcome::kCompleted ? AddRoute(job, end)
                                      : Discard(*job.lease.slot);
   v1::Timing& timing = *result.mutable_timing();

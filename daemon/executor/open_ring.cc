@@ -209,9 +209,12 @@ void OpenRing::End(const wire::RingEnded& untrusted) {
 void OpenRing::ReviewState() {
   if (!state_kept_) return;
   if (ring_.state_kept == 0) environment_.arbiter.watcher().OnOutsider();
+  // The end of an era reaches all of its uses, so one stands for all.
   for (const auto& [context, lease] : leases_) {
-    if (lease.tiles.empty() || lease.tiles.begin()->second.era() != 0) continue;
-    ring_.state_kept = state_kept_ = false;
+    if (lease.tiles.empty()) continue;
+    if (lease.tiles.begin()->second.era() == 0)
+      ring_.state_kept = state_kept_ = false;
+    return;
   }
 }
 

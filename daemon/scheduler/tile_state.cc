@@ -40,10 +40,6 @@ TileState::Use::~Use() {
   tiles_.uses_.erase(this);
 }
 
-TileState::Epoch TileState::Use::epoch() const {
-  return era() != 0 && epoch_ == tiles_.epoch_ ? epoch_ : 0;
-}
-
 TileState::Era TileState::Use::era() const {
   if (era_ == tiles_.era_) tiles_.Review();
   return era_ == tiles_.era_ ? era_ : 0;

@@ -53,9 +53,11 @@ class TileState {
     Use& operator=(const Use&) = delete;
     ~Use();
 
-    // Those in which it began, if they have lasted until now.
-    Epoch epoch() const;
+    // The era in which it began, if that has lasted until now.
     Era era() const;
+    // Likewise, as of the last call of era().
+    Epoch epoch() const { return epoch_ == tiles_.epoch_ ? epoch_ : 0; }
+    bool began_calmly() const { return era_ != 0; }
 
    private:
     friend TileState;

@@ -138,7 +138,7 @@ class Kernel:
         return kernel
 
     def _bind(self, arguments: tuple[ArgumentLike, ...], options: RunOptions) -> Job:
-        key: tuple[Any, ...] = (*map(id, arguments),)
+        key: tuple[Any, ...] = tuple(map(id, arguments))
         if options:
             key += tuple(options.items())
         if cached := self._jobs.get(key):

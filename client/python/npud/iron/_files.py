@@ -1,6 +1,7 @@
 """Notices that a file has been rewritten, for the price of a stat."""
 
 import hashlib
+import operator
 import os
 import stat
 import time
@@ -10,6 +11,10 @@ from ._aie import HostRuntimeError
 
 _LARGEST = 256 << 20  # npud's limit.
 _SECOND = 10**9
+# Unlike mtime, ctime cannot be put back, as `cp -p` and caches do.
+_stamp = operator.attrgetter(
+    "st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_dev"
+)
 
 
 class WatchedFile:
@@ -17,6 +22,7 @@ class WatchedFile:
 
     def __init__(self, path: StrPath, what: str) -> None:
         self.path = os.fspath(path)
+        self._encoded = os.fsencode(path)
         self._what = what
         self._stamp: tuple[int, ...] | None = None
         self.digest = b""
@@ -45,7 +51,7 @@ class WatchedFile:
     def is_unchanged(self) -> bool:
         """Whether it has the contents that it had."""
         try:
-            if _stamp(os.stat(self.path)) == self._stamp:
+            if _stamp(os.stat(self._encoded)) == self._stamp:
                 return True
             current = WatchedFile(self.path, self._what)
             current.read()
@@ -59,8 +65,3 @@ class WatchedFile:
     def _error(self, problem: str) -> Exception:
         error: Exception = HostRuntimeError(f"{self._what} {self.path!r} {problem}")
         return error
-
-
-def _stamp(info: os.stat_result) -> tuple[int, ...]:
-    # Unlike mtime, ctime cannot be put back, as `cp -p` and caches do.
-    return info.st_ctime_ns, info.st_mtime_ns, info.st_size, info.st_ino, info.st_dev
