@@ -9,7 +9,7 @@ namespace {
 
 // How long an empty ring keeps its leases, and how long while others wait.
 constexpr absl::Duration kIdle = absl::Milliseconds(100);
-constexpr absl::Duration kCrowdedIdle = absl::Milliseconds(2);
+constexpr absl::Duration kCrowdedIdle = absl::Milliseconds(5);
 // How long a busy ring keeps a context that it does not use.
 constexpr absl::Duration kUnused = absl::Seconds(1);
 constexpr absl::Duration kLookInterval = absl::Milliseconds(20);

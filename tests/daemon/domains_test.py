@@ -165,7 +165,7 @@ def test_a_dead_clients_unclaimed_job_is_not_given_to_a_new_worker():
         stream.flush()
         client.close()
         rig.until_used(0)
-        assert rig.report()["contexts_created"] == 1
+        assert (rig.report()["runs"], rig.report()["contexts_created"]) == (1, 1)
 
 
 def test_a_cancelled_unclaimed_job_is_not_given_to_a_new_worker():

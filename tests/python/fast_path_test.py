@@ -89,6 +89,7 @@ class RandomProgram:
             self._write: 2,
             self._repeat: 8,
             self._chain: 3,
+            self._alternate: 3,
             self._queue: 3,
             self._run_on_too_little: 1,
         }
@@ -155,10 +156,19 @@ class RandomProgram:
         return design, [self._outcome(job.run) for _ in range(count)]
 
     def _chain(self):
-        kernel = self._sound_kernel()
-        steps = [(kernel, self._buffers()) for _ in range(self._random.randint(2, 4))]
+        steps = [
+            (self._sound_kernel(), self._buffers())
+            for _ in range(self._random.randint(2, 4))
+        ]
         job = self._npu.chain(steps, **self._options())
         return [self._outcome(job.run) for _ in range(self._random.randint(1, 8))]
+
+    def _alternate(self):
+        jobs = [
+            self._sound_kernel().bind(*self._buffers(), **self._options())
+            for _ in range(3)
+        ]
+        return [self._outcome(job.run) for job in self._random.choices(jobs, k=20)]
 
     def _queue(self):
         jobs = [self._sound_kernel().bind(*self._buffers()) for _ in range(2)]

@@ -1,4 +1,4 @@
-"""Compares npud with the alternatives. docs/performance.md gives each row's method.
+"""Compares npud with the alternatives. docs/benchmark.md gives each row's method.
 
 It exits with 0 whether or not the targets are met, with 1 if a row could not be
 measured, and with 2 for bad usage.

@@ -86,7 +86,7 @@ class Client:
         steps: Iterable[tuple[Kernel, Sequence[ArgumentLike]]],
         **options: Unpack[RunOptions],
     ) -> Job:
-        """One job of several steps, which run in order and must share a design."""
+        """One job of several steps, which run in order, up to the first failure."""
         opened = [(kernel._open(), tuple(arguments)) for kernel, arguments in steps]
         return Job(self._client, opened, options)
 

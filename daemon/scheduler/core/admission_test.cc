@@ -197,5 +197,25 @@ TEST(Admission, ADrainServesOnlyCommandsThatMustFinish) {
   EXPECT_EQ(m.Denied(job), Denial::kSick);
 }
 
+TEST(Admission, ALeaseExtendsToItsHoldersContextsWhileNobodyWaits) {
+  Machine machine(3);
+  const TicketId second = machine.Ask(Job(1, "b"));
+  const SlotId own = machine.held.at(second);
+  const SlotId foreign = machine.held.at(machine.Ask(Job(2)));
+  machine.Release(second);
+  const TicketId held = machine.Ask(Job(1));
+  EXPECT_FALSE(machine.core.LeaseBeside(held, TicketId{100}, foreign));
+  EXPECT_FALSE(machine.core.LeaseBeside(second, TicketId{100}, own));
+  ASSERT_TRUE(machine.core.LeaseBeside(held, TicketId{100}, own));
+
+  // It now keeps that context as any lease would.
+  const TicketId waiter = machine.Ask(Job(3));
+  EXPECT_EQ(machine.WaitsFor(waiter), Wait::kSlot);
+  EXPECT_FALSE(machine.core.LeaseBeside(held, TicketId{101}, own));
+  machine.core.Release(TicketId{100}, machine.now);
+  machine.Settle();
+  EXPECT_TRUE(machine.Has(waiter));
+}
+
 }  // namespace
 }  // namespace npud::core

@@ -265,9 +265,9 @@ typedef struct npud_result {
 
 #define NPUD_FOREVER (-1)
 
-/* Several steps are a chain: they run in order, in one context, so they must
- * share a design. The job keeps its kernels and buffers alive. npud checks them
- * when it runs. */
+/* Several steps are a chain: they run in order, up to the first that fails, and
+ * may be of several designs. The job keeps its kernels and buffers alive. npud
+ * checks them when it runs. */
 npud_code npud_job_create(const npud_step* steps, size_t step_count,
                           const npud_job_options* options, npud_job** job);
 

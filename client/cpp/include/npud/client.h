@@ -110,8 +110,8 @@ class Client {
     return AllocateElements(count, sizeof(T));
   }
 
-  // Runs steps as one job: in one context, in order, each seeing what the
-  // earlier ones wrote. Their kernels must share a design.
+  // Runs steps as one job: in order, each seeing what the earlier ones wrote,
+  // up to the first that fails. Their kernels may be of any designs.
   NPUD_API absl::StatusOr<RunResult> RunChain(
       absl::Span<const Step> steps, const RunOptions& options = {}) const;
   NPUD_API Future SubmitChain(absl::Span<const Step> steps,

@@ -1,6 +1,5 @@
 """mlir-aie's HostRuntime, on npud."""
 
-import itertools
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from ._cache import Cache
 from ._handle import NpudKernelHandle
 from ._result import NpudKernelResult
 
-_LONGEST_CHAIN = 256  # npud's limit.
+_LONGEST_CHAIN = 256  # Within npud's limits, however many buffers each step has.
 
 
 class NpudRuntime(HostRuntime):
@@ -116,15 +115,17 @@ class NpudRuntime(HostRuntime):
     ) -> NpudKernelResult:
         """Runs each (handle, args) in order, up to the first that fails.
 
-        Neighbours of one design are one job, with one wait.
+        They are one job, with one wait, unless they are many or the cache is small.
         """
         self.check_device_consistency()
         flushes: _tensor.Flushes = []
         result, npu_time = None, 0
         try:
             with _session.lock:
-                for handle, job in _chain_jobs(runs, flushes, fail_on_error):
-                    result = self._run(handle, job)
+                for handles, job in self._chain_jobs(runs, flushes, fail_on_error):
+                    for handle in handles:
+                        self._cache.admit(handle)
+                    result = self._run(handles[-1], job)
                     npu_time += result.npu_ns
                     if not result.ok:
                         break
@@ -149,6 +150,30 @@ class NpudRuntime(HostRuntime):
         except Error as error:
             raise HostRuntimeError(str(error)) from error
 
+    def _chain_jobs(
+        self,
+        runs: Iterable[tuple[NpudKernelHandle, Sequence[Any]]],
+        flushes: _tensor.Flushes,
+        fail_on_error: bool,
+    ) -> list[tuple[list[NpudKernelHandle], Job]]:
+        """Makes all the jobs first, so that a wrong type stops the whole chain."""
+        parts: list[tuple[list[NpudKernelHandle], list[Any]]] = []
+        designs: set[bytes] = set()
+        for handle, args in runs:
+            _check_handle(handle)
+            designs.add(handle.design)
+            too_many = len(designs) > max(self._cache.most_contexts, 1)
+            if not parts or too_many or len(parts[-1][0]) == _LONGEST_CHAIN:
+                parts.append(([], []))
+                designs = {handle.design}
+            handles, steps = parts[-1]
+            handles.append(handle)
+            steps.append((handle.kernel_for(None), _tensor.to_arguments(args, flushes)))
+        return [
+            (handles, _session.client().chain(steps, fail_on_error=fail_on_error))
+            for handles, steps in parts
+        ]
+
     def _run(self, handle: NpudKernelHandle, job: Job) -> Result:
         self._cache.admit(handle)
         result = job.run()
@@ -163,22 +188,3 @@ def _check_handle(handle: object) -> None:
             f"the handle has the type {type(handle).__name__}; get one from this "
             "runtime's load()"
         )
-
-
-def _chain_jobs(
-    runs: Iterable[tuple[NpudKernelHandle, Sequence[Any]]],
-    flushes: _tensor.Flushes,
-    fail_on_error: bool,
-) -> list[tuple[NpudKernelHandle, Job]]:
-    """Makes all the jobs first, so that a wrong type stops the whole chain."""
-    steps = []
-    for handle, args in runs:
-        _check_handle(handle)
-        steps.append((handle, _tensor.to_arguments(args, flushes)))
-    jobs = []
-    for _, neighbours in itertools.groupby(steps, lambda step: step[0].design):
-        while part := list(itertools.islice(neighbours, _LONGEST_CHAIN)):  # noqa: B031
-            chain = [(handle.kernel_for(None), args) for handle, args in part]
-            job = _session.client().chain(chain, fail_on_error=fail_on_error)
-            jobs.append((part[0][0], job))
-    return jobs
