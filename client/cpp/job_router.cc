@@ -69,8 +69,13 @@ void JobRouter::Cancel(PendingJob& job) {
 void JobRouter::Advance() {
   Collect();
   if (ring_->ShouldClose()) CloseRing(*ring_);
-  while (!held_.empty() && RingTakes(*held_.begin()->second)) {
-    Push(Unhold(*held_.begin()->second));
+  while (!held_.empty()) {
+    PendingJob& job = *held_.begin()->second;
+    if (job.early_result ? ring_->busy() || !on_stream_.empty() || taken_
+                         : !RingTakes(job))
+      return;
+    Unhold(job);
+    job.early_result ? End(job, *job.early_result) : Push(job);
   }
 }
 
@@ -114,6 +119,7 @@ PendingJob* JobRouter::NextForStream() const {
     return nullptr;
   }
   PendingJob* job = held_.begin()->second;
+  if (job->early_result) return nullptr;
   if (job->shape == nullptr) return job;
   // It can open the ring again once that has ended.
   if (rings_[job->shape->ring].closing()) return nullptr;
@@ -323,6 +329,7 @@ void JobRouter::SettleRing(RingQueue& ring) {
 void JobRouter::EndEntry(PendingJob& job, RingEnd::Fate fate,
                          RunResult failure) {
   if (fate == RingEnd::Fate::kNotStarted) return Hold(job);
+  const bool behind_held = !held_.empty() && held_.begin()->first < Rank(job);
   tiles_.Lose();
   const bool completed = fate == RingEnd::Fate::kCompleted;
   if (!completed && (failure.state == RunState::kUnknown ||
@@ -338,7 +345,11 @@ void JobRouter::EndEntry(PendingJob& job, RingEnd::Fate fate,
   result.context = ContextUse::kReused;
   result.simulated = simulated_;
   result.fast_path = true;
-  End(job, completed ? std::move(result) : FailureOf(job, std::move(result)));
+  if (!completed) return End(job, FailureOf(job, std::move(result)));
+  if (!behind_held) return End(job, std::move(result));
+  job.early_result = std::move(result);
+  job.deadline = kNever;
+  Hold(job);
 }
 
 void JobRouter::Hold(PendingJob& job) {
@@ -355,6 +366,7 @@ PendingJob& JobRouter::Unhold(PendingJob& job) {
 }
 
 void JobRouter::Withdraw(PendingJob& job, absl::Status error) {
+  if (job.early_result) return End(job, *job.early_result);
   if (job.mark.IsSet()) return Lose(job, kBroken);
   End(job, std::move(error));
 }

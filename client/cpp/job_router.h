@@ -106,7 +106,7 @@ class JobRouter {
   void EndEntry(PendingJob& job, RingEnd::Fate fate, RunResult failure);
   void Hold(PendingJob& job);
   PendingJob& Unhold(PendingJob& job);
-  // Ends a job that is thought not to have started.
+  // Ends a job that was held, and so is thought not to have started.
   void Withdraw(PendingJob& job, absl::Status error);
   void End(PendingJob& job, absl::StatusOr<RunResult> outcome);
 

@@ -53,9 +53,9 @@ struct Handle {
   mutable ContextEpoch ran = 0;
   // Shared by the pinned kernels of one design, and otherwise null.
   std::shared_ptr<ContextEpoch> pin;
-  // The JobRouter's: the context and the TileWatch's epoch of its latest run.
+  // The JobRouter's: the context and the TileWatch's stretch of its latest run.
   mutable uint64_t context = 0;
-  mutable uint64_t tile_epoch = 0;
+  mutable uint64_t stretch = 0;
 };
 
 // Whether a context that `had` notes went with an earlier npud.

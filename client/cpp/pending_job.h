@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -85,6 +86,9 @@ struct PendingJob {
   int interruptions = 0;
   std::shared_ptr<Shape> shape;  // Null if it cannot take the fast path.
   StartMark mark;
+  // It completed ahead of earlier jobs, and is held only so that it ends after
+  // them.
+  std::optional<RunResult> early_result;
   // If it lost npud while it may have been running: its buffers' memfds.
   std::vector<UniqueFd> lent;
 

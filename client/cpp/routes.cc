@@ -83,7 +83,7 @@ std::optional<size_t> Routes::RingFor(const PendingJob& job) {
 void Routes::DropShapes() {
   std::erase_if(shapes_, [this](const auto& entry) {
     const Shape& shape = *entry.second;
-    if (shape.table == tables_[shape.ring].number) return false;
+    if (shape.generation == tables_[shape.ring].generation) return false;
     words_ -= entry.first.size();
     return true;
   });
@@ -94,7 +94,7 @@ void Routes::DropShapes() {
 
 bool Routes::HasRoute(const PendingJob& job) const {
   if (job.shape == nullptr ||
-      job.shape->table != tables_[job.shape->ring].number)
+      job.shape->generation != tables_[job.shape->ring].generation)
     return false;
   const std::vector<uint64_t>& contexts = job.shape->placement.contexts;
   // A kernel that has run in another context since has lost this one.
@@ -138,10 +138,10 @@ bool Routes::OnCompleted(const PendingJob& job, Placement placement,
   Table& table = tables_[job.shape->ring];
   if (std::exchange(table.npuds_id, placement.route_table) !=
       placement.route_table)
-    ++table.number;
+    ++table.generation;
   table.contexts = std::exchange(placement.ring_contexts, {});
   std::ranges::sort(table.contexts);
-  job.shape->table = table.number;
+  job.shape->generation = table.generation;
   job.shape->placement = std::move(placement);
   return true;
 }
@@ -151,12 +151,12 @@ void Routes::OnRingEnd(size_t ring, uint64_t carried) {
   table.contexts.clear();
   table.paid = carried > 0;
   // An older npud forgets its routes.
-  if (table.npuds_id == 0) ++table.number;
+  if (table.npuds_id == 0) ++table.generation;
 }
 
 void Routes::OnDisconnected() {
   for (Table& table : tables_)
-    table = {.number = table.number + 1, .pin = table.pin};
+    table = {.generation = table.generation + 1, .pin = table.pin};
 }
 
 }  // namespace npud::client

@@ -26,7 +26,7 @@ struct Shape {
   // Of the job that was given the route, and which of the ring's tables that
   // is.
   Placement placement;
-  uint64_t table = 0;
+  uint64_t generation = 0;
   ring::Pace pace;  // Of the wait for it on the ring.
 };
 
@@ -56,7 +56,7 @@ class Routes {
  private:
   struct Table {
     // Grows whenever the ring's routes become void.
-    uint64_t number = 1;
+    uint64_t generation = 1;
     uint64_t npuds_id = 0;
     // Of the present opening, sorted.
     std::vector<uint64_t> contexts;

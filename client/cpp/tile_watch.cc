@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "common/base/lost_state.h"
+
 namespace npud::client {
 
 bool TileWatch::AfterStream(const PendingJob& job, const Placement& placement,
@@ -17,16 +19,17 @@ bool TileWatch::AfterRing(const PendingJob& job, const Placement& placement,
   const uint64_t context =
       placement.contexts.empty() ? 0 : placement.contexts.back();
   const std::string& configuration = placement.configuration;
-  const bool loads = !configuration.empty() && configuration != configuration_;
-  if (loads) configuration_ = configuration;
-  if (std::exchange(context_, context) != context || loads || !undisturbed)
+  if (std::exchange(context_, context) != context || !undisturbed) Lose();
+  if (!configuration.empty() && configuration != configuration_) {
     Lose();
+    configuration_ = configuration;
+  }
   bool kept = true;
   for (const StepView& step : job.steps)
-    kept &= Private::HandleOf(*step.kernel)->tile_epoch == epoch_;
+    kept &= Private::HandleOf(*step.kernel)->stretch == stretch_;
   for (const StepView& step : job.steps)
-    Private::HandleOf(*step.kernel)->tile_epoch = epoch_;
-  if (configuration != "*") return kept;
+    Private::HandleOf(*step.kernel)->stretch = stretch_;
+  if (configuration != kSeveralConfigurations) return kept;
   Lose();
   return false;
 }

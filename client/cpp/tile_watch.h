@@ -21,10 +21,14 @@ class TileWatch {
   bool AfterRing(const PendingJob& job, const Placement& placement,
                  bool undisturbed);
 
-  void Lose() { ++epoch_; }
+  void Lose() {
+    ++stretch_;
+    configuration_.clear();
+  }
 
  private:
-  uint64_t epoch_ = 1;
+  // Counts the times in which the state has lasted.
+  uint64_t stretch_ = 1;
   uint64_t era_ = 0;
   // What the latest jobs have left in the tiles.
   uint64_t context_ = 0;

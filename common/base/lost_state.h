@@ -5,6 +5,16 @@
 
 namespace npud {
 
+// In place of the name of what runs load into the tiles.
+inline constexpr char kSeveralConfigurations[] = "*";
+
+// What runs load that load these two. An empty name is nothing.
+inline std::string BothConfigurations(const std::string& a,
+                                      const std::string& b) {
+  if (a.empty() || b.empty()) return a + b;
+  return a == b ? a : kSeveralConfigurations;
+}
+
 inline constexpr char kLostState[] =
     "this pinned kernel may have lost its tile state since its last run, "
     "because ";

@@ -64,9 +64,7 @@ absl::StatusOr<std::filesystem::path> InstalledPath(std::string_view relative) {
     return absl::ErrnoToStatus(error.value(),
                                "cannot find this program; is /proc mounted?");
   }
-  const std::filesystem::path above = program.parent_path().parent_path();
-  const bool helper = program.parent_path().native().ends_with("/libexec/npud");
-  return (helper ? above.parent_path() : above) / relative;
+  return program.parent_path().parent_path() / relative;
 }
 
 }  // namespace npud

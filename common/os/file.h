@@ -17,8 +17,7 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path,
 
 absl::Status WriteAll(int fd, std::string_view bytes);
 
-// Returns PREFIX/`relative` for the running program, which is PREFIX/bin/NAME
-// or PREFIX/libexec/npud/NAME.
+// Returns PREFIX/`relative` for the running program PREFIX/bin/NAME.
 absl::StatusOr<std::filesystem::path> InstalledPath(std::string_view relative);
 
 }  // namespace npud

@@ -33,6 +33,8 @@ class ActiveRun {
   Alone ReadAlone() const;
   // For a ring: its latest run began after this reading.
   void set_began(Alone reading) { began_ = reading; }
+  // For a ring: that of what it is running now.
+  void set_timeout(absl::Duration timeout) { timeout_ = timeout; }
 
   // The run has passed its timeout.
   void TimeOut();
@@ -62,7 +64,7 @@ class ActiveRun {
 
   const ExecutorEnvironment& environment_;
   ContextHost& host_;
-  const absl::Duration timeout_;
+  absl::Duration timeout_;
   Alone began_;
   std::optional<wire::Finished> verdict_;
   // The verdict is for its own timeout, which says nothing of the device.

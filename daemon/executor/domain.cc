@@ -69,7 +69,8 @@ void Domain::Start(const std::shared_ptr<Job>& job) {
   job->created.reset();
   job->load_time = {};
   for (auto spare = spares_.begin(); spare != spares_.end(); ++spare) {
-    if (!spare->lease.revoked && spare->tenant == job->request.tenant &&
+    if (!spare->lease.revoked && !job->request.more_follows &&
+        spare->tenant == job->request.tenant &&
         spare->lease.slot == Find(job->request.key)) {
       job->lease = spare->lease;
       spares_.erase(spare);
@@ -348,6 +349,10 @@ void Domain::Wait(Job& job) {
     yielding_.insert(job.id());
     return;
   }
+  // So that the core hears of its client's runs in their order.
+  for (const auto& [id, ring] : rings_) {
+    if (ring->owner() == job.request.origin.owner.get()) ring->NoteUses();
+  }
   job.state = State::kWaiting;
   job.lease.ticket = holder_.Request(job.request);
 }
@@ -395,8 +400,9 @@ void Domain::Conclude(const wire::Finished& untrusted) {
   JobEnd end = sent->run.Judge(untrusted,
                                job.created == job.lease.slot ? &job : nullptr);
   end.contexts = {*job.lease.slot};
-  end.result.set_era(sent->tiles.era());
-  end.epoch = sent->tiles.epoch();
+  const auto [epoch, era] = sent->tiles.Lasted();
+  end.epoch = epoch;
+  end.result.set_era(era);
   end.state_lost_because = arbiter_.tiles().cause();
   v1::JobResult& result = end.result;
 
@@ -423,7 +429,7 @@ void Domain::End(Job& job, JobEnd end) {
   if (job.state == State::kReady) std::erase(ready_, &job);
   job.state = State::kEnded;
   DiscardIfSingleUse(job);
-  if (!job.lease.granted) DropLease(job);
+  if (!job.lease.granted || job.request.more_follows) DropLease(job);
   if (job.lease.granted)
     spares_.push_back({std::exchange(job.lease, {}), job.request.tenant});
   retried_.erase(job.id());
@@ -435,8 +441,8 @@ void Domain::End(Job& job, JobEnd end) {
 }
 
 void Domain::AddRoute(Job& job, JobEnd& end) {
-  if (!job.route || &job.leg() != &job.legs.back() ||
-      !job.route->port->on_closed || !job.lease.granted || job.lease.revoked ||
+  if (!job.route || job.request.more_follows || !job.route->port->on_closed ||
+      !job.lease.granted || job.lease.revoked ||
       retried_.size() > retried_.count(job.id()) || host_.dying()) {
     return;
   }

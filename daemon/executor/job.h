@@ -95,6 +95,7 @@ struct Job {
   //   kReady, kSent -> kWaiting      its context or its worker has gone
   //   kSent -> kReady                the worker was busy with a ring
   //   kWaiting, kSent -> kYielding   the worker refused it beside open rings
+  // It also yields to its client's rings before it waits for a new context.
   // Only one leads back from kRunning: to kSent, if the driver would not take
   // the run. So a job runs at most once. Each of its legs goes this way in
   // turn.
@@ -143,7 +144,9 @@ struct Job {
   std::function<void(Job&)> on_next;
   // Called, if set, just before its first leg is sent. False cancels it.
   std::function<bool()> may_start;
-  // Called once. Null when its client has gone.
+  // For JobQueue::Add, which calls it once. The queue then uses the field to
+  // hear
+  // of each leg's end, until the client has gone.
   std::function<void(JobEnd)> on_end;
 
   // Kept by the executor.

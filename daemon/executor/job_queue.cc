@@ -69,6 +69,8 @@ void JobQueue::StartLeg(const std::shared_ptr<Job>& job) {
   job->request.key = leg.key;
   job->request.columns = leg.columns;
   job->request.may_create = !leg.only_in;
+  job->request.under_way = job->begun();
+  job->request.more_follows = &leg != &job->legs.back();
   job->on_end = [this, id = job->id()](JobEnd end) {
     OnLegEnd(id, std::move(end));
   };

@@ -41,9 +41,7 @@ std::unique_ptr<OpenRing> OpenRing::Open(const ExecutorEnvironment& environment,
   const ring::Ring& ring = *ring::Ring::In(mapping->bytes());
   if (ring.cursor != 0 || ring.submitted != 0 || ring.completed != 0)
     return nullptr;
-  if (!port.table || !port.table->lasting() || port.table->full() ||
-      !port.table->Suits(job))
-    port.table.emplace(job);
+  if (!port.table || port.table->IsOutdated(job)) port.table.emplace(job);
   return std::unique_ptr<OpenRing>(new OpenRing(environment, host, holder, job,
                                                 *std::move(mapping),
                                                 std::move(on_expendable)));
@@ -72,18 +70,19 @@ OpenRing::~OpenRing() {
     port_->open = nullptr;
   }
   for (const auto& [context, lease] : leases_)
-    holder_.Release(lease.ticket, absl::InfinitePast());
+    holder_.EndLease(lease.ticket, absl::InfinitePast());
 }
 
 bool OpenRing::AddRoute(Job& job, v1::JobResult& result) {
-  // The next opening has a new table.
-  if (table_.full()) Close();
-  if (!table_.Suits(job) || (ring_.cursor & ring::kClosed) != 0) return false;
+  if (table_.stale()) Close();
+  if ((ring_.cursor & ring::kClosed) != 0) return false;
   const core::SlotId own = *job.lease.slot;
-  const std::vector<core::SlotId> contexts = ContextsOf(job);
-  for (const core::SlotId context : contexts) {
+  const RouteTable::Route route(job);
+  for (const core::SlotId context : route.contexts) {
     if (context != own && !LeaseBeside(job, context)) return false;
   }
+  const uint32_t number = table_.Add(job, route);
+  if (number == 0) return false;
 
   const bool opens = std::exchange(port_->open, this) == nullptr;
   if (opens) {
@@ -99,8 +98,7 @@ bool OpenRing::AddRoute(Job& job, v1::JobResult& result) {
   last_used_ = noted_at_;
   if (!Has(own))
     leases_[own] = {std::exchange(job.lease, {}).ticket, last_used_};
-  const uint32_t number = table_.Add(job);
-  for (const core::SlotId context : contexts)
+  for (const core::SlotId context : route.contexts)
     table_.contexts().at(context).last_used = last_used_;
   for (const Leg& leg : job.legs) {
     for (const auto& blob : leg.blobs) {
@@ -133,14 +131,20 @@ void OpenRing::UseTiles() {
   // Other clients take every switch for a loss.
   const Owner* client = table_.lasting() ? owner_.get() : nullptr;
   for (auto& [context, lease] : leases_) {
-    for (const std::string& configuration :
-         table_.contexts().at(context).configurations) {
-      lease.tiles.try_emplace(
-          configuration, environment_.arbiter.tiles(), context, configuration,
-          client, [this] { ring_.state_kept = state_kept_ = false; });
-    }
+    const std::string& configuration =
+        table_.contexts().at(context).configuration;
+    lease.tiles.try_emplace(configuration, environment_.arbiter.tiles(),
+                            context, configuration, client,
+                            [this] { OnStateLost(); });
   }
   ReviewState();
+}
+
+void OpenRing::OnStateLost() {
+  // Only a new opening can say that the state lasts again. That is cheap if the
+  // routes last.
+  if (state_kept_ && table_.lasting()) Close();
+  ring_.state_kept = state_kept_ = false;
 }
 
 void OpenRing::SendRoute(const Job& job, uint32_t number, bool opens) {
@@ -151,6 +155,11 @@ void OpenRing::SendRoute(const Job& job, uint32_t number, bool opens) {
   route.set_table(table_.id());
   route.set_number(number);
   for (const Leg& leg : job.legs) *route.add_legs() = leg.run;
+  // These are the ways to say that tile state matters.
+  const Leg& first = job.legs.front();
+  route.set_keeps_order(
+      first.kind == core::Kind::kPinned || first.only_in ||
+      environment_.arbiter.scheduler().ledger().ExclusiveTenant());
   route.set_opens(opens);
   for (const auto& [context, lease] : leases_)
     route.add_slots(static_cast<uint64_t>(context));
@@ -182,6 +191,8 @@ void OpenRing::End(const wire::RingEnded& untrusted) {
   closed.set_not_started(untrusted.failure().not_started());
   *closed.mutable_fates() = untrusted.fates();
   if (untrusted.has_failure() && unfinished > closed.not_started()) {
+    // Any of several may have taken the time.
+    if (run_.verdict() && unfinished > 1) run_.set_began(std::nullopt);
     JobEnd end = run_.Judge(untrusted.failure(), nullptr);
     const Origin origin = environment_.arbiter.NewJob(owner_);
     const absl::Time now = environment_.loop.Now();
@@ -197,7 +208,7 @@ void OpenRing::End(const wire::RingEnded& untrusted) {
   for (auto& [context, known] : table_.contexts()) {
     known.wanted = known.last_used > noted_at_ - UnusedTime();
     if (const auto lease = leases_.extract(context))
-      holder_.Release(lease.mapped().ticket, known.last_used);
+      holder_.EndLease(lease.mapped().ticket, known.last_used);
   }
   std::erase_if(table_.contexts(), [&](const auto& entry) {
     return !slots.contains(entry.first);
@@ -212,7 +223,7 @@ void OpenRing::ReviewState() {
   // The end of an era reaches all of its uses, so one stands for all.
   for (const auto& [context, lease] : leases_) {
     if (lease.tiles.empty()) continue;
-    if (lease.tiles.begin()->second.era() == 0)
+    if (lease.tiles.begin()->second.Lasted().second == 0)
       ring_.state_kept = state_kept_ = false;
     return;
   }
@@ -222,15 +233,17 @@ void OpenRing::LookLater() {
   look_ = environment_.loop.After(
       environment_.arbiter.scheduler().Crowded()
           ? kCrowdedIdle
-          : std::clamp(run_.timeout() / 8, absl::Milliseconds(5),
+          : std::clamp(table_.shortest_timeout() / 8, absl::Milliseconds(5),
                        kLookInterval),
       [this] { Look(); });
 }
 
 void OpenRing::Look() {
   const absl::Time now = environment_.loop.Now();
-  const bool running = (ring_.cursor & ~ring::kClosed) != ring_.completed;
-  if (NoteUses() || running_since_ == absl::InfiniteFuture() || !running) {
+  NoteUses();
+  const bool running = (ring_.cursor & ~ring::kClosed) != noted_;
+  run_.set_timeout(RunTimeout());
+  if (running_since_ == absl::InfiniteFuture() || !running) {
     running_since_ = running ? now : absl::InfiniteFuture();
     run_.set_began(at_last_look_);
   }
@@ -241,36 +254,48 @@ void OpenRing::Look() {
     return run_.TimeOut();
   }
   ReviewState();
-  if (now >= counted_at_ + kCountInterval) {
-    Count();
-    // Only a new opening can say that the state lasts again.
-    if (!state_kept_ && environment_.arbiter.tiles().Calm()) Close();
-  }
+  if (now >= counted_at_ + kCountInterval) Count();
+  if (!state_kept_ && environment_.arbiter.tiles().Calm()) Close();
   // Also again, in case the client has undone it.
   if (closed_at_ <= now || KeepsUnused()) Close();
   LookLater();
 }
 
-bool OpenRing::NoteUses() {
+void OpenRing::NoteUses() {
   const absl::Time now = environment_.loop.Now();
   const absl::Duration time = now - std::exchange(noted_at_, now);
   const uint64_t completed = ring_.completed;
   const uint64_t runs = completed - std::exchange(noted_, completed);
+  if (runs == 0) return;
+  last_used_ = now;
+  running_since_ = absl::InfiniteFuture();
+  table_.OnRuns(runs);
   // The order is what counts, so the runs are taken to be evenly spaced.
-  std::set<core::SlotId> seen;
-  for (uint64_t back = 0; back < std::min<uint64_t>(runs, ring::kCapacity) &&
-                          seen.size() < leases_.size();
-       ++back) {
-    const uint32_t route =
-        ring_.routes[(completed - 1 - back) % ring::kCapacity];
-    for (const core::SlotId context : table_.ContextsOf(route)) {
-      if (!Has(context) || !seen.insert(context).second) continue;
-      table_.contexts().at(context).last_used =
-          now - time * (static_cast<double>(back) / static_cast<double>(runs));
+  const absl::Duration each = time / static_cast<double>(runs);
+  core::SlotId previous{};
+  for (uint64_t left = std::min<uint64_t>(runs, ring::kCapacity); left > 0;
+       --left) {
+    const RouteTable::Route* route =
+        table_.Find(ring_.routes[(completed - left) % ring::kCapacity]);
+    if (route == nullptr) continue;
+    for (const core::SlotId context : route->contexts) {
+      if (!Has(context)) continue;
+      table_.contexts().at(context).last_used = now - each * (left - 1);
+      if (std::exchange(previous, context) != context) holder_.RanIn(context);
     }
   }
-  if (runs > 0) last_used_ = now;
-  return runs > 0;
+}
+
+absl::Duration OpenRing::RunTimeout() const {
+  absl::Duration timeout;
+  const uint64_t claimed = std::min<uint64_t>(
+      (ring_.cursor & ~ring::kClosed) - noted_, ring::kCapacity);
+  for (uint64_t n = 0; n < claimed; ++n) {
+    if (const auto* route =
+            table_.Find(ring_.routes[(noted_ + n) % ring::kCapacity]))
+      timeout = std::max(timeout, route->run_timeout);
+  }
+  return timeout > absl::ZeroDuration() ? timeout : table_.longest_timeout();
 }
 
 absl::Duration OpenRing::UnusedTime() const {
@@ -309,8 +334,8 @@ void OpenRing::Count(uint64_t late) {
   for (uint64_t back = 1; back <= sample; ++back) {
     const uint64_t ns =
         ring_.timings[(completed - back) % ring::kCapacity].npu_ns;
-    time +=
-        std::min(absl::Nanoseconds(static_cast<double>(ns)), run_.timeout());
+    time += std::min(absl::Nanoseconds(static_cast<double>(ns)),
+                     table_.longest_timeout());
   }
   environment_.events.Record({.type = EventType::kRuns,
                               .start = since,

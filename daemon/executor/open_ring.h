@@ -61,6 +61,9 @@ class OpenRing {
   // unless it declines. It may take the job's lease.
   bool AddRoute(Job& job, v1::JobResult& result);
 
+  // Tells the core of the runs that have completed since the last call.
+  void NoteUses();
+
   // The worker claims no more entries.
   void Close();
 
@@ -80,7 +83,7 @@ class OpenRing {
   struct Lease {
     core::TicketId ticket;
     absl::Time since;
-    // By configuration.
+    // By configuration, which changes at most twice.
     std::map<std::string, TileState::Use> tiles;
   };
 
@@ -91,13 +94,13 @@ class OpenRing {
   // Returns whether it has a lease on the context now.
   bool LeaseBeside(const Job& job, core::SlotId context);
   void UseTiles();
+  void OnStateLost();
   void SendRoute(const Job& job, uint32_t number, bool opens);
 
   void LookLater();
   void Look();
-  // Notes when each context was last used. Returns whether any was since the
-  // last call.
-  bool NoteUses();
+  // The longest of the entries that the worker has.
+  absl::Duration RunTimeout() const;
   absl::Duration UnusedTime() const;
   bool KeepsUnused() const;
   // `late` runs completed beyond the ring's own count.

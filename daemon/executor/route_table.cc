@@ -1,7 +1,9 @@
 #include "daemon/executor/route_table.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "common/base/lost_state.h"
 #include "common/ring/ring.h"
 
 namespace npud::daemon {
@@ -10,59 +12,63 @@ namespace {
 // Of the jobs as the worker is sent them. It needs about ten times as much.
 constexpr size_t kMaxBytes = 4 << 20;
 
-size_t SizeOf(const Job& job) {
-  size_t bytes = 0;
-  for (const Leg& leg : job.legs) bytes += leg.run.ByteSizeLong();
-  return bytes;
-}
-
 }  // namespace
 
-std::vector<core::SlotId> ContextsOf(const Job& job) {
-  std::set<core::SlotId> contexts;
-  for (const Leg& leg : job.legs) contexts.insert(core::SlotId{leg.run.slot()});
-  return {contexts.begin(), contexts.end()};
-}
-
-bool RouteTable::Suits(const Job& job) const {
-  if (job.run_timeout != run_timeout_ ||
-      job.route->lasting.has_value() != lasting_)
-    return false;
-  return lasting_ || (job.legs.size() == 1 &&
-                      (routes_.empty() ||
-                       routes_.front().contexts == daemon::ContextsOf(job)));
-}
-
-bool RouteTable::full() const {
-  return routes_.size() == ring::kMaxRoutes || bytes_ >= kMaxBytes;
-}
-
-uint32_t RouteTable::Add(const Job& job) {
+RouteTable::Route::Route(const Job& job) : run_timeout(job.run_timeout) {
   for (const Leg& leg : job.legs) {
-    contexts_[core::SlotId{leg.run.slot()}].configurations.insert(
-        leg.configuration);
+    const core::SlotId context{leg.run.slot()};
+    if (std::ranges::count(contexts, context) == 0) contexts.push_back(context);
+    bytes += leg.run.ByteSizeLong();
+  }
+}
+
+uint32_t RouteTable::Add(const Job& job, Route route) {
+  const uint32_t number = NumberFor(job, std::move(route));
+  if (number == 0) return 0;
+  longest_timeout_ = std::max(longest_timeout_, job.run_timeout);
+  shortest_timeout_ = std::min(shortest_timeout_, job.run_timeout);
+  for (const Leg& leg : job.legs) {
+    std::string& all = contexts_[core::SlotId{leg.run.slot()}].configuration;
+    all = BothConfigurations(all, leg.configuration);
     for (const auto& blob : leg.blobs) {
       // Not the job's own pointer, which carries the client's quota: without
       // the ring a released buffer would no longer count.
       if (blob->writable()) buffers_[blob->id()] = blob->weak_from_this();
     }
   }
-  Route route = {daemon::ContextsOf(job), SizeOf(job)};
-  const v1::LastingRoute earlier =
-      job.route->lasting.value_or(v1::LastingRoute());
-  if (earlier.table() == id_ && earlier.route() - 1 < routes_.size() &&
-      routes_[earlier.route() - 1] == route)
-    return earlier.route();
+  return number;
+}
+
+uint32_t RouteTable::NumberFor(const Job& job, Route route) {
+  if (job.route->lasting.has_value() != lasting_) return 0;
+  if (lasting_) {
+    const v1::LastingRoute& earlier = *job.route->lasting;
+    const Route* known =
+        earlier.table() == id_ ? Find(earlier.route()) : nullptr;
+    if (known != nullptr && *known == route) return earlier.route();
+  } else if (job.legs.size() > 1 ||
+             (!routes_.empty() && routes_.front().contexts != route.contexts)) {
+    return 0;
+  }
+  if (routes_.size() >= ring::kMaxRoutes || bytes_ >= kMaxBytes) {
+    ++refusals_;
+    return 0;
+  }
   bytes_ += route.bytes;
   routes_.push_back(std::move(route));
   return routes_.size();
 }
 
-std::span<const core::SlotId> RouteTable::ContextsOf(
-    uint32_t untrusted_route) const {
-  if (untrusted_route - 1 >= routes_.size()) return {};
-  return routes_[untrusted_route - 1].contexts;
+const RouteTable::Route* RouteTable::Find(uint32_t untrusted_number) const {
+  return untrusted_number - 1 < routes_.size() ? &routes_[untrusted_number - 1]
+                                               : nullptr;
 }
+
+bool RouteTable::IsOutdated(const Job& job) const {
+  return !lasting_ || !job.route->lasting || stale();
+}
+
+bool RouteTable::stale() const { return refusals_ > routes_.size(); }
 
 std::vector<std::shared_ptr<Blob>> RouteTable::Buffers() {
   std::erase_if(buffers_,

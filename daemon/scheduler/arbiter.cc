@@ -118,10 +118,16 @@ std::optional<core::TicketId> Holder::LeaseBeside(core::TicketId held,
   return ticket;
 }
 
-void Holder::Release(core::TicketId ticket,
-                     std::optional<absl::Time> last_used) {
-  arbiter_.Tell().Release(ticket, last_used.value_or(arbiter_.loop_.Now()));
+void Holder::Release(core::TicketId ticket) {
+  arbiter_.Tell().Release(ticket, arbiter_.loop_.Now());
 }
+
+void Holder::EndLease(core::TicketId ticket, absl::Time last_used) {
+  arbiter_.Tell().EndLease(ticket, last_used);
+}
+
+// No decision follows from it.
+void Holder::RanIn(core::SlotId slot) { arbiter_.scheduler_.RanIn(slot); }
 
 void Holder::Prepared(core::SlotId slot) { arbiter_.Tell().Prepared(slot); }
 

@@ -165,8 +165,9 @@ class Holder {
                                                   bool creating = false);
   std::optional<core::TicketId> LeaseBeside(core::TicketId held,
                                             core::SlotId slot);
-  void Release(core::TicketId ticket,
-               std::optional<absl::Time> last_used = std::nullopt);
+  void Release(core::TicketId ticket);
+  void EndLease(core::TicketId ticket, absl::Time last_used);
+  void RanIn(core::SlotId slot);
   void Prepared(core::SlotId slot);
   void Created(core::SlotId slot);
   // `lost_slots`: how many the driver counts as free but does not grant.

@@ -40,9 +40,9 @@ TileState::Use::~Use() {
   tiles_.uses_.erase(this);
 }
 
-TileState::Era TileState::Use::era() const {
+std::pair<TileState::Epoch, TileState::Era> TileState::Use::Lasted() const {
   if (era_ == tiles_.era_) tiles_.Review();
-  return era_ == tiles_.era_ ? era_ : 0;
+  return {epoch_ == tiles_.epoch_ ? epoch_ : 0, era_ == tiles_.era_ ? era_ : 0};
 }
 
 void TileState::Lose(const char* cause) {
@@ -66,7 +66,8 @@ const char* TileState::Conflict() const {
     if (use->slot_ != (*uses_.begin())->slot_) return kOtherContext;
     if (use->configuration_.empty()) continue;
     if (configuration.empty()) configuration = use->configuration_;
-    if (use->configuration_ != configuration || configuration == kSeveral)
+    if (use->configuration_ != configuration ||
+        configuration == kSeveralConfigurations)
       return kOtherKernel;
   }
   return nullptr;

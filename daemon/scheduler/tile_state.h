@@ -17,7 +17,9 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 
+#include "common/base/lost_state.h"
 #include "daemon/scheduler/core/scheduler.h"
 
 namespace npud::daemon {
@@ -44,19 +46,18 @@ class TileState {
   class Use {
    public:
     // `configuration` names what the runs load into the tiles. It is empty if
-    // they load nothing, and kSeveral if they load more than one thing.
-    // `client` runs one thing at a time. With null, every switch ends the era.
-    // `on_loss` is called when its era ends, before the cause can take effect.
+    // they load nothing, and kSeveralConfigurations if they load more than one
+    // thing. `client` runs one thing at a time. With null, every switch ends
+    // the era. `on_loss` is called when its era ends, before the cause can take
+    // effect.
     Use(TileState& tiles, core::SlotId slot, std::string configuration,
         const core::Owner* client, std::function<void()> on_loss = nullptr);
     Use(const Use&) = delete;
     Use& operator=(const Use&) = delete;
     ~Use();
 
-    // The era in which it began, if that has lasted until now.
-    Era era() const;
-    // Likewise, as of the last call of era().
-    Epoch epoch() const { return epoch_ == tiles_.epoch_ ? epoch_ : 0; }
+    // Those in which it began, each if it has lasted until now.
+    std::pair<Epoch, Era> Lasted() const;
     bool began_calmly() const { return era_ != 0; }
 
    private:
@@ -70,7 +71,6 @@ class TileState {
     Epoch epoch_ = 0;
     Era era_ = 0;
   };
-  static constexpr char kSeveral[] = "*";
 
   explicit TileState(const core::Scheduler& core) : core_(core) {}
 

@@ -99,7 +99,7 @@ absl::Status JobCheck::Check(const v1::Job& untrusted, KernelLoader& loader,
   }
   if (const auto index = binder.shares_cache_line();
       index &&
-      !std::exchange(legs_.front().front()->warned_of_cache_lines, true)) {
+      !std::exchange(handles_.front().front()->warned_of_cache_lines, true)) {
     warnings_.push_back(
         absl::StrCat("the NPU writes buffer ", *index,
                      ", which begins or ends within a cache line; a write to "
@@ -121,7 +121,7 @@ absl::Status JobCheck::Check(const v1::Job& untrusted, KernelLoader& loader,
         pinned ? "a pinned kernel" : "only_if_loaded", "; drop one of them"));
   }
   configuration_ = job.legs.size() == 1 ? job.legs.front().configuration
-                                        : TileState::kSeveral;
+                                        : kSeveralConfigurations;
   if (untrusted.has_start_mark()) {
     NPUD_ASSIGN_OR_RETURN(job.may_start,
                           Marker(untrusted.start_mark(), buffers_));
@@ -134,10 +134,10 @@ absl::Status JobCheck::AddStep(const v1::Step& untrusted, bool preflight,
                                Job& job) {
   NPUD_ASSIGN_OR_RETURN(const std::shared_ptr<Kernel> handle,
                         KernelOf(untrusted, preflight, known_, loader));
-  if (legs_.empty() || legs_.back().front()->design != handle->design ||
-      legs_.back().front()->pin != handle->pin)
+  if (handles_.empty() || handles_.back().front()->design != handle->design ||
+      handles_.back().front()->pin != handle->pin)
     AddLeg(*handle, job);
-  legs_.back().push_back(handle);
+  handles_.back().push_back(handle);
   std::optional<Kernel> variant;
   if (untrusted.has_instructions()) {
     NPUD_ASSIGN_OR_RETURN(
@@ -170,11 +170,11 @@ void JobCheck::AddLeg(const Kernel& kernel, Job& job) {
     leg.run.set_first_step(before.first_step() + before.steps().size());
   }
   job.legs.push_back(std::move(leg));
-  legs_.emplace_back();
+  handles_.emplace_back();
 }
 
 void JobCheck::RequireContext(Job& job) const {
-  for (auto kernels = legs_.begin(); Leg& leg : job.legs) {
+  for (auto kernels = handles_.begin(); Leg& leg : job.legs) {
     Pin* const pin = kernels->front()->pin.get();
     if (pin != nullptr) pin->evicted = false;
     leg.only_in = pin != nullptr ? pin->context : std::nullopt;
@@ -199,7 +199,7 @@ void JobCheck::NoteState(const Handles& kernels, core::SlotId context,
     return end.epoch != 0 &&
            kernel->epoch.value_or(pin ? pin->epoch : 0) == end.epoch;
   };
-  result.set_state_kept(legs_.size() == 1 &&
+  result.set_state_kept(handles_.size() == 1 &&
                         std::ranges::all_of(kernels, kept));
   if (pin != nullptr && pin->context && !result.state_kept()) {
     const std::string warning = LostStateWarning(end.state_lost_because);
@@ -226,7 +226,7 @@ void JobCheck::NoteState(const Handles& kernels, core::SlotId context,
 absl::StatusOr<JobAnswer> JobCheck::Conclude(JobEnd end) {
   NPUD_RETURN_IF_ERROR(end.error);
   for (size_t i = 0; i < end.contexts.size(); ++i)
-    NoteState(legs_[i], end.contexts[i], end);
+    NoteState(handles_[i], end.contexts[i], end);
   end.result.set_configuration(configuration_);
   if (end.outcome != Outcome::kCompleted && !allow_failure_) {
     return absl::AbortedError(absl::StrCat(

@@ -61,7 +61,7 @@ class JobCheck {
   const Kernels& known_;
   Buffers& buffers_;
   Domain& domain_;
-  std::vector<Handles> legs_;
+  std::vector<Handles> handles_;
   std::string configuration_;
   std::vector<InlineInput> inputs_;
   std::vector<InlineOutput> outputs_;

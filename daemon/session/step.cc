@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/lost_state.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "daemon/session/quotas.h"
@@ -128,7 +129,7 @@ absl::Status StepBinder::Add(const v1::Step& untrusted, const Kernel& kernel,
     const std::string name =
         absl::StrCat(signature.name, "/", step.loads_pdi() ? step.module() : 0);
     std::string& all = job_.legs.back().configuration;
-    all = all.empty() || all == name ? name : TileState::kSeveral;
+    all = BothConfigurations(all, name);
   }
   return absl::OkStatus();
 }

@@ -111,8 +111,8 @@ size_t Batch::Finish() {
   return completed_ = ended;
 }
 
-void Batch::AddFates(wire::RingEnded& ended) const {
-  for (size_t i = 0; i < size(); ++i) {
+void Batch::AddFates(size_t first, wire::RingEnded& ended) const {
+  for (size_t i = first; i < size(); ++i) {
     ended.add_fates(i < completed_ ? v1::ENTRY_FATE_COMPLETED
                     : i < size() - outcome_.not_started()
                         ? v1::ENTRY_FATE_FAILED
@@ -120,8 +120,14 @@ void Batch::AddFates(wire::RingEnded& ended) const {
   }
 }
 
-// Two entries of one route can stand in for each other.
 bool Batch::CommutesWith(const Batch& other) const {
+  if (IsOneJobWith(other)) return true;
+  const auto keeps_order = [](const auto& route) {
+    return route->request->keeps_order();
+  };
+  if (std::ranges::any_of(entries_, keeps_order) ||
+      std::ranges::any_of(other.entries_, keeps_order))
+    return false;
   return std::ranges::none_of(plans_, [&](const Plan* mine) {
     return std::ranges::any_of(other.plans_, [=](const Plan* theirs) {
       return mine != theirs && mine->ConflictsWith(*theirs);
@@ -135,6 +141,9 @@ bool Batch::IsSelfContained() const {
          });
 }
 
-uint64_t Batch::entry_key() const { return EntryKey(plans_, submission_); }
+uint64_t Batch::entry_key() const {
+  return last()->legs.size() > 1 ? reinterpret_cast<uintptr_t>(this)
+                                 : EntryKey(plans_, submission_);
+}
 
 }  // namespace npud::worker

@@ -37,17 +37,23 @@ class Batch {
   // how many entries completed the leg.
   size_t Finish();
 
-  // After Finish.
-  void AddFates(wire::RingEnded& ended) const;
+  // After Finish: those of the entries from `first` on.
+  void AddFates(size_t first, wire::RingEnded& ended) const;
 
   // Several entries that use nothing which another batch would need too.
   bool IsSelfContained() const;
   // Whether it makes no difference which of the two runs first.
   bool CommutesWith(const Batch& other) const;
+  // Whether all entries of both are of one route, and so can stand in for each
+  // other.
+  bool IsOneJobWith(const Batch& other) const {
+    return plans_.size() == 1 && plans_ == other.plans_;
+  }
 
   size_t size() const { return entries_.size(); }
   const std::shared_ptr<Route>& last() const { return entries_.back(); }
   uint64_t slot() const { return plans_.front()->slot(); }
+  // A job of several legs goes in alone.
   uint64_t entry_key() const;
   wire::Finished& outcome() { return outcome_; }
 

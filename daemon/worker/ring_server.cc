@@ -1,5 +1,6 @@
 #include "daemon/worker/ring_server.h"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <system_error>
@@ -43,7 +44,7 @@ class RingServer {
   }
 
  private:
-  bool Plan(Route& route) const {
+  bool MakePlans(Route& route) const {
     std::vector<Route::Leg> legs;
     for (const wire::Run& leg : route.request->legs()) {
       auto plan = environment_.planner.Make(leg);
@@ -58,12 +59,15 @@ class RingServer {
   }
 
   bool Fill(Batch& batch) {
+    found_route_ = false;
     intake_.Peek(most_entries_, numbers_);
     for (size_t i = 0; i < numbers_.size(); ++i) {
       auto route = i > 0 && numbers_[i] == numbers_[i - 1]
                        ? entries_.back()
                        : environment_.routes.Find(blob_, numbers_[i]);
-      if (route == nullptr || (route->legs.empty() && !Plan(*route))) break;
+      if (i == 0) found_route_ = route != nullptr;
+      if (route == nullptr || (route->legs.empty() && !MakePlans(*route)))
+        break;
       entries_.push_back(std::move(route));
       // No batch goes on past a change of context.
       if (entries_.back()->legs[0].plan->slot() !=
@@ -80,6 +84,7 @@ class RingServer {
   // Other routes may have filled the device's heap.
   bool FillOrMakeRoom() {
     if (Fill(batches_[0])) return true;
+    if (!found_route_) return false;
     ClearBatches();
     environment_.routes.DropPlans();
     return Fill(batches_[0]);
@@ -129,25 +134,31 @@ class RingServer {
     }
   }
 
+  // Nothing else runs in this worker meanwhile, so no wait counts against the
+  // run timeout, and no other job spoils a context on the way.
   bool RunLegs(const Route& route) {
     Batch& batch = batches_[0];
+    const auto pass =
+        environment_.turnstile.Enter(batch.entry_key(), /*returning=*/true);
+    const auto spoiled = [](const Route::Leg& leg) {
+      return leg.plan->context().spoiled();
+    };
+    if (pass == nullptr || std::ranges::any_of(route.legs, spoiled) ||
+        !Start(batch))
+      return false;
     uint64_t sync_ns = 0;
     uint64_t npu_ns = 0;
-    for (size_t leg = 0; leg < route.legs.size(); ++leg) {
-      const wire::Run& steps = route.legs[leg].plan->request();
-      if (leg > 0 && TryXrt([&] { batch.TurnToLeg(leg); }))
-        return BreakOff(steps);
-      Turnstile::Pass pass;
-      do {
-        pass =
-            environment_.turnstile.Enter(batch.entry_key(), /*returning=*/true);
-      } while (pass == nullptr && leg > 0);
-      if (leg == 0 && (pass == nullptr || !Start(batch))) return false;
-      if (leg > 0 && !batch.Start([] { return true; }).value_or(false))
-        return BreakOff(steps);
+    for (size_t leg = 1;; ++leg) {
       if (batch.Finish() == 0) return Fail(batch);
       sync_ns += batch.outcome().timing().sync_ns();
       npu_ns += batch.outcome().timing().npu_ns();
+      if (leg == route.legs.size()) break;
+      environment_.turnstile.BlockIfHalted();
+      const auto failure = TryXrt([&] { batch.TurnToLeg(leg); });
+      const absl::StatusOr<bool> started =
+          failure ? SetUpError(*failure) : batch.Start([] { return true; });
+      if (!started.value_or(false))
+        return BreakOff(route.legs[leg].plan->request(), started.status());
     }
     Complete(1, sync_ns, npu_ns);
     return true;
@@ -178,19 +189,22 @@ class RingServer {
     if (failure.state() == v1::RUN_STATE_TIMEOUT &&
         next.outcome().state() == v1::RUN_STATE_ABORT)
       next.outcome().set_not_started(next.size());
-    failed.AddFates(ended);
-    ended.mutable_fates()->erase(
-        ended.fates().begin(),
-        ended.fates().begin() + static_cast<int>(completed));
-    next.AddFates(ended);
+    failed.AddFates(completed, ended);
+    next.AddFates(0, ended);
+    // It is then as if the failure had come after them.
+    if (failed.IsOneJobWith(next)) {
+      std::ranges::stable_sort(*ended.mutable_fates(), {}, [](int fate) {
+        return fate == v1::ENTRY_FATE_COMPLETED ? -1 : fate;
+      });
+    }
     return false;
   }
 
-  bool BreakOff(const wire::Run& leg) {
+  bool BreakOff(const wire::Run& leg, const absl::Status& cause) {
     wire::Finished& failure = *ended_.mutable_ring_ended()->mutable_failure();
     failure.set_state(v1::RUN_STATE_ERROR);
     failure.set_detail(
-        wire::BrokenOff(leg, "another job's failure has ended their context"));
+        wire::BrokenOff(leg, Printable(std::string(cause.message()))));
     return false;
   }
 
@@ -209,6 +223,8 @@ class RingServer {
   RingIntake intake_;
   OutsiderCheck outsider_check_;
   std::array<Batch, 2> batches_ = {Batch(0), Batch(1)};
+  // The latest Fill found the route of its first entry.
+  bool found_route_ = false;
   // Kept to spare each run two allocations.
   std::vector<uint32_t> numbers_;
   std::vector<std::shared_ptr<Route>> entries_;

@@ -33,11 +33,11 @@ void Routes::Add(wire::Route request) {
   added_.notify_all();
 }
 
-std::shared_ptr<Route> Routes::Find(uint64_t ring, uint32_t untrusted_number) {
+std::shared_ptr<Route> Routes::Find(uint64_t blob, uint32_t untrusted_number) {
   std::optional<std::chrono::steady_clock::time_point> limit;
   const Locked lock(mutex_);
-  while (tables_.contains(ring)) {
-    const Table& table = tables_.at(ring);
+  while (tables_.contains(blob)) {
+    const Table& table = tables_.at(blob);
     const auto leased = [&](const wire::Run& leg) {
       return std::ranges::count(table.latest->slots(), leg.slot()) > 0;
     };
@@ -53,9 +53,9 @@ std::shared_ptr<Route> Routes::Find(uint64_t ring, uint32_t untrusted_number) {
   return nullptr;
 }
 
-uint32_t Routes::KnownContexts(uint64_t ring) {
+uint32_t Routes::KnownContexts(uint64_t blob) {
   const Locked lock(mutex_);
-  const auto table = tables_.find(ring);
+  const auto table = tables_.find(blob);
   return table == tables_.end() ? 0 : table->second.latest->known_contexts();
 }
 
@@ -71,7 +71,7 @@ void Routes::ForgetContext(uint64_t slot) {
 
 void Routes::Forget(absl::FunctionRef<bool(const wire::Run&)> uses_it) {
   const Locked lock(mutex_);
-  for (auto& [ring, table] : tables_) {
+  for (auto& [blob, table] : tables_) {
     std::erase_if(table.routes, [&](const auto& entry) {
       return std::ranges::any_of(entry.second->request->legs(), uses_it);
     });
@@ -80,7 +80,7 @@ void Routes::Forget(absl::FunctionRef<bool(const wire::Run&)> uses_it) {
 
 void Routes::DropPlans() {
   const Locked lock(mutex_);
-  for (auto& [ring, table] : tables_) {
+  for (auto& [blob, table] : tables_) {
     for (auto& [number, route] : table.routes)
       route = std::make_shared<Route>(Route{route->request});
   }

@@ -45,10 +45,10 @@ class Routes {
 
   // Null unless the ring in this blob has such a route, and may use all its
   // contexts. A client can hear of a route first, so this waits a little.
-  std::shared_ptr<Route> Find(uint64_t ring, uint32_t untrusted_number)
+  std::shared_ptr<Route> Find(uint64_t blob, uint32_t untrusted_number)
       ABSL_LOCKS_EXCLUDED(mutex_);
-  // As of the ring's latest route.
-  uint32_t KnownContexts(uint64_t ring) ABSL_LOCKS_EXCLUDED(mutex_);
+  // As of the latest route of the ring in this blob.
+  uint32_t KnownContexts(uint64_t blob) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // These drop the routes that use it.
   void ForgetBlob(uint64_t blob);

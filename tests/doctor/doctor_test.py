@@ -101,7 +101,7 @@ def test_a_container_with_the_socket_alone():
 def test_a_probe_that_is_missing_or_crashes():
     with Machine(**FAST) as machine:
         (machine.dir / "bin").mkdir()
-        npuctl = shutil.copy(ROOT / "libexec/npud/npuctl", machine.dir / "bin")
+        npuctl = shutil.copy(ROOT / "bin/npuctl", machine.dir / "bin")
         missing = doctor(machine, 1, npuctl)["xrt"]
         assert "cannot run" in missing["detail"] and "whole of npud" in missing["fix"]
         probe = machine.dir / "libexec/npud/npud_probe"
@@ -113,4 +113,4 @@ def test_a_probe_that_is_missing_or_crashes():
 
 
 def test_npuctl_does_not_link_xrt():
-    assert b"xrt" not in subprocess.check_output(["ldd", ROOT / "libexec/npud/npuctl"])
+    assert b"xrt" not in subprocess.check_output(["ldd", ROOT / "bin/npuctl"])

@@ -115,6 +115,28 @@ TEST_F(ExecutorTest, AJobThatIsRefusedBesideARingRunsOnceThatHasClosed) {
   EXPECT_TRUE(fates_.empty());
 }
 
+TEST_F(ExecutorTest, ARingsRunTimeoutStartsAnewAfterANewRoute) {
+  const auto add_route = [&] {
+    const auto job = client_.MakeJob("a", /*with_ring=*/true);
+    job->run_timeout = absl::Seconds(3);
+    return Add(client_, job);
+  };
+  bool closed = false;
+  client_.on_ring_closed = [&](const v1::RingClosed&) { closed = true; };
+  fates_ = {{wire::ToWorker::kRoute, Fate::kHangs}};
+  add_route();
+  rig_.loop->Advance(absl::Milliseconds(2010));
+  // That entry completes and another begins, unseen but for the new route.
+  ring::Ring& ring = client_.ring();
+  ring.submitted = ring.cursor = 2;
+  ring.completed = ring.routes[0] = 1;
+  ASSERT_EQ(After(absl::Milliseconds(10), add_route()), Outcome::kCompleted);
+  rig_.loop->Advance(absl::Milliseconds(2900));
+  EXPECT_EQ(ring.cursor, 2);
+  rig_.loop->Advance(absl::Seconds(1) + FakeNpu::kLinger);
+  EXPECT_TRUE(closed);
+}
+
 TEST_F(ExecutorTest, ARingsHungEntryEndsAtTheRunTimeout) {
   fates_ = {{wire::ToWorker::kRoute, Fate::kHangs}};
   std::string detail;

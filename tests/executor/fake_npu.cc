@@ -145,6 +145,7 @@ class FakeNpu::FakeWorker : public Worker {
     if ((fate == Fate::kHangs || fate == Fate::kDies) &&
         ring::Ring::In(mapping->bytes())
             ->cursor.compare_exchange_strong(unclaimed, 1)) {
+      ring::Ring::In(mapping->bytes())->submitted = 1;
       running_rings_.push_back(npu_.running_rings.insert(route.blob()));
       if (fate == Fate::kDies) Kill();
       return;

@@ -25,13 +25,12 @@ FakeClient::FakeClient(Rig& rig, bool faulty, const std::string& share_group)
       queue_(rig.executor.environment(), membership_->tenant) {
   ring_->blob = std::make_shared<Blob>(
       CreateSharedMemory(sizeof(ring::Ring)).value(), sizeof(ring::Ring), true);
+  mapping_ = Mapping::Create(ring_->blob->fd()->get(), sizeof(ring::Ring),
+                             Mapping::Access::kReadWrite)
+                 .value();
   ring_->on_closed = [this](const v1::RingClosed& closed) {
     if (on_ring_closed) on_ring_closed(closed);
-    const Mapping mapping =
-        Mapping::Create(ring_->blob->fd()->get(), sizeof(ring::Ring),
-                        Mapping::Access::kReadWrite)
-            .value();
-    ring::Ring::In(mapping.bytes())->Reset();
+    ring().Reset();
   };
 }
 

@@ -43,6 +43,7 @@ class FakeClient {
   void AddLeg(Job& job, const std::string& design);
 
   JobQueue& queue() { return queue_; }
+  ring::Ring& ring() const { return *ring::Ring::In(mapping_.bytes()); }
   uint64_t ring_blob() const { return ring_->blob->id(); }
 
   std::function<void(const v1::RingClosed&)> on_ring_closed;
@@ -53,6 +54,7 @@ class FakeClient {
   const std::shared_ptr<Blob> design_;
   const std::shared_ptr<const Executor::Membership> membership_;
   const std::shared_ptr<RingPort> ring_ = std::make_shared<RingPort>();
+  Mapping mapping_;
   JobQueue queue_;
 };
 

@@ -110,6 +110,46 @@ def test_a_busy_ring_lets_go_of_a_context_that_it_no_longer_uses():
             thread.join()
 
 
+def test_a_loop_over_more_designs_than_slots_makes_no_more_contexts_for_it():
+    created = {}
+    for fast_path in (False, True):
+        with (
+            Rig("--budget", "8") as rig,
+            npud.connect(rig.socket, fast_path=fast_path) as npu,
+        ):
+            model = Model(npu, 10, 1)
+            for _ in range(20):
+                model.token()
+            created[fast_path] = rig.report()["contexts_created"]
+    assert created[True] == created[False] < 80
+
+
+def test_jobs_with_different_run_timeouts_share_a_ring_and_keep_them():
+    with connected(watchdog_ms=0) as (rig, npu):
+        (add,), data = adders(npu, 1), npu.zeros(1024, np.int32)
+        patient, hasty = (
+            add.bind(data, data, run_timeout=t, fail_on_error=False) for t in (600, 1)
+        )
+        wait_for(lambda: patient.run().fast_path & hasty.run().fast_path, "one ring")
+        rig.set(dispatch_us=1_500_000)
+        assert patient.run().ok
+        assert "timeout of 1s" in hasty.run().detail
+
+
+def test_a_full_ring_keeps_its_routes_until_they_are_no_longer_used():
+    with connected(dispatch_us=1) as (_, npu):
+        (add,), rows = adders(npu, 1), npu.zeros((8300, 1024), np.int32)
+        jobs = [add.bind(row, row) for row in rows]
+
+        def fast(some):
+            futures = [job.submit() for job in some]
+            return sum(future.result(PATIENCE).fast_path for future in futures)
+
+        for _ in range(2):
+            wait_for(lambda: fast(jobs) > 8000, "most on the fast path")
+        wait_for(lambda: fast(jobs[-100:]) == 100, "a new table")
+
+
 def test_a_route_ends_with_its_context():
     with connected() as (_, npu):
         model = Model(npu, 3, 4)
@@ -154,7 +194,8 @@ def flood_with_a_failure(rig, jobs, rows):
     futures = [jobs[n % len(jobs)].submit() for n in range(200)]
     rig.set(failing_runs=1)
     futures += [jobs[n % len(jobs)].submit() for n in range(200, 600)]
-    return [future.result(PATIENCE) for future in futures]
+    futures[-1].result(PATIENCE)
+    return [future.result(0) for future in futures]
 
 
 def test_a_failure_with_a_second_batch_in_flight_costs_no_other_job():
@@ -170,6 +211,34 @@ def test_a_failure_with_a_second_batch_in_flight_costs_no_other_job():
             return any("already on its way" in w for r in results for w in r.warnings)
 
         wait_for(one_ran_behind_the_failure, "two batches in flight")
+
+
+def test_a_pin_runs_nothing_after_the_job_that_is_said_to_have_failed():
+    def outcome(future):
+        try:
+            return "ok" if future.result(PATIENCE).ok else "failed"
+        except npud.ContextLost:
+            return "lost"
+
+    with connected(dispatch_us=400) as (rig, npu):
+        one, totals = (
+            npu.array(np.ones(1024, np.int32)),
+            npu.zeros((100, 1024), np.int32),
+        )
+        for outputs in (totals, totals[:1]):
+            with npu.load(DESIGNS / "accumulator", pinned=True) as kernel:
+                jobs = [kernel.bind(one, row, fail_on_error=False) for row in outputs]
+                for job in jobs * 3:
+                    job.run()
+                before = outputs.max()
+                rig.set(failing_runs=0)
+                futures = [jobs[n % len(jobs)].submit() for n in range(200)]
+                rig.set(failing_runs=1)
+                futures += [jobs[n % len(jobs)].submit() for n in range(200)]
+                outcomes = [outcome(future) for future in futures]
+            done = outcomes.index("failed")
+            assert outcomes == ["ok"] * done + ["failed"] + ["lost"] * (399 - done)
+            assert outputs.max() == before + done
 
 
 def test_jobs_that_depend_on_each_other_keep_their_order_past_a_failure():
@@ -268,6 +337,23 @@ def test_a_chain_that_waits_too_long_halfway_says_how_far_it_got():
         assert result.state == "error" and (data == 1).all()
         assert "before step 1 completed" in result.detail
         assert "queue timeout of 2s" in result.detail
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_drain_lets_a_chain_finish_and_holds_the_next_job(pinned):
+    with connected() as (rig, npu):
+        data = npu.zeros(1024, np.int32)
+        chain = npu.chain(
+            [(k, (data, data)) for k in adders(npu, 2, pinned=pinned) * 2],
+            queue_timeout=30,
+        )
+        chain.run()
+        rig.set(dispatch_us=500_000)
+        running, held = chain.submit(), npu.load(DESIGNS / "add_9").submit(data, data)
+        rig.until_runs(5)
+        rig.run("npuctl", "drain")
+        assert running.result(PATIENCE).context == "reused"
+        assert not held.done() and (data == 12).all()
 
 
 def test_no_job_gets_between_the_steps_of_a_chain():

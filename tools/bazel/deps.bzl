@@ -19,6 +19,7 @@ _ABSEIL = ["absl_" + name for name in [
 
 # Repository name: (pkg-config modules, Debian package).
 _LIBRARIES = {
+    "abseil": (_ABSEIL, "libabsl-dev"),
     "cli11": (["CLI11"], "libcli11-dev"),
     "crypto": (["libcrypto"], "libssl-dev"),
     "gtest": (["gtest_main", "gmock"], "libgtest-dev and libgmock-dev"),
@@ -26,7 +27,6 @@ _LIBRARIES = {
     "libelf": (["libelf"], "libelf-dev"),
     "prometheus": (["prometheus-cpp-core"], "prometheus-cpp-dev"),
     "protobuf": (["protobuf"], "libprotobuf-dev"),
-    "pugixml": (["pugixml"], "libpugixml-dev"),
     "seccomp": (["libseccomp"], "libseccomp-dev"),
     "spdlog": (["spdlog"], "libspdlog-dev"),
     "systemd": (["libsystemd"], "libsystemd-dev"),
@@ -47,10 +47,10 @@ def npud_dependencies(name = None):
     # Each shared library costs a process about 0.1 ms as it starts, and gRPC's TLS
     # costs 4 ms, though npud speaks only over Unix sockets.
     system_library(
-        name = "abseil",
-        modules = _ABSEIL,
-        package = "libabsl-dev",
-        static_prefixes = ["absl_"],
+        name = "pugixml",
+        modules = ["pugixml"],
+        package = "libpugixml-dev",
+        static_prefixes = ["pugixml"],
     )
 
     # Of libcrypto, only our own SHA-256 is then used.

@@ -85,7 +85,7 @@ def _system_library_impl(ctx):
     for name, prefixes in (("static", ctx.attr.static_prefixes), ("embedded", ctx.attr.embedded_prefixes)):
         if not prefixes:
             continue
-        closure = _pkg_config(ctx, "--libs", *(ctx.attr.static_modules or modules))
+        closure = _pkg_config(ctx, "--static", "--libs", *(ctx.attr.static_modules or modules))
         libs = closure + ctx.attr.static_extras if closure else None
         linkopts = _static_linkopts(ctx, libs, prefixes, name == "embedded") if libs else []
         build += _STATIC.format(name = name, linkopts = linkopts)

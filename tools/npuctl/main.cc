@@ -1,21 +1,28 @@
-// libexec/npud/npuctl, which has all subcommands. Each is an options struct and
-// a function elsewhere that does not know CLI11, which is slow to compile.
+// npuctl's command line. Each subcommand is an options struct and a function
+// elsewhere; only this file knows CLI11, which is slow to compile.
 
 #include <malloc.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cerrno>
+#include <functional>
+#include <iostream>
+#include <memory>
 #include <new>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "common/base/exit_code.h"
+#include "common/base/text.h"
+#include "common/base/version.h"
 #include "common/os/errors.h"
-#include "tools/npuctl/common/command_line.h"
 #include "tools/npuctl/common/terminal.h"
 #include "tools/npuctl/control/control.h"
 #include "tools/npuctl/doctor/doctor.h"
-#include "tools/npuctl/exec/flags.h"
+#include "tools/npuctl/exec/exec.h"
 #include "tools/npuctl/history/history.h"
 #include "tools/npuctl/history/timeline.h"
 #include "tools/npuctl/inspect/inspect.h"
@@ -26,6 +33,80 @@
 
 namespace npud {
 namespace {
+
+constexpr char kExitCodes[] = R"(Exit codes:
+  0  success               69  no npud
+  1  a job or check failed 74  the device is sick
+  2  bad input or usage    75  the job waited past its deadline
+                           77  no permission
+NPUD_SOCKET names npud's socket.)";
+
+class CommandLine {
+ public:
+  explicit CommandLine(std::span<char*> words) : words_(words) {
+    // CLI11 would split or unquote some of a command's words.
+    if (words.size() > 1 && std::string_view(words[1]) == "exec") {
+      const auto dashes = std::ranges::find(words, std::string_view("--"));
+      if (dashes != words.end()) command_.assign(dashes + 1, words.end());
+      has_dashes_ = dashes != words.end();
+      words_ = {words.begin(), dashes};
+    }
+    app_.footer(kExitCodes);
+    app_.set_version_flag("--version", std::string("npuctl ") + kVersion);
+    app_.require_subcommand(0, 1);
+  }
+
+  // Adds a subcommand. `flags` binds its flags to the options that `function`
+  // is then called with.
+  template <typename Options>
+  void Add(const char* name, const char* summary,
+           void (*flags)(CLI::App&, Options&),
+           int (*function)(const Options&)) {
+    // `exec` starts every gated test, so it does not pay for others' flags.
+    if (words_.size() > 1 && std::string_view(words_[1]) == "exec" &&
+        std::string_view(name) != "exec") {
+      return;
+    }
+    const auto options = std::make_shared<Options>();
+    if constexpr (requires { options->command; }) options->command = command_;
+    CLI::App* subcommand = app_.add_subcommand(name, summary);
+    flags(*subcommand, *options);
+    subcommand->callback([this, options, function] {
+      chosen_ = [options, function] { return function(*options); };
+    });
+  }
+
+  int Execute() {
+    try {
+      app_.parse(static_cast<int>(words_.size()), words_.data());
+    } catch (const CLI::Success& help) {
+      return app_.exit(help);
+    } catch (const CLI::ParseError& error) {
+      const std::vector<CLI::App*> used = app_.get_subcommands();
+      const bool no_dashes =
+          !has_dashes_ && !used.empty() && used[0]->get_name() == "exec" &&
+          dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr;
+      std::cerr << "npuctl: " << Printable(error.what())
+                << (no_dashes ? "; put the command after --" : "")
+                << "; see `npuctl "
+                << (used.empty() ? "" : used[0]->get_name() + " ")
+                << "--help`\n";
+      return kExitRefused;
+    }
+    if (chosen_) return chosen_();
+    std::cerr << app_.help();
+    return kExitRefused;
+  }
+
+ private:
+  CLI::App app_{"Runs NPU jobs through npud, and shows what it is doing.",
+                "npuctl"};
+  std::span<char*> words_;
+  // What follows `exec ... --`, for options that have a `command`.
+  std::vector<std::string> command_;
+  bool has_dashes_ = false;
+  std::function<int()> chosen_;
+};
 
 constexpr char kRunExamples[] =
     R"(N counts the kernel's buffers from 0. Files are raw bytes or .npy arrays.
@@ -186,6 +267,37 @@ void MetricsFlags(CLI::App& app, MetricsOptions& options) {
   JsonFlag(app, options);
 }
 
+// CLI11 before 2.4 has no App::usage().
+class ExecFormatter : public CLI::Formatter {
+ public:
+  std::string make_usage(const CLI::App* app, std::string name) const override {
+    return "Usage: npuctl exec [OPTIONS] -- COMMAND...\n";
+  }
+};
+
+void ExecFlags(CLI::App& app, ExecOptions& options) {
+  app.formatter(std::make_shared<ExecFormatter>());
+  app.footer(
+      std::string("Once COMMAND starts, the exit code is its own. It is 126 or "
+                  "127 if COMMAND\ncannot be run or is not found.\n\n") +
+      kExitCodes);
+  app.add_option("--contexts", options.contexts,
+                 "Reserve this many contexts before the command starts, and "
+                 "swap none out");
+  app.add_flag("--exclusive", options.exclusive,
+               "Wait until no other context exists, and keep it so");
+  app.add_option("--timeout", options.timeout,
+                 "The longest wait, such as 90, 500ms or inf (default: 10m)");
+  app.add_option(
+      "--idle-after", options.idle_after,
+      "Let others have all its contexts once the command has been idle "
+      "this long; 0 if it keeps no tile state (default: 5s)");
+  app.add_option("--label", options.label,
+                 "The name in `npuctl status` (default: the command)");
+  app.add_option("--require", options.require, "Fail on any other NPU")
+      ->check(CLI::IsMember({"npu1", "npu2"}));
+}
+
 void InspectFlags(CLI::App& app, InspectOptions& options) {
   app.add_option("FILE", options.path,
                  "An xclbin, a full ELF, instructions, or a design's folder")
@@ -258,7 +370,8 @@ int main(int argc, char** argv) try {
            npud::RunCommand);
   line.Add("status", "Show who has the NPU and who waits for it",
            npud::StatusFlags, npud::ShowStatus);
-  npud::AddExec(line);
+  line.Add("exec", "Run an unchanged program that shares the NPU through npud",
+           npud::ExecFlags, npud::Exec);
   line.Add("inspect", "Describe a design or its instructions; needs no npud",
            npud::InspectFlags, npud::Inspect);
   line.Add("top", "Watch slots, holders, the queue and failures",

@@ -43,7 +43,8 @@ Decision GrantLease(State& state, State::Queue::iterator waiter, SlotId slot) {
   state.ledger.AddLease(request.ticket, {.holder = request.holder,
                                          .tenant = request.tenant,
                                          .slot = slot,
-                                         .client = request.origin.owner.get()});
+                                         .client = request.origin.owner.get(),
+                                         .more_follows = request.more_follows});
   ++state.grants;
   const Decision decision = To(request, Decision::Type::kLease, slot);
   state.Dequeue(waiter);

@@ -78,6 +78,7 @@ struct Lease {
   SlotId slot{};
   // Only to tell clients apart.
   const Owner* client = nullptr;
+  bool more_follows = false;  // As in Request.
   bool revoked = false;
 };
 

@@ -8,12 +8,23 @@
 namespace npud::core {
 namespace {
 
+std::set<TenantId> SparedByDrain(const State& state) {
+  std::set<TenantId> tenants = state.ledger.CommittedTenants();
+  for (const auto& [ticket, lease] : state.ledger.leases) {
+    if (lease.more_follows) tenants.insert(lease.tenant);
+  }
+  for (const Waiter& waiter : state.queue) {
+    if (waiter.request.under_way) tenants.insert(waiter.request.tenant);
+  }
+  return tenants;
+}
+
 void EvictUnwanted(State& state, Clock& clock) {
   Ledger& ledger = state.ledger;
   const bool draining = state.mode == Mode::kDraining;
   const std::optional<TenantId> exclusive = ledger.ExclusiveTenant();
   const std::set<TenantId> spared =
-      draining ? ledger.CommittedTenants() : std::set<TenantId>();
+      draining ? SparedByDrain(state) : std::set<TenantId>();
   for (auto& [id, slot] : ledger.slots) {
     if (slot.kind == Kind::kGated || slot.state != Slot::State::kLive) continue;
     if (state.mode == Mode::kSick) slot.Evict(Eviction::kSick);

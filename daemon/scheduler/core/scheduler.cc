@@ -260,8 +260,8 @@ bool Scheduler::LeaseBeside(TicketId held, TicketId ticket, SlotId id) {
 
 void Scheduler::Release(TicketId ticket, absl::Time now) {
   Ledger& ledger = state_.ledger;
-  if (Slot* slot = ledger.EndLease(ticket)) {
-    slot->last_used = std::max(slot->last_used, now);
+  if (ledger.leases.contains(ticket)) {
+    EndLease(ticket, now);
   } else if (state_.turn && state_.turn->ticket == ticket &&
              ticket != TicketId{}) {
     EndTurn(now);
@@ -269,6 +269,17 @@ void Scheduler::Release(TicketId ticket, absl::Time now) {
     const auto waiter = FindTicket(state_.queue, ticket);
     if (waiter != state_.queue.end()) state_.Withdraw(waiter);
   }
+}
+
+void Scheduler::EndLease(TicketId ticket, absl::Time last_used) {
+  if (Slot* slot = state_.ledger.EndLease(ticket))
+    slot->last_used = std::max(slot->last_used, last_used);
+}
+
+void Scheduler::RanIn(SlotId id) {
+  const Slot* slot = SlotIn(id, Slot::State::kLive);
+  if (slot != nullptr && slot->kind == Kind::kCached)
+    state_.histories[slot->holder].Record(UseKey(slot->key));
 }
 
 Slot* Scheduler::SlotIn(SlotId id, Slot::State expected) {

@@ -56,9 +56,13 @@ class Scheduler {
   // contexts. Fails unless that keeps nobody waiting.
   bool LeaseBeside(TicketId held, TicketId ticket, SlotId slot);
   // Ends a lease, a reservation or a kTurn, or withdraws a request. A slot that
-  // the holder was told of stays charged until it is answered for. For a lease,
-  // `now` may be the earlier time at which it was last used.
+  // the holder was told of stays charged until it is answered for.
   void Release(TicketId ticket, absl::Time now);
+  // Ends a lease that was last used at this time.
+  void EndLease(TicketId ticket, absl::Time last_used);
+  // A run that needed no request has used this leased context. It counts as a
+  // request when the core looks for loops.
+  void RanIn(SlotId slot);
   // Denies a request, unless it has left the queue or is being served.
   std::optional<Decision> Cancel(TicketId ticket);
   void Prepared(SlotId slot);

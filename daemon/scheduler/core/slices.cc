@@ -25,7 +25,7 @@ bool HasHadItsSlice(const State& state, const Program& program, int contexts,
 }
 
 bool IsUnderWay(const State& state, const Request& request) {
-  return request.returning ||
+  return request.returning || request.under_way ||
          Seniority(state, request.holder) != absl::InfiniteFuture();
 }
 

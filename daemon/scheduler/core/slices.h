@@ -26,7 +26,8 @@ absl::Time Seniority(const State& state, HolderId holder);
 bool HasHadItsSlice(const State& state, const Program& program, int contexts,
                     Clock& clock);
 
-// Whether the request's program is under way, though it may have no slot now.
+// Whether the request's program or chain is under way, though it may have no
+// slot now.
 bool IsUnderWay(const State& state, const Request& request);
 
 // Notes a gated request. Returns whether it goes ahead of its juniors.

@@ -64,7 +64,9 @@ enum class Mode {
   kPaused,  // Nothing is granted, nobody gets the turn, and leases end.
   kServing,
   // Cached and pinned contexts are evicted. Only tenants with a gated context,
-  // swapped out or not, or a reservation are served, so that they can finish.
+  // swapped out or not, or a reservation, and chains that have begun, are
+  // served,
+  // so that they can finish.
   kDraining,
   kSick,  // Those contexts are evicted, and every request is denied.
 };
@@ -96,6 +98,10 @@ struct Request {
   std::string key;
   // Leases: if false, the request is denied once no such context exists.
   bool may_create = true;
+  // Leases for a chain over several contexts, which a drain lets finish:
+  // whether it has begun, and whether it needs another lease after this one.
+  bool under_way = false;
+  bool more_follows = false;
   int columns = 1;
   // Gated: whether its gate can swap the context out, whether it has done so,
   // how many contexts the program is using, and when others may have the whole

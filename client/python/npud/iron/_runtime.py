@@ -119,7 +119,7 @@ class NpudRuntime(HostRuntime):
         """
         self.check_device_consistency()
         flushes: _tensor.Flushes = []
-        result, npu_time = None, 0
+        result, npu_time, done = None, 0, 0
         try:
             with _session.lock:
                 for handles, job in self._chain_jobs(runs, flushes, fail_on_error):
@@ -129,10 +129,12 @@ class NpudRuntime(HostRuntime):
                     npu_time += result.npu_ns
                     if not result.ok:
                         break
+                    done += len(handles)
                 else:
                     _tensor.record(flushes)
         except Error as error:
-            raise HostRuntimeError(str(error)) from error
+            start = f"counting run {done} as step 0: " if done else ""
+            raise HostRuntimeError(f"{start}{error}") from error
         return NpudKernelResult(result, npu_time, None)
 
     def cleanup(self) -> None:
