@@ -194,12 +194,18 @@ def flood_with_a_failure(rig, jobs, rows):
     futures = [jobs[n % len(jobs)].submit() for n in range(200)]
     rig.set(failing_runs=1)
     futures += [jobs[n % len(jobs)].submit() for n in range(200, 600)]
-    futures[-1].result(PATIENCE)
+
+    def all_ended():
+        newest_first = [future.done() for future in reversed(futures)]
+        assert newest_first == sorted(newest_first), "they end in order"
+        return newest_first[0]
+
+    wait_for(all_ended, "the jobs")
     return [future.result(0) for future in futures]
 
 
 def test_a_failure_with_a_second_batch_in_flight_costs_no_other_job():
-    with connected(dispatch_us=400) as (rig, npu):
+    with connected(dispatch_us=400, create_ms=100) as (rig, npu):
         (add,), rows = adders(npu, 1), npu.zeros((100, 1024), np.int32)
         jobs = [add.bind(row, row, fail_on_error=False) for row in rows]
 
