@@ -104,7 +104,7 @@ absl::StatusOr<UniqueFd> MoveToNewMemfd(std::span<std::byte> mapping) {
       {reinterpret_cast<const char*>(mapping.data()), mapping.size()}));
   if (mmap(mapping.data(), mapping.size(), PROT_READ | PROT_WRITE,
            MAP_FIXED | MAP_SHARED, memfd.get(), 0) == MAP_FAILED) {
-    return absl::ErrnoToStatus(errno, "cannot map a buffer again");
+    return ErrnoError(errno, "cannot map a buffer again");
   }
   return memfd;
 }
