@@ -12,6 +12,7 @@
 #include "client/cpp/channel.h"
 #include "common/base/endpoints.h"
 #include "common/base/status_macros.h"
+#include "common/os/errors.h"
 #include "common/os/file.h"
 #include "common/os/lock.h"
 #include "common/os/shared_memory.h"

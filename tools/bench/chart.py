@@ -37,8 +37,8 @@ def draw(results: Results) -> str:
     for y, (headline, check) in zip(range(TOP, bottom, LINE), bars, strict=True):
         shapes += [
             _text(LEFT - 8, y, headline.work.rstrip(","), ' text-anchor="end"'),
-            f'<rect x="{LEFT}" y="{y - 13}" width="{round(headline.ratio * scale)}" height="16"'
-            f' fill="{MET if check.met else MISSED}"/>',
+            f'<rect x="{LEFT}" y="{y - 13}" width="{round(headline.ratio * scale)}"'
+            f' height="16" fill="{MET if check.met else MISSED}"/>',
             _line(
                 LEFT + check.longest_ratio() * scale, y - 15, y + 5, 'stroke-width="2"'
             ),

@@ -88,7 +88,8 @@ def conditions(results: Results) -> str:
     ]
     if busy := [row.key for row in results.rows if row.busy_cpus]:
         lines.append(
-            f"**The machine was not idle** around rows {', '.join(busy)}, so do not trust those"
+            f"**The machine was not idle** around rows {', '.join(busy)},"
+            " so do not trust those"
         )
     return _list(lines)
 
@@ -101,7 +102,8 @@ def headlines(results: Results) -> str:
             if check.met is False:
                 name, result, target, _ = _check_cells(check)
                 misses.append(
-                    f"**Missed** in row {row.key}, {case.name}: {name} is {result}, not {target}."
+                    f"**Missed** in row {row.key}, {case.name}:"
+                    f" {name} is {result}, not {target}."
                 )
             continue
         ours, theirs = (
