@@ -95,7 +95,10 @@ absl::Status EncodeJob(const PendingJob& job, Link& link, v1::Job& message) {
   if (job.deadline != kNever) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(
         job.deadline - Clock::now());
-    message.set_queue_timeout_ms(std::max<int64_t>(left.count(), 1));
+    const int64_t rest = std::max<int64_t>(left.count(), 1);
+    message.set_queue_timeout_ms(rest);
+    message.set_waited_ms(
+        std::max<int64_t>(job.options.queue_timeout.count() - rest, 0));
   }
   const RunOptions& options = job.options;
   message.set_priority(options.priority);

@@ -34,7 +34,7 @@ JobEnd Overdue(const Job& job, const Arbiter& arbiter) {
   return {Outcome::kDeadline,
           absl::DeadlineExceededError(absl::StrCat(
               "the job did not start within its queue timeout of ",
-              absl::FormatDuration(job.deadline() - job.due), "; ", advice))};
+              absl::FormatDuration(job.queue_timeout), "; ", advice))};
 }
 
 JobEnd ContextGone(const Leg& leg) {

@@ -131,6 +131,8 @@ struct Job {
   // needs.
   core::Request request;
   absl::Time submitted;
+  // As its user set it. Each leg after the first has all of it.
+  absl::Duration queue_timeout;
   absl::Duration run_timeout;
   std::vector<Leg> legs;
   // Each leg's context is destroyed afterwards.

@@ -84,8 +84,8 @@ void JobQueue::OnLegEnd(JobId id, JobEnd end) {
       end.contexts.size() == job->legs.size())
     return End(id, std::move(end));
   job->so_far = std::move(end);
-  const absl::Time now = environment_.loop.Now();
-  job->request.deadline += now - std::exchange(job->due, now);
+  job->due = environment_.loop.Now();
+  job->request.deadline = job->due + job->queue_timeout;
   job->end_if_unstarted.reset();
   ExpireAt(id, job->deadline());
   StartLeg(job);

@@ -84,6 +84,8 @@ absl::Status JobCheck::Check(const v1::Job& untrusted, KernelLoader& loader,
   job.request.priority = untrusted.priority();
   job.request.deadline = job.submitted + Timeout(untrusted.queue_timeout_ms(),
                                                  limits.queue_timeout);
+  job.queue_timeout = job.deadline() - job.submitted +
+                      Timeout(untrusted.waited_ms(), absl::ZeroDuration());
   only_if_loaded_ = untrusted.only_if_loaded();
   allow_failure_ = untrusted.allow_failure();
   job.single_use = single_use_ = untrusted.fresh_context();

@@ -134,9 +134,9 @@ class World {
     const std::shared_ptr<Job> job =
         seat.client->MakeJob(design, choose_(3) == 1);
     job->request.priority = static_cast<int>(choose_(2));
-    job->request.deadline =
-        job->submitted +
-        (choose_(5) == 1 ? absl::Milliseconds(choose_(200)) : kForEver);
+    job->queue_timeout =
+        choose_(5) == 1 ? absl::Milliseconds(choose_(200)) : kForEver;
+    job->request.deadline = job->submitted + job->queue_timeout;
     job->run_timeout = choose_(2) == 0 ? absl::Seconds(2) : absl::Seconds(20);
     if (choose_(8) == 1) {
       job->single_use = true;

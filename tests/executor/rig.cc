@@ -41,6 +41,7 @@ std::shared_ptr<Job> FakeClient::MakeJob(const std::string& design,
   job->request = {.origin = rig_.arbiter.NewJob(owner_),
 
                   .deadline = job->submitted + absl::Minutes(10)};
+  job->queue_timeout = absl::Minutes(10);
   job->run_timeout = absl::Minutes(2);
   AddLeg(*job, design);
   if (with_ring) job->route = {.port = ring_, .lasting = v1::LastingRoute()};

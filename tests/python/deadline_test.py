@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from tests.daemon.rig import Rig, stop
-from tests.harness import DESIGNS, PATIENCE
+from tests.harness import DESIGNS, PATIENCE, wait_for
+from tests.python.support import device_taken
 
 QUEUE_TIMEOUT = 0.2
 # How long past a job's deadline the library waits for npud's own answer.
@@ -63,3 +64,16 @@ def test_a_drain_keeps_its_timeout_when_npud_is_stopped():
         stop(rig.npud.pid)
         result = rig.npuctl("drain", "--timeout", "2s", expect=69)
         assert "no answer in 2s" in result.stderr
+
+
+def test_a_timeout_is_named_as_it_was_set_though_part_passed_in_the_client():
+    with Rig() as rig, npud.connect(rig.socket) as npu:
+        add, data = npu.load(DESIGNS / "add_1"), npu.zeros(1024, np.int32)
+        wait_for(lambda: [add(data, data) for _ in range(5)][-1].fast_path, "a route")
+        with device_taken(rig):
+            # The second has a route, so it waits in the client behind the first.
+            first = add.submit(data, data, queue_timeout=0.3)
+            second = add.submit(data, data, queue_timeout=0.7)
+            for future, text in ((first, "of 300ms;"), (second, "of 700ms;")):
+                with pytest.raises(npud.Error, match=text):
+                    future.result(PATIENCE)
