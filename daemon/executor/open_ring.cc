@@ -310,7 +310,10 @@ bool OpenRing::KeepsUnused() const {
       arbiter.scheduler().Crowded()
           ? kCrowdedIdle
           : std::min(kIdle, arbiter.watcher().AutosuspendDelay() / 8);
-  if (ring_.submitted == noted_ && noted_at_ >= last_used_ + idle) return true;
+  const uint64_t waiting = ring_.submitted - noted_;
+  // A count that makes no sense is as good as none.
+  const bool empty = waiting == 0 || waiting > 2 * uint64_t{ring::kCapacity};
+  if (empty && noted_at_ >= last_used_ + idle) return true;
   return std::ranges::any_of(leases_, [&](const auto& entry) {
     const absl::Time used = table_.contexts().at(entry.first).last_used;
     return last_used_ > std::max(used, entry.second.since) + UnusedTime();

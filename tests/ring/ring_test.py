@@ -207,6 +207,25 @@ def test_a_job_behind_a_long_ring_run_can_be_cancelled():
         assert next(stream).error.code == Code.CANCELLED.value[0]
 
 
+def test_an_idle_ring_closes_although_its_count_was_overwritten():
+    with Rig() as rig:
+        a = Counter(rig).start(10)
+        wait_for(lambda: a.ring.completed.value == a.ring.claimed, "its runs")
+        a.ring.completed.value = 1 << 40
+        assert not a.ring.closed().HasField("failure")
+
+
+def test_a_client_of_the_first_release_gets_routes_in_one_context_from_1():
+    with Rig(dispatch_us=1000) as rig:
+        a = Counter(rig)
+        other = a.client.load("copy")
+        other.check()
+        for _ in range(2):
+            a.start(1000)
+            assert a.ring.ask(other.job(a.input, a.client.buffer())) == 0
+            a.ring.closed()
+
+
 def test_scribbling_harms_no_other_member_of_the_group():
     rng = random.Random(7)
     with Rig() as rig:
