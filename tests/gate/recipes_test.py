@@ -22,17 +22,47 @@ def bench():
         yield bench
 
 
-@pytest.mark.skipif(not LIT, reason="lit is not installed (llvm-19-tools)")
-def test_lit(bench, tmp_path):
-    shutil.copy(RECIPES / "lit_npud.py", tmp_path)
-    (tmp_path / "lit.cfg.py").write_text(
+needs_lit = pytest.mark.skipif(not LIT, reason="lit is not installed (llvm-19-tools)")
+
+
+def configure_lit(folder, own_wrapper=None):
+    shutil.copy(RECIPES / "lit_npud.py", folder)
+    own = [("%run_on_npu2%", own_wrapper)] if own_wrapper else []
+    (folder / "lit.cfg.py").write_text(
         "import os, sys, lit.formats\n"
         "config.name, config.suffixes = 'npu', ['.lit']\n"
         "config.test_format = lit.formats.ShTest()\n"
+        f"config.substitutions += {own!r}\n"
         "sys.path.insert(0, os.path.dirname(__file__))\n"
         "import lit_npud\n"
         "lit_npud.configure(config)\n"
     )
+
+
+@needs_lit
+def test_lit_keeps_a_suites_own_wrapper_and_passes_flags_on(bench, tmp_path):
+    configure_lit(tmp_path, "env WRAPPED=yes")
+    (tmp_path / "a.lit").write_text(
+        "RUN: %run_on_npu2% env > %t\n"
+        "RUN: grep WRAPPED=yes %t && grep libnpud_gate %t\n"
+        "RUN: %run_on_npu2(--contexts 2 --timeout 7)% env > %t\n"
+        "RUN: grep WRAPPED=yes %t && grep NPUD_FIRM %t && grep _MS=7000 %t\n"
+        "RUN: %run_on_npu1(--exclusive)% false\n"
+    )
+    bench.run(sys.executable, LIT[-1], "-v", tmp_path)
+
+
+@needs_lit
+def test_lit_refuses_a_suite_that_would_skip_the_npu(bench, tmp_path):
+    configure_lit(tmp_path, "echo")
+    (tmp_path / "a.lit").write_text("RUN: %run_on_npu2% false\n")
+    result = bench.run(sys.executable, LIT[-1], tmp_path, expect=2)
+    assert "would run nothing" in result.stderr
+
+
+@needs_lit
+def test_lit(bench, tmp_path):
+    configure_lit(tmp_path)
     # The real client is usually a grandchild.
     (tmp_path / "Makefile").write_text(
         f"run:\n\t'{PROGRAMS}/xrt_hold' '{DESIGNS}' npu2 3 100\n"
