@@ -405,7 +405,6 @@ void Domain::Conclude(const wire::Finished& untrusted) {
   end.result.set_era(era);
   end.state_lost_because = arbiter_.tiles().cause();
   v1::JobResult& result = end.result;
-
   end.outcome == Outcome::kCompleted ? AddRoute(job, end)
                                      : Discard(*job.lease.slot);
   v1::Timing& timing = *result.mutable_timing();

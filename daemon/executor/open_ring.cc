@@ -128,7 +128,7 @@ bool OpenRing::LeaseBeside(const Job& job, core::SlotId context) {
 }
 
 void OpenRing::UseTiles() {
-  // Other clients take every switch for a loss.
+  // Only a client with lasting routes keeps track of its own switches.
   const Owner* client = table_.lasting() ? owner_.get() : nullptr;
   for (auto& [context, lease] : leases_) {
     const std::string& configuration =

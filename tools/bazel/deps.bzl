@@ -43,9 +43,6 @@ def npud_dependencies(name = None):
     xrt_library(name = "xrt")
     for repository, (modules, package) in _LIBRARIES.items():
         system_library(name = repository, modules = modules, package = package)
-
-    # Each shared library costs a process about 0.1 ms as it starts, and gRPC's TLS
-    # costs 4 ms, though npud speaks only over Unix sockets.
     system_library(
         name = "pugixml",
         modules = ["pugixml"],
@@ -53,6 +50,8 @@ def npud_dependencies(name = None):
         static_prefixes = ["pugixml"],
     )
 
+    # Each shared library costs a process about 0.1 ms as it starts, and gRPC's TLS
+    # costs 4 ms, though npud speaks only over Unix sockets.
     # Of libcrypto, only our own SHA-256 is then used.
     grpc_parts = ["grpc", "gpr", "upb", "address_sorting", "cares", "crypto"]
     system_library(
