@@ -115,7 +115,8 @@ def test_a_miss_is_shown_as_a_miss_however_close():
 def test_the_manuals_ratios_point_one_way_and_hide_no_miss():
     assert table.headlines(results()).splitlines() == [
         "- **0.25×.** A <job> takes 12.5 ms, against 50 ms without. Target 0.25×: met.",
-        "- **2.00×.** A call takes 100 µs, against 50 µs elsewhere. Target 1.50×: **missed**.",
+        "- **2.00×.** A call takes 100 µs, against 50 µs elsewhere."
+        " Target 1.50×: **missed**.",
         "- **Missed** in row 2, a <case> | two: close is 1.2504×, not ≤ 1.25×.",
     ]
 

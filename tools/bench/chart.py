@@ -27,7 +27,10 @@ def draw(results: Results) -> str:
     bars = [(c.headline, c) for *_, c in results.checks() if c.headline is not None]
     scale = LONGEST / max([1, *(max(h.ratio, c.longest_ratio()) for h, c in bars)])
     device = f"{'simulated' if results.simulated else 'real'} {results.device}"
-    title = f"Time with npud ÷ time without, on a {device}. Shorter is better; ticks are targets."
+    title = (
+        f"Time with npud ÷ time without, on a {device}."
+        " Shorter is better; ticks are targets."
+    )
     bottom = TOP + LINE * len(bars)
     shapes = [
         _text(MARGIN, 26, title),
