@@ -24,8 +24,8 @@ Outcome OutcomeOf(core::Denial denial) {
 
 const char* Name(EventType type) {
   static constexpr std::array kNames = {
-      "job",     "runs",  "command", "queued",    "waited",  "created",
-      "refused", "freed", "device",  "outsiders", "retried", "admin"};
+      "job",   "runs",   "command",   "queued",  "waited", "created", "refused",
+      "freed", "device", "outsiders", "retried", "power",  "admin"};
   static_assert(kNames.size() == static_cast<size_t>(EventType::kAdmin) + 1);
   return kNames[static_cast<size_t>(type)];
 }
@@ -34,7 +34,7 @@ const char* Name(Outcome outcome) {
   static constexpr std::array kNames = {
       "",         "completed", "ended", "cancelled",    "rejected",
       "deadline", "stalled",   "sick",  "context_gone", "error",
-      "abort",    "timeout",   "lost"};
+      "abort",    "timeout",   "max_hold", "killed", "lost"};
   static_assert(kNames.size() == static_cast<size_t>(Outcome::kLost) + 1);
   return kNames[static_cast<size_t>(outcome)];
 }

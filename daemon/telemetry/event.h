@@ -29,6 +29,7 @@ enum class EventType {
   kDevice,
   kOutsiders,
   kRetried,
+  kPower,
   kAdmin,
 };
 
@@ -46,6 +47,8 @@ enum class Outcome {
   kError,
   kAbort,
   kTimeout,
+  kMaxHold,
+  kKilled,
   kLost,
 };
 
@@ -60,6 +63,21 @@ Outcome OutcomeOf(core::Denial denial);
 
 const char* Name(EventType type);
 const char* Name(Outcome outcome);
+
+// What only a command's entry has.
+struct CommandFacts {
+  absl::Duration held;
+  absl::Duration slot_time;
+  absl::Duration kept_waiting;
+  uint64_t peak_contexts = 0;
+  uint64_t submissions = 0;
+  uint64_t hung_runs = 0;
+  uint64_t outsiders = 0;
+  // Its owner is null if it never waited for a holder.
+  Origin blocker;
+  uint64_t part_of = 0;
+  bool continued = false;
+};
 
 struct Event {
   // Whether it is an entry of `npuctl jobs`.
@@ -85,7 +103,10 @@ struct Event {
   // Printable, and not for other users.
   std::string design;
   std::string detail;
+  // Null unless it is a command.
+  std::shared_ptr<const CommandFacts> command;
   // Set by the log.
+  const char* power_mode = "";
   uint64_t sequence = 0;
 };
 

@@ -54,7 +54,24 @@ void Fill(const Event& event, const Viewer& viewer, absl::Duration to_wall_time,
   out.set_load_ns(Nanoseconds(event.load));
   out.set_sync_ns(Nanoseconds(event.sync));
   out.set_npu_ns(Nanoseconds(event.npu));
+  out.set_power_mode(event.power_mode);
   const bool open = IsOpenTo(event, viewer);
+  if (const CommandFacts* facts = event.command.get()) {
+    out.set_held_ns(Nanoseconds(facts->held));
+    out.set_slot_ns(Nanoseconds(facts->slot_time));
+    out.set_kept_waiting_ns(Nanoseconds(facts->kept_waiting));
+    out.set_peak_contexts(facts->peak_contexts);
+    out.set_submissions(facts->submissions);
+    out.set_outsiders(facts->outsiders);
+    out.set_part_of(facts->part_of);
+    out.set_continued(facts->continued);
+    if (open) out.set_hung_runs(facts->hung_runs);
+    if (const Owner* blocker = facts->blocker.owner.get()) {
+      out.set_blocker_job(facts->blocker.job);
+      out.set_blocker_uid(blocker->uid);
+      out.set_blocker_label(blocker->label);
+    }
+  }
   if (open) {
     out.set_outcome(Name(event.outcome));
     out.set_detail(event.detail);

@@ -35,7 +35,14 @@ bool IsWarmRun(const Event& event) {
          std::string_view(event.kind) == "warm";
 }
 
+void EventLog::Checkpoint(Event command) {
+  command.power_mode = power_mode_;
+  if (checkpoint_sink_) checkpoint_sink_(command);
+}
+
 void EventLog::Record(Event event) {
+  if (event.is_work() || event.type == EventType::kPower)
+    event.power_mode = power_mode_;
   event.sequence = ++last_sequence_;
   for (const Sink& sink : sinks_) sink(event);
   std::deque<Event>& sort = sorts_[SortOf(event)];

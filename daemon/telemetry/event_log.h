@@ -31,7 +31,17 @@ class EventLog {
   void Record(Event event);
   // `sink` sees each later event, and must not record one.
   void AddSink(Sink sink) { sinks_.push_back(std::move(sink)); }
-  void RemoveSinks() { sinks_.clear(); }
+  // A command that is still running, as it would be recorded if it ended now.
+  // It is not an event: only `sink` sees it, to store it in case npud dies.
+  void Checkpoint(Event command);
+  void SetCheckpointSink(Sink sink) { checkpoint_sink_ = std::move(sink); }
+  void RemoveSinks() {
+    sinks_.clear();
+    checkpoint_sink_ = nullptr;
+  }
+
+  // A literal, which later work carries.
+  void set_power_mode(const char* mode) { power_mode_ = mode; }
 
   // Visits the kept events after number `after`, in order, until told false.
   void Read(uint64_t after, absl::FunctionRef<bool(const Event&)> visit) const;
@@ -45,6 +55,8 @@ class EventLog {
   uint64_t last_sequence_ = 0;
   std::array<std::deque<Event>, 5> sorts_;
   std::vector<Sink> sinks_;
+  Sink checkpoint_sink_;
+  const char* power_mode_ = "";
 };
 
 // Whether it is a success in a context that was already there.

@@ -29,6 +29,7 @@ _LIBRARIES = {
     "protobuf": (["protobuf"], "libprotobuf-dev"),
     "seccomp": (["libseccomp"], "libseccomp-dev"),
     "spdlog": (["spdlog"], "libspdlog-dev"),
+    "sqlite": (["sqlite3"], "libsqlite3-dev"),
     "systemd": (["libsystemd"], "libsystemd-dev"),
     "toml": (["tomlplusplus"], "libtomlplusplus-dev"),
     "xxhash": (["libxxhash"], "libxxhash-dev"),
