@@ -53,12 +53,19 @@ absl::StatusOr<absl::Duration> ParseTime(const std::string& text) {
 }
 
 absl::StatusOr<absl::Duration> ParseTimeOrZero(const std::string& text) {
-  const std::string word = WithoutSpaces(text);
+  std::string word = WithoutSpaces(text);
+  // Abseil's largest unit is the hour.
+  uint32_t days = 0;
+  if (const size_t unit = word.find('d');
+      unit != std::string::npos &&
+      absl::SimpleAtoi(word.substr(0, unit), &days)) {
+    word = unit + 1 == word.size() ? "0" : word.substr(unit + 1);
+  }
   absl::Duration time;
   if ((absl::ParseDuration(word, &time) ||
        absl::ParseDuration(word + "s", &time)) &&
       time >= absl::ZeroDuration()) {
-    return time;
+    return absl::Hours(24) * days + time;
   }
   return IsNot(text, "a duration such as 90, 500ms, 10m or inf");
 }

@@ -12,7 +12,7 @@
 
 namespace npud {
 
-// "30" (seconds), "500ms", "1m 30s" or "inf". It must be positive.
+// "30" (seconds), "500ms", "1m 30s", "7d" or "inf". It must be positive.
 absl::StatusOr<absl::Duration> ParseTime(const std::string& text);
 absl::StatusOr<absl::Duration> ParseTimeOrZero(const std::string& text);
 

@@ -12,11 +12,14 @@ TEST(ParseTime, TakesUnitsSpacesAndBareSeconds) {
         << text;
   }
   EXPECT_EQ(ParseTime("0.5").value(), absl::Milliseconds(500));
+  EXPECT_EQ(ParseTime("30d").value(), absl::Hours(720));
+  EXPECT_EQ(ParseTime("1d 12h").value(), absl::Hours(36));
   EXPECT_EQ(ParseTime("inf").value(), absl::InfiniteDuration());
 }
 
 TEST(ParseTime, RefusesWhatIsNoTime) {
-  for (const char* text : {"", " ", "s", "soon", "-1", "-inf", "1d", "nan"}) {
+  for (const char* text :
+       {"", " ", "s", "soon", "-1", "-inf", "d", "-1d", "1dd", "nan"}) {
     EXPECT_FALSE(ParseTime(text).ok()) << text;
     EXPECT_FALSE(ParseTimeOrZero(text).ok()) << text;
   }

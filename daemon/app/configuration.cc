@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <map>
 #include <numeric>
@@ -139,6 +141,12 @@ absl::StatusOr<Options> Combine(const Configuration::Sources& sources) {
   // Workers pin every page of a buffer, so leave the machine half its memory.
   options.limits.user_buffer_bytes =
       sysconf(_SC_PHYS_PAGES) / 2 * getpagesize();
+  // A wrapped command may run in some other service, such as a CI runner.
+  const char* state = std::getenv("STATE_DIRECTORY");
+  if (state != nullptr && *state != '\0' && sources.command.empty()) {
+    options.history =
+        std::string(state, std::strcspn(state, ":")) + "/history.db";
+  }
   if (!sources.file.empty()) {
     NPUD_RETURN_IF_ERROR(ReadConfigFile(sources.file, options));
   }

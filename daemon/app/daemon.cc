@@ -58,7 +58,7 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Create(EventLoop& loop,
   Daemon* self = daemon.get();
   NPUD_ASSIGN_OR_RETURN(
       self->rpc_, RpcServer::Start(loop, {self->connections_, self->monitor_,
-                                          self->reporter_, self->feed_,
+                                          self->reporter_, self->history_,
                                           self->interventions_}));
   if (metrics.valid()) {
     self->scrapes_.emplace(loop, std::move(metrics),
@@ -78,6 +78,8 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
       device_(device),
       arbiter_(loop, PolicyFor(options, device),
                std::make_shared<History>(loop, events_)),
+      history_(loop, events_, arbiter_,
+               {options.history, options.history_limits, device.simulated}),
       pool_(
           loop, [this] { return StartWorkerProcess(loop_, device_); },
           options.spare_workers,
@@ -102,9 +104,9 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
             {.socket = options.socket,
              .user_connections = options.limits.ConnectionsOfAUser()}),
       reporter_({loop, device_, opened_, arbiter_, pool_, monitor_,
-                 std::bind_front(&Daemon::AddClients, this)},
+                 std::bind_front(&Daemon::AddClients, this),
+                 std::bind_front(&HistoryService::dropped, &history_)},
                 events_),
-      feed_(loop, events_),
       interventions_(executor_.environment(),
                      std::bind_front(&Connections::ForEach, &connections_)),
       sockets_(std::move(sockets)) {
@@ -156,6 +158,8 @@ void Daemon::AddClients(uid_t viewer, v1::DaemonStatus& status) const {
   store.set_limit_bytes(store_.max_user_bytes());
   status.mutable_counters()->set_artifacts_received(usage.received);
   status.set_connections(connections_.size());
+  status.set_history_file(Printable(options_.history));
+  status.set_history_fault(history_.fault());
 }
 
 std::string Daemon::StatusLine() const {

@@ -14,6 +14,7 @@
 #include "daemon/device/worker_pool.h"
 #include "daemon/executor/executor.h"
 #include "daemon/gate/gate_service.h"
+#include "daemon/history/history_service.h"
 #include "daemon/rpc/buffer_service.h"
 #include "daemon/rpc/connections.h"
 #include "daemon/rpc/rpc_server.h"
@@ -22,7 +23,6 @@
 #include "daemon/session/artifact_store.h"
 #include "daemon/session/interventions.h"
 #include "daemon/session/session.h"
-#include "daemon/telemetry/event_feed.h"
 #include "daemon/telemetry/scrape_server.h"
 #include "daemon/telemetry/status.h"
 
@@ -73,6 +73,7 @@ class Daemon {
   // Each part uses only those above it.
   EventLog events_;
   Arbiter arbiter_;
+  HistoryService history_;
   WorkerPool pool_;
   Monitor monitor_;
   Executor executor_;
@@ -82,7 +83,6 @@ class Daemon {
   BufferService buffers_;
   GateService gate_;
   Reporter reporter_;
-  EventFeed feed_;
   Interventions interventions_;
   std::optional<ScrapeServer> scrapes_;
   std::unique_ptr<RpcServer> rpc_;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/history/options.h"
 #include "daemon/scheduler/core/types.h"
 #include "daemon/session/quotas.h"
 
@@ -23,6 +24,9 @@ struct Options {
   std::string recovery_socket;
   // ADDRESS:PORT, or empty for none.
   std::string metrics_listen;
+  // Empty for none.
+  std::string history;
+  HistoryLimits history_limits;
   std::string device;
   std::optional<int> budget;
   // By default 1 on npu1, and 0 (no cap) on npu2.

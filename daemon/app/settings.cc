@@ -44,6 +44,14 @@ absl::StatusOr<std::string> ParseAddress(const std::string& text) {
   return text;
 }
 
+absl::StatusOr<uint64_t> ParseHistorySize(const std::string& text) {
+  NPUD_ASSIGN_OR_RETURN(const uint64_t bytes, ParseSize(text));
+  if (bytes >= HistoryLimits::kLeastBytes) return bytes;
+  return absl::InvalidArgumentError(
+      absl::StrCat(Quoted(text), " is too small; give at least ",
+                   FormatExactSize(HistoryLimits::kLeastBytes)));
+}
+
 // `field` picks the setting's place in the options.
 template <typename T, typename Field>
 Setting Make(const char* name, const Kind<T>& kind, Field field,
@@ -80,6 +88,8 @@ std::vector<Setting> MakeSettings() {
   const Kind<absl::Duration> time = {"TIME", ParseTimeWithUnit,
                                      absl::FormatDuration};
   const Kind<uint64_t> size = {"SIZE", ParseSize, FormatExactSize};
+  const Kind<uint64_t> history_size = {"SIZE", ParseHistorySize,
+                                       FormatExactSize};
   const Kind<bool> on_off = {"on|off", ParseSwitch, [](bool on) -> std::string {
                                return on ? "on" : "off";
                              }};
@@ -102,6 +112,13 @@ std::vector<Setting> MakeSettings() {
            "Have the service at this socket run the recovery command"),
       Make("metrics-listen", address, NPUD_FIELD(metrics_listen),
            "Serve Prometheus metrics there, such as at 127.0.0.1:9464"),
+      Make("history", Text("FILE"), NPUD_FIELD(history),
+           "Where to store the history, or \"\" for nowhere; by default in "
+           "$STATE_DIRECTORY, and with CMD nowhere"),
+      Make("history-age", time, NPUD_FIELD(history_limits.age),
+           "How long the history file keeps an event"),
+      Make("history-bytes", history_size, NPUD_FIELD(history_limits.bytes),
+           "How large the history file may get"),
       Make("device", Text("NPU"), NPUD_FIELD(device),
            "The NPU: an index, a PCI address or a /dev/accel node"),
       Make("budget", Count(1, 1024), NPUD_FIELD(budget),

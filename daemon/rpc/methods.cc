@@ -91,8 +91,14 @@ void ServeViews(CallEnvironment& calls, Parts parts) {
   UnaryCall::Serve<v1::ReadEventsRequest>(
       calls, calls.admin, "ReadEvents", kAtOnce,
       [parts](UnaryCall& call, Session& session, const auto& request) {
-        call.KeepUntilEnd(parts->events.Read(*request.message, session.viewer(),
-                                             call.Replier()));
+        call.KeepUntilEnd(parts->history.Read(
+            *request.message, session.viewer(), call.Replier()));
+      });
+  UnaryCall::Serve<v1::ReportRequest>(
+      calls, calls.admin, "GetReport", kAtOnce,
+      [parts](UnaryCall& call, Session& session, const auto& request) {
+        call.KeepUntilEnd(parts->history.Report(
+            *request.message, session.viewer(), call.Replier()));
       });
   UnaryCall::Serve<v1::MetricsRequest>(
       calls, calls.admin, "GetMetrics", kAtOnce,

@@ -8,9 +8,9 @@
 #include "common/os/unique_fd.h"
 #include "common/os/unix_socket.h"
 #include "daemon/device/monitor.h"
+#include "daemon/history/history_service.h"
 #include "daemon/rpc/connections.h"
 #include "daemon/session/interventions.h"
-#include "daemon/telemetry/event_feed.h"
 #include "daemon/telemetry/status.h"
 
 namespace npud::daemon {
@@ -24,7 +24,7 @@ class RpcServer {
     Connections& connections;
     Monitor& monitor;
     Reporter& reporter;
-    EventFeed& events;
+    HistoryService& history;
     Interventions& interventions;
   };
 

@@ -109,6 +109,11 @@ class Arbiter {
   Origin NewJob(std::shared_ptr<const Owner> owner) {
     return {next_job_++, std::move(owner)};
   }
+  uint64_t next_job() const { return next_job_; }
+  // An earlier npud may have used the numbers below `job`.
+  void SkipJobsBefore(uint64_t job) {
+    if (job > next_job_) next_job_ = job;
+  }
 
   core::TenantId NewTenant();
   // The tenant that `uid`'s processes with this $NPUD_COMMAND share. It is

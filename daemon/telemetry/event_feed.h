@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "common/loop/event_loop.h"
 #include "daemon/telemetry/event_log.h"
+#include "daemon/telemetry/event_view.h"
 #include "proto/admin.pb.h"
 
 namespace npud::daemon {
@@ -18,10 +19,15 @@ class EventFeed {
   using Reply =
       std::function<void(const absl::StatusOr<v1::ReadEventsResponse>&)>;
 
-  EventFeed(EventLoop& loop, EventLog& log);
+  EventFeed(EventLoop& loop, EventLog& log, uint64_t npud_start,
+            bool simulated);
+
+  // For the events in the log, as of now.
+  EventStamp Stamp() const;
 
   // Replies now, or later unless the returned token has been dropped by then.
-  std::shared_ptr<void> Read(const v1::ReadEventsRequest& untrusted,
+  // The request has been checked, and its cursor is from this npud.
+  std::shared_ptr<void> Read(const v1::ReadEventsRequest& request,
                              const Viewer& viewer, Reply reply);
 
  private:
@@ -37,6 +43,8 @@ class EventFeed {
 
   EventLoop& loop_;
   const EventLog& log_;
+  const uint64_t npud_start_;
+  const bool simulated_;
   std::list<std::weak_ptr<Follower>> followers_;
   bool waking_ = false;
   EventLoop::Handle wake_;

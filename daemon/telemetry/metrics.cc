@@ -106,6 +106,8 @@ void AddGauges(const v1::DaemonStatus& status, Registry& registry) {
   };
   const v1::Device& device = status.device();
   const v1::Budget& budget = status.budget();
+  set("npud_history_fault", "1 while the history file needs attention.",
+      status.history_fault().empty() ? 0 : 1);
   set("npud_info", "npud's version and its device.", 1,
       {{"version", status.version().release()},
        {"generation", device.generation()},
@@ -232,7 +234,8 @@ v1::Counters Metrics::Counters() const {
   return counters;
 }
 
-std::string Metrics::Render(const v1::DaemonStatus& status) const {
+std::string Metrics::Render(const v1::DaemonStatus& status,
+                            uint64_t history_dropped) const {
   Registry gauges;
   AddGauges(status, gauges);
   prometheus::BuildCounter()
@@ -241,6 +244,12 @@ std::string Metrics::Render(const v1::DaemonStatus& status) const {
       .Register(gauges)
       .Add({})
       .Increment(static_cast<double>(DroppedLogLines()));
+  prometheus::BuildCounter()
+      .Name("npud_history_dropped_total")
+      .Help("Events that npud could not store in its history file.")
+      .Register(gauges)
+      .Add({})
+      .Increment(static_cast<double>(history_dropped));
   const prometheus::TextSerializer text;
   return text.Serialize(gauges.Collect()) +
          text.Serialize(totals_->registry.Collect());

@@ -22,7 +22,8 @@ class Metrics {
   v1::Counters Counters() const;
 
   // The text format, with gauges taken from `status`.
-  std::string Render(const v1::DaemonStatus& status) const;
+  std::string Render(const v1::DaemonStatus& status,
+                     uint64_t history_dropped) const;
 
  private:
   struct Totals;

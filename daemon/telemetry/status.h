@@ -30,6 +30,8 @@ class Reporter {
     const Monitor& monitor;
     // Adds the connections, and what this user has stored.
     std::function<void(uid_t, v1::DaemonStatus&)> add_clients;
+    // How many events could not be stored.
+    std::function<uint64_t()> history_dropped;
   };
 
   Reporter(Sources sources, EventLog& events);
@@ -38,7 +40,9 @@ class Reporter {
   v1::DaemonStatus Status(const Viewer& viewer) const;
   // One printable line, for `systemctl status`.
   std::string StatusLine() const;
-  std::string RenderMetrics() const { return metrics_.Render(Status({})); }
+  std::string RenderMetrics() const {
+    return metrics_.Render(Status({}), sources_.history_dropped());
+  }
 
   // Records how the device has changed since the last call.
   void RecordChanges();

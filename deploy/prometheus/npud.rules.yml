@@ -10,6 +10,14 @@ groups:
           summary: npud does not answer on {{ $labels.instance }}
           description: See `systemctl status npud`.
 
+      - alert: NpudHistoryFault
+        expr: npud_history_fault == 1 or increase(npud_history_dropped_total[15m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: npud on {{ $labels.instance }} is losing history, or has lost some
+          description: "`npuctl status` or `journalctl -u npud` has the cause. Jobs are not affected."
+
       - alert: NpuSick
         expr: npud_device_state{state="sick"} == 1
         for: 1m

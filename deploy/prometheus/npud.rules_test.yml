@@ -18,6 +18,24 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'npud_history_fault{instance="a"}', values: 0 0 1x10}
+      - {series: 'npud_history_dropped_total{instance="b"}', values: 0 0 9x10}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: NpudHistoryFault}
+      - eval_time: 8m
+        alertname: NpudHistoryFault
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: npud on a is losing history, or has lost some
+              description: "`npuctl status` or `journalctl -u npud` has the cause. Jobs are not affected."
+          - exp_labels: {instance: b, severity: warning}
+            exp_annotations:
+              summary: npud on b is losing history, or has lost some
+              description: "`npuctl status` or `journalctl -u npud` has the cause. Jobs are not affected."
+
+  - interval: 1m
+    input_series:
       - {series: 'npud_device_state{state="sick", instance="a"}', values: 0 0 1x10}
       - {series: 'npud_device_state{state="ready", instance="a"}', values: 1 1 0x10}
     alert_rule_test:

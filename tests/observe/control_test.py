@@ -12,7 +12,16 @@ from tests.harness import finish
 from tests.observe.views import ask, ask_for_context, jobs, npuctl_as, until_event
 
 ADMINS = 1
-NEED_NPUD = ["top", "jobs", "events", "timeline", "metrics", "drain", "resume"]
+NEED_NPUD = [
+    "top",
+    "jobs",
+    "events",
+    "timeline",
+    "report",
+    "metrics",
+    "drain",
+    "resume",
+]
 
 
 @pytest.fixture
@@ -195,6 +204,9 @@ def test_usage_and_no_npud():
             "top --interval 0",
             "drain --timeout soon",
             "timeline --since=-1",
+            "jobs --since=yesteryear",
+            "report --by=colour",
+            "report --json --markdown",
         ):
             assert rig.npuctl(*bad.split(), expect=2).stderr.startswith("npuctl: ")
 

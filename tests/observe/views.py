@@ -1,7 +1,9 @@
 """npuctl's views of a rig, as data."""
 
+import contextlib
 import json
 import shutil
+import sqlite3
 
 from tests.harness import wait_for
 
@@ -26,6 +28,21 @@ def until_event(rig, **fields):
         return [e for e in events(rig) if fields.items() <= e.items()]
 
     return wait_for(matching, f"an event with {fields}")[0]
+
+
+def stored(file, kind, label=""):
+    """How many events of that type, and with that in the label, the file has."""
+    sql = "SELECT count(*) FROM events WHERE type = ? AND instr(label, ?)"
+    # npud may not have made it yet.
+    with contextlib.suppress(sqlite3.OperationalError):
+        database = sqlite3.connect(f"file:{file}?mode=ro", uri=True)
+        with contextlib.closing(database):
+            return database.execute(sql, (kind, label)).fetchone()[0]
+    return 0
+
+
+def until_stored(file, kind, label=""):
+    wait_for(lambda: stored(file, kind, label), f"a stored {kind} event")
 
 
 def npuctl_as(rig, uid, *arguments, groups=(), expect=0):

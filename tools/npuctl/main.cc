@@ -26,6 +26,7 @@
 #include "tools/npuctl/history/history.h"
 #include "tools/npuctl/history/timeline.h"
 #include "tools/npuctl/inspect/inspect.h"
+#include "tools/npuctl/report/report.h"
 #include "tools/npuctl/run/run.h"
 #include "tools/npuctl/selftest/selftest.h"
 #include "tools/npuctl/status/status.h"
@@ -211,13 +212,24 @@ void TopFlags(CLI::App& app, TopOptions& options) {
   JsonFlag(app, options);
 }
 
+void SinceFlag(CLI::App& app, std::string& since) {
+  app.add_option("--since", since,
+                 "Reach back only so far, such as 5m, 7d or '2026-03-01 18:00'")
+      ->type_name("TIME");
+}
+
+void FilterFlags(CLI::App& app, npuctl::HistoryFilters& filters) {
+  SinceFlag(app, filters.since);
+  app.add_option("--user", filters.user, "Only this user's");
+  app.add_option("--label", filters.label, "Only with this text in the label");
+}
+
 void JobsFlags(CLI::App& app, HistoryOptions& options) {
-  CLI::Option* last =
-      app.add_option("-n,--last", options.last, "How many (default: 20)");
+  CLI::Option* last = app.add_option(
+      "-n,--last", options.last, "How many (default: 20, or all with --since)");
   app.add_flag("--all", options.all, "All that npud has kept")->excludes(last);
   app.add_flag("--failed", options.failed, "Only failures");
-  app.add_option("--user", options.user, "Only this user's");
-  app.add_option("--label", options.label, "Only with this text in the label");
+  FilterFlags(app, options.filters);
   app.add_option("--job", options.job, "Only this job's");
   JsonFlag(app, options);
 }
@@ -232,11 +244,28 @@ void TimelineFlags(CLI::App& app, TimelineOptions& options) {
   CLI::Option* file =
       app.add_option("FILE", options.path, "Default: npud-timeline.json")
           ->transform(npuctl::OutputPath);
-  app.add_option("--since", options.since,
-                 "Reach back only so far, such as 30 or 5m")
-      ->type_name("TIME");
+  SinceFlag(app, options.since);
   app.add_flag("--json", options.json, "Print the trace instead")
       ->excludes(file);
+}
+
+void ReportFlags(CLI::App& app, ReportOptions& options) {
+  FilterFlags(app, options.filters);
+  app.add_option("--by", options.by,
+                 "What a row is: a label (default), a user, or either part of "
+                 "a label 'RUN / TEST'")
+      ->check(CLI::IsMember({"label", "user", "run", "test"}));
+  app.add_option("-n,--rows", options.rows,
+                 "How many rows (default: 20, or 10000 with --json)");
+  CLI::Option* json = app.add_flag("--json", options.json, "Print JSON");
+  CLI::Option* markdown =
+      app.add_flag("--markdown", options.markdown,
+                   "Print Markdown, as for a GitHub job summary")
+          ->excludes(json);
+  app.add_option("--html", options.html, "Write one page with charts")
+      ->type_name("FILE")
+      ->transform(npuctl::OutputPath)
+      ->excludes(json, markdown);
 }
 
 void CancelFlags(CLI::App& app, CancelOptions& options) {
@@ -382,6 +411,8 @@ int main(int argc, char** argv) try {
            npud::ShowEvents);
   line.Add("timeline", "Write slots, waits and runs to a file for Perfetto",
            npud::TimelineFlags, npud::WriteTimeline);
+  line.Add("report", "Sum up who held the NPU, who waited and what failed",
+           npud::ReportFlags, npud::ShowReport);
   line.Add("metrics", "Print npud's Prometheus metrics", npud::MetricsFlags,
            npud::WriteMetrics);
   line.Add("devices", "List the NPUs; needs no npud",

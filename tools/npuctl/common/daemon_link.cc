@@ -16,6 +16,7 @@
 #include "common/version/exchange.h"
 #include "proto/admin.grpc.pb.h"
 #include "proto/npud.grpc.pb.h"
+#include "tools/npuctl/common/cells.h"
 #include "tools/npuctl/common/terminal.h"
 
 namespace npud::npuctl {
@@ -57,6 +58,9 @@ class GrpcLink final : public DaemonLink {
   }
   absl::StatusOr<v1::MetricsResponse> Metrics() override {
     return Ask(admin_, &Admin::GetMetrics, v1::MetricsRequest());
+  }
+  absl::StatusOr<v1::Report> Report(const v1::ReportRequest& request) override {
+    return Ask(admin_, &Admin::GetReport, request);
   }
   absl::StatusOr<v1::DrainResponse> Drain(absl::Duration timeout) override {
     return Call(npud_, &Npud::Drain, v1::DrainRequest(), timeout);
@@ -141,19 +145,34 @@ absl::StatusOr<std::unique_ptr<DaemonLink>> DaemonLink::Open() {
   return Open(kPatience);
 }
 
+absl::Status ReadPages(
+    DaemonLink& link, v1::ReadEventsRequest request,
+    absl::FunctionRef<bool(const v1::ReadEventsResponse&)> take) {
+  const absl::Time began = absl::Now();
+  int64_t wanted = request.has_last() ? request.last() : INT64_MAX;
+  while (true) {
+    NPUD_ASSIGN_OR_RETURN(const auto page, link.ReadEvents(request));
+    wanted -= page.events_size();
+    if (!take(page) || !page.more() || page.events().empty() || wanted <= 0)
+      return absl::OkStatus();
+    // A busy npud may record as fast as this reads.
+    const absl::Time reached = EndOf(*page.events().rbegin());
+    if (reached > began && reached < absl::Now()) return absl::OkStatus();
+    request.set_after(page.cursor());
+    request.set_npud_start(page.npud_start());
+    request.clear_last();
+  }
+}
+
 absl::StatusOr<v1::ReadEventsResponse> ReadHistory(
     DaemonLink& link, v1::ReadEventsRequest request) {
-  // A busy npud may record as fast as this reads.
-  constexpr int64_t kMoreThanAnyLog = 1 << 15;
-  const int64_t wanted = request.has_last() ? request.last() : kMoreThanAnyLog;
   v1::ReadEventsResponse all;
-  do {
-    NPUD_ASSIGN_OR_RETURN(const auto page, link.ReadEvents(request));
-    all.MergeFrom(page);
-    all.set_more(page.more());
-    request.set_after(page.cursor());
-    request.clear_last();
-  } while (all.more() && all.events_size() < wanted);
+  NPUD_RETURN_IF_ERROR(
+      ReadPages(link, std::move(request), [&all](const auto& page) {
+        all.MergeFrom(page);
+        all.set_more(page.more());
+        return true;
+      }));
   return all;
 }
 

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "proto/admin.pb.h"
@@ -37,12 +38,19 @@ class DaemonLink {
   virtual absl::StatusOr<v1::EvictContextsResponse> Evict(
       const v1::EvictContextsRequest& request) = 0;
   virtual absl::StatusOr<v1::MetricsResponse> Metrics() = 0;
+  virtual absl::StatusOr<v1::Report> Report(
+      const v1::ReportRequest& request) = 0;
   // Fails with kDeadlineExceeded after `timeout`, and npud goes on draining.
   virtual absl::StatusOr<v1::DrainResponse> Drain(absl::Duration timeout) = 0;
   virtual absl::Status Resume() = 0;
 };
 
-// Reads page after page, up to the log's end or `request.last` events.
+// Reads page after page, up to the present or `request.last` events, and gives
+// each to `take` until that returns false.
+absl::Status ReadPages(
+    DaemonLink& link, v1::ReadEventsRequest request,
+    absl::FunctionRef<bool(const v1::ReadEventsResponse&)> take);
+// The same, as one page.
 absl::StatusOr<v1::ReadEventsResponse> ReadHistory(
     DaemonLink& link, v1::ReadEventsRequest request);
 

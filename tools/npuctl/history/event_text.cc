@@ -1,9 +1,11 @@
 #include "tools/npuctl/history/event_text.h"
 
 #include <cstring>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "common/base/text.h"
 #include "tools/npuctl/common/cells.h"
 #include "tools/npuctl/common/terminal.h"
@@ -28,15 +30,52 @@ std::string Ending(const v1::Event& event) {
 std::string KindOf(const v1::Event& job) {
   std::string kind = job.kind();
   if (job.count() > 1) absl::StrAppend(&kind, " x", job.count());
+  if (job.submissions() > 0)
+    absl::StrAppend(&kind, ", ", Counted(job.submissions(), "run"));
   if (job.swaps() > 0)
     absl::StrAppend(&kind, ", ", Counted(job.swaps(), "swap"));
   return kind;
+}
+
+// The detail, and what else is out of the ordinary.
+std::string Remarks(const v1::Event& event) {
+  std::vector<std::string> remarks;
+  const auto add = [&remarks](bool wanted, const auto&... pieces) {
+    if (wanted) remarks.push_back(StrCat(pieces...));
+  };
+  add(!event.detail().empty(), event.detail());
+  if (event.has_blocker_uid()) {
+    add(true, "waited for job ", event.blocker_job(), " (",
+        UserName(event.blocker_uid()), ", ", Quoted(event.blocker_label()),
+        ")");
+  }
+  add(event.kept_waiting_ns() > 0, "kept others waiting for ",
+      Time(event.kept_waiting_ns()));
+  add(event.hung_runs() > 0, Counted(event.hung_runs(), "run"), " hung");
+  add(event.outsiders() > 0, "outsiders had ",
+      Counted(event.outsiders(), "context"), " meanwhile");
+  add(event.type() != "power" && !event.power_mode().empty() &&
+          event.power_mode() != "default",
+      "power mode ", event.power_mode());
+  add(event.continued(), "began under an earlier npud");
+  return absl::StrJoin(remarks, "; ");
+}
+
+std::string CommandFigures(const v1::Event& command) {
+  std::string text;
+  if (command.swaps() > 0) text = " and " + Counted(command.swaps(), "swap");
+  if (command.held_ns() > 0)
+    absl::StrAppend(&text, ", held ", Time(command.held_ns()));
+  if (command.submissions() > 0)
+    absl::StrAppend(&text, ", ", Counted(command.submissions(), "run"));
+  return text;
 }
 
 std::string AdminHeadline(const v1::Event& event) {
   if (event.kind() == "evict") {
     return StrCat("asked to evict context ", event.context());
   }
+  if (event.kind() == "kill") return StrCat("asked to kill job ", event.job());
   if (event.kind() != "cancel") return StrCat("asked to ", event.kind());
   return StrCat("cancelled ", event.job() != 0 ? StrCat("job ", event.job())
                                                : Counted(event.count(), "job"));
@@ -53,9 +92,8 @@ std::string Headline(const v1::Event& event) {
   const std::string wait = WaitInWords(event.reason(), event.kind());
   if (type == "job") return StrCat(job, " ", Ending(event), " after ", time);
   if (type == "command") {
-    return StrCat(
-        job, " (", event.kind(), ") ", Ending(event), " after ", time,
-        event.swaps() > 0 ? " and " + Counted(event.swaps(), "swap") : "");
+    return StrCat(job, " (", event.kind(), ") ", Ending(event), " after ", time,
+                  CommandFigures(event));
   }
   if (type == "runs") {
     return StrCat(Counted(event.count(), "run"), " on the fast path in ", time);
@@ -80,6 +118,7 @@ std::string Headline(const v1::Event& event) {
                   std::strerror(static_cast<int>(event.count())), ")");
   }
   if (type == "device") return StrCat("the device is ", event.kind());
+  if (type == "power") return StrCat("the power mode is ", event.power_mode());
   if (type == "outsiders") {
     return StrCat("outsiders hold ", Counted(event.count(), "context"));
   }
@@ -100,22 +139,20 @@ std::string EventLine(const v1::Event& event) {
       "%s  %-9s  %s", TimeOfDay(EndOf(event), /*milliseconds=*/true),
       event.type(), Headline(event));
   if (event.has_uid()) absl::StrAppend(&line, " [", DescribeOwner(event), "]");
-  if (!event.detail().empty()) absl::StrAppend(&line, ": ", event.detail());
+  if (const std::string remarks = Remarks(event); !remarks.empty())
+    absl::StrAppend(&line, ": ", remarks);
   return Printable(line);
 }
 
-std::string JobsTable(const v1::ReadEventsResponse& jobs) {
-  Table rows = {{"JOB", "ENDED", "OUTCOME", "KIND", "QUEUE", "LOAD", "SYNC",
-                 "NPU", "TOTAL", "USER", "PID", "LABEL"}};
-  for (const v1::Event& job : jobs.events()) {
-    rows.push_back(
-        {OrDash(job.job()), TimeOfDay(EndOf(job)), OrDash(job.outcome()),
-         KindOf(job), Time(job.queue_ns()), Time(job.load_ns()),
-         Time(job.sync_ns()), Time(job.npu_ns()), Time(job.duration_ns()),
-         UserName(job.uid()), OrDash(job.pid()), OrDash(job.label())});
-    if (!job.detail().empty()) rows.push_back({"", job.detail()});
-  }
-  return FormatTable(rows);
+void JobsTable::Add(const v1::Event& job) {
+  rows_.push_back({OrDash(job.job()), TimeOfDay(EndOf(job)),
+                   OrDash(job.outcome()), KindOf(job), Time(job.queue_ns()),
+                   Time(job.load_ns()), Time(job.sync_ns()), Time(job.npu_ns()),
+                   Time(job.held_ns()), Time(job.duration_ns()),
+                   UserName(job.uid()), OrDash(job.pid()),
+                   OrDash(job.label())});
+  if (const std::string remarks = Remarks(job); !remarks.empty())
+    rows_.push_back({"", remarks});
 }
 
 }  // namespace npud::npuctl

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "proto/admin.pb.h"
+#include "tools/npuctl/common/terminal.h"
 
 namespace npud::npuctl {
 
@@ -18,8 +19,16 @@ std::string DescribeOwner(const v1::Event& event);
 // One printable line with the time, both of those and the detail.
 std::string EventLine(const v1::Event& event);
 
-// Where each job's time went, with the cause under each failure.
-std::string JobsTable(const v1::ReadEventsResponse& jobs);
+// Where each job's time went, with a line under it if there is more to say.
+class JobsTable {
+ public:
+  void Add(const v1::Event& job);
+  std::string Format() const { return FormatTable(rows_); }
+
+ private:
+  Table rows_ = {{"JOB", "ENDED", "OUTCOME", "KIND", "QUEUE", "LOAD", "SYNC",
+                  "NPU", "HELD", "TOTAL", "USER", "PID", "LABEL"}};
+};
 
 }  // namespace npud::npuctl
 

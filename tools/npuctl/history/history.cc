@@ -20,36 +20,56 @@ namespace {
 using npuctl::DaemonLink;
 
 constexpr absl::Duration kReconnectPeriod = absl::Milliseconds(250);
+constexpr uint32_t kUsualCount = 20;
 
 struct Reader {
   std::unique_ptr<DaemonLink> link;
   v1::ReadEventsRequest request;
-  v1::ReadEventsResponse history;
   uint32_t npud_pid = 0;  // Only when following.
 };
 
 absl::StatusOr<Reader> Start(const HistoryOptions& options, bool jobs_only) {
   Reader reader;
   v1::ReadEventsRequest& request = reader.request;
-  if (!options.all) request.set_last(options.last);
+  NPUD_ASSIGN_OR_RETURN(request, npuctl::RequestFor(options.filters));
+  if (options.last || (!options.all && options.filters.since.empty()))
+    request.set_last(options.last.value_or(kUsualCount));
   request.set_jobs_only(jobs_only);
   request.set_failures_only(options.failed);
   request.set_job(options.job);
-  // As npud keeps labels.
-  request.set_label(Printable(options.label));
-  if (!options.user.empty()) {
-    NPUD_ASSIGN_OR_RETURN(const uint32_t uid, npuctl::ParseUser(options.user));
-    request.set_uid(uid);
-  }
   NPUD_ASSIGN_OR_RETURN(reader.link, DaemonLink::Open());
   if (options.follow) {
     NPUD_ASSIGN_OR_RETURN(const auto status,
                           reader.link->Status(/*cached=*/true));
     reader.npud_pid = status.pid();
   }
-  NPUD_ASSIGN_OR_RETURN(reader.history,
-                        npuctl::ReadHistory(*reader.link, request));
   return reader;
+}
+
+// Makes the request ask for what follows `page`, and wait if that is nothing.
+void MovePast(const v1::ReadEventsResponse& page,
+              v1::ReadEventsRequest& request) {
+  request.clear_last();
+  request.set_wait(!page.more());
+  request.set_after(page.cursor());
+  request.set_npud_start(page.npud_start());
+}
+
+// The history may be far too long to hold, so `print` gets each page as it
+// comes. Returns the exit code, and leaves the reader past the last page.
+int PrintPages(Reader& reader,
+               absl::FunctionRef<int(const v1::ReadEventsResponse&)> print) {
+  int code = kExitOk;
+  std::string fault;
+  const absl::Status status =
+      npuctl::ReadPages(*reader.link, reader.request, [&](const auto& page) {
+        if (std::exchange(fault, page.history_fault()) != page.history_fault())
+          npuctl::SayHistoryFault(fault);
+        MovePast(page, reader.request);
+        code = print(page);
+        return code == kExitOk;
+      });
+  return status.ok() ? code : npuctl::Fail(status);
 }
 
 int PrintEvents(const v1::ReadEventsResponse& page, bool json) {
@@ -62,11 +82,12 @@ int PrintEvents(const v1::ReadEventsResponse& page, bool json) {
   return npuctl::Print(text);
 }
 
-// Keeps the reader's place in the log, unless npud has restarted.
 absl::Status TryToReconnect(Reader& reader) {
   NPUD_ASSIGN_OR_RETURN(reader.link, DaemonLink::Open());
   NPUD_ASSIGN_OR_RETURN(const auto status,
                         reader.link->Status(/*cached=*/true));
+  // npud knows what to make of such a cursor, unless it is an older release.
+  if (reader.request.npud_start() != 0) return absl::OkStatus();
   v1::ReadEventsRequest nothing;
   nothing.set_last(0);
   NPUD_ASSIGN_OR_RETURN(const auto end, reader.link->ReadEvents(nothing));
@@ -90,9 +111,6 @@ absl::Status Reconnect(Reader& reader) {
 
 int Follow(Reader reader, bool json) {
   v1::ReadEventsRequest& request = reader.request;
-  request.clear_last();
-  request.set_wait(true);
-  request.set_after(reader.history.cursor());
   while (true) {
     const auto page = reader.link->ReadEvents(request);
     if (absl::IsUnavailable(page.status())) {
@@ -108,27 +126,41 @@ int Follow(Reader reader, bool json) {
                   Counted(page->missed(), "event"));
     }
     if (const int code = PrintEvents(*page, json); code != kExitOk) return code;
-    request.set_after(page->cursor());
+    MovePast(*page, request);
   }
 }
 
 }  // namespace
 
 int ShowJobs(const HistoryOptions& options) {
-  const absl::StatusOr<Reader> reader = Start(options, /*jobs_only=*/true);
+  absl::StatusOr<Reader> reader = Start(options, /*jobs_only=*/true);
   if (!reader.ok()) return npuctl::Fail(reader.status());
-  const auto& events = reader->history.events();
-  if (options.json) {
-    return npuctl::Print(
-        absl::StrCat("{\"jobs\": ", npuctl::ToJsonList(events), "}\n"));
+  if (!options.json) {
+    // The columns' widths depend on every row.
+    npuctl::JobsTable table;
+    const int code = PrintPages(*reader, [&table](const auto& page) {
+      for (const v1::Event& job : page.events()) table.Add(job);
+      return kExitOk;
+    });
+    return code == kExitOk ? npuctl::Print(table.Format()) : code;
   }
-  return npuctl::Print(npuctl::JobsTable(reader->history));
+  std::string text = "{\"jobs\": [";
+  const char* separator = "\n";
+  const int code = PrintPages(*reader, [&](const auto& page) {
+    for (const v1::Event& job : page.events())
+      absl::StrAppend(&text, std::exchange(separator, ",\n"),
+                      npuctl::ToJsonLine(job));
+    return npuctl::Print(std::exchange(text, ""));
+  });
+  return code == kExitOk ? npuctl::Print("]}\n") : code;
 }
 
 int ShowEvents(const HistoryOptions& options) {
   absl::StatusOr<Reader> reader = Start(options, /*jobs_only=*/false);
   if (!reader.ok()) return npuctl::Fail(reader.status());
-  const int code = PrintEvents(reader->history, options.json);
+  const int code = PrintPages(*reader, [&](const auto& page) {
+    return PrintEvents(page, options.json);
+  });
   if (code != kExitOk || !options.follow) return code;
   return Follow(*std::move(reader), options.json);
 }

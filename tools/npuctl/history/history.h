@@ -4,17 +4,18 @@
 #define NPUD_TOOLS_NPUCTL_HISTORY_HISTORY_H_
 
 #include <cstdint>
-#include <string>
+#include <optional>
+
+#include "tools/npuctl/history/filters.h"
 
 namespace npud {
 
 struct HistoryOptions {
-  uint32_t last = 20;
+  // By default 20, or with `since` all.
+  std::optional<uint32_t> last;
   bool all = false;
   bool failed = false;
-  // A name or a number.
-  std::string user;
-  std::string label;
+  npuctl::HistoryFilters filters;
   uint64_t job = 0;
   // For events only.
   bool follow = false;

@@ -11,11 +11,11 @@
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
-#include "common/base/units.h"
 #include "tools/npuctl/common/cells.h"
 #include "tools/npuctl/common/daemon_link.h"
 #include "tools/npuctl/common/terminal.h"
 #include "tools/npuctl/history/event_text.h"
+#include "tools/npuctl/history/filters.h"
 #include "tools/npuctl/history/trace_file.h"
 
 namespace npud {
@@ -23,6 +23,9 @@ namespace {
 
 using absl::StrCat;
 using npuctl::Span;
+
+// A month of history would be more than a viewer can open.
+constexpr int kMaxEvents = 200'000;
 
 std::string Title(const v1::Event& event) {
   return event.label().empty() ? npuctl::DescribeOwner(event) : event.label();
@@ -101,10 +104,11 @@ void SeparateBatches(std::vector<Span>& spans) {
 std::vector<Span> Arrange(const v1::DaemonStatus& status, absl::Time now,
                           const v1::ReadEventsResponse& history) {
   std::vector<Span> spans;
-  std::map<uint64_t, Span> contexts;
+  // Each npud numbers its contexts from 1.
+  std::map<std::pair<uint64_t, uint64_t>, Span> contexts;
   for (const v1::Context& context : status.contexts()) {
     if (context.state() == "loading") continue;
-    Span& span = contexts[context.id()] =
+    Span& span = contexts[{history.npud_start(), context.id()}] =
         SpanOf(SoFar("freed", context.owner(), context.age_ms(), now));
     span.notes["event"] = StrCat("context ", context.id(), " still exists");
   }
@@ -122,7 +126,9 @@ std::vector<Span> Arrange(const v1::DaemonStatus& status, absl::Time now,
       continue;
     }
     if (event.swaps() > 0) spans.emplace_back(Mark(event)).track = "swaps";
-    Span& context = contexts.try_emplace(event.context(), span).first->second;
+    Span& context =
+        contexts.try_emplace({event.npud_start(), event.context()}, span)
+            .first->second;
     if (event.type() == "created") {
       context.name = span.name;
       context.start = span.start;
@@ -139,18 +145,22 @@ std::vector<Span> Arrange(const v1::DaemonStatus& status, absl::Time now,
 }
 
 absl::StatusOr<std::string> MakeTrace(const TimelineOptions& options) {
-  absl::Duration reach = absl::InfiniteDuration();
-  if (!options.since.empty()) {
-    NPUD_ASSIGN_OR_RETURN(reach,
-                          npuctl::ForFlag("--since", ParseTime(options.since)));
-  }
+  NPUD_ASSIGN_OR_RETURN(auto request,
+                        npuctl::RequestFor({.since = options.since}));
+  request.set_last(kMaxEvents);
+  const absl::Time since =
+      absl::UnixEpoch() + absl::Microseconds(request.since_us());
   NPUD_ASSIGN_OR_RETURN(const auto link, npuctl::DaemonLink::Open());
   NPUD_ASSIGN_OR_RETURN(const auto status, link->Status(/*cached=*/true));
   const absl::Time now = absl::Now();
-  NPUD_ASSIGN_OR_RETURN(const auto history, npuctl::ReadHistory(*link, {}));
+  NPUD_ASSIGN_OR_RETURN(const auto history,
+                        npuctl::ReadHistory(*link, request));
+  npuctl::SayHistoryFault(history.history_fault());
+  if (history.events_size() >= kMaxEvents)
+    npuctl::Say(StrCat("the trace has only the last ", kMaxEvents, " events"));
   std::vector<Span> spans = Arrange(status, now, history);
-  std::erase_if(spans, [&](const Span& s) { return s.end < now - reach; });
-  for (Span& span : spans) span.start = std::max(span.start, now - reach);
+  std::erase_if(spans, [&](const Span& s) { return s.end < since; });
+  for (Span& span : spans) span.start = std::max(span.start, since);
   return npuctl::ToTraceFile(std::move(spans));
 }
 
