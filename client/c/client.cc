@@ -58,7 +58,8 @@ absl::Status DescribeDevice(const npud_client* client, npud_device* out) {
          .columns = device.columns,
          .contexts = status.budget.limit,
          .simulated = device.simulated,
-         .copies_buffers = device.copies_buffers},
+         .copies_buffers = device.copies_buffers,
+         .power_mode = ToString(device.power_mode)},
         out);
   return absl::OkStatus();
 }

@@ -139,7 +139,8 @@ absl::Status Finish(const Future& future, npud_result* out) {
          .driver_errno = result.driver_errno,
          .simulated = result.simulated,
          .fast_path = result.fast_path,
-         .state_kept = result.state_kept},
+         .state_kept = result.state_kept,
+         .power_mode = ToString(result.power_mode)},
         out);
   return absl::OkStatus();
 }

@@ -216,6 +216,7 @@ void JobRouter::OnOutcome(uint64_t tag, absl::StatusOr<RunResult> outcome,
       outcome->state_kept = false;
     }
     simulated_ = outcome->simulated;
+    power_mode_ = outcome->power_mode;
   }
   End(job, std::move(outcome));
 }
@@ -307,7 +308,8 @@ void JobRouter::Collect() {
                         .simulated = simulated_,
                         .fast_path = true,
                         .state_kept = tiles_.AfterRing(
-                            job, job.shape->placement, ring_->state_kept())};
+                            job, job.shape->placement, ring_->state_kept()),
+                        .power_mode = power_mode_};
     if (!result.state_kept && IsPinned(job))
       result.warnings.push_back(LostStateWarning(
           "another context or kernel has used the NPU, or it has slept"));
@@ -344,6 +346,7 @@ void JobRouter::EndEntry(PendingJob& job, RingEnd::Fate fate,
                 : std::move(failure);
   result.context = ContextUse::kReused;
   result.simulated = simulated_;
+  result.power_mode = power_mode_;
   result.fast_path = true;
   if (!completed) return End(job, FailureOf(job, std::move(result)));
   if (!behind_held) return End(job, std::move(result));

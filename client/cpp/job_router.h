@@ -116,6 +116,7 @@ class JobRouter {
   // There is a stream, and its npud is not stopping.
   bool accepting_ = false;
   bool simulated_ = false;
+  PowerMode power_mode_ = PowerMode::kUnknown;
   Clock::time_point next_expiry_ = kNever;
 
   // By priority, and then by age.

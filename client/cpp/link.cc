@@ -9,6 +9,7 @@
 #include "client/cpp/buffers.h"
 #include "client/cpp/messages.h"
 #include "common/base/endpoints.h"
+#include "common/base/labels.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/version/exchange.h"
@@ -19,6 +20,8 @@ namespace {
 constexpr size_t kMaxSentHashes = 1024;
 // An older npud starts a job whatever its bar says.
 constexpr uint32_t kBarApiLevel = 2;
+// npud keeps no more.
+constexpr size_t kLabelBytes = 256;
 
 std::string_view Variable(const char* name) {
   const char* value = std::getenv(name);
@@ -27,11 +30,10 @@ std::string_view Variable(const char* name) {
 
 // Printable also makes text the valid UTF-8 that protobuf insists on.
 v1::HelloRequest Greeting(const ClientOptions& options) {
-  std::string_view label = options.label;
-  if (label.empty()) label = Variable(kLabelVariable);
-  if (label.empty()) label = program_invocation_short_name;
+  std::string label = InheritLabel(options.label, kLabelBytes);
+  if (label.empty()) label = Printable(program_invocation_short_name);
   v1::HelloRequest request;
-  request.set_label(Printable(label));
+  request.set_label(label);
   request.set_share_group(Printable(options.share_group));
   request.set_command(Printable(Variable(kCommandVariable)));
   request.set_exclusive(options.exclusive);

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "common/base/power_modes.h"
 #include "common/base/text.h"
 
 namespace npud::client {
@@ -37,6 +38,11 @@ DaemonStatus::Owner OwnerFrom(const v1::Owner& owner) {
           .pid = owner.pid(),
           .label = owner.label(),
           .share_group = owner.share_group()};
+}
+
+PowerMode PowerModeFrom(const std::string& name) {
+  const std::optional<uint8_t> mode = PowerModeNamed(name);
+  return mode ? static_cast<PowerMode>(*mode + 1) : PowerMode::kUnknown;
 }
 
 }  // namespace
@@ -80,7 +86,8 @@ RunResult FromProto(const v1::JobResult& result) {
           .driver_errno = result.driver_errno(),
           .health = HealthFrom(result),
           .job_id = result.job(),
-          .state_kept = result.state_kept()};
+          .state_kept = result.state_kept(),
+          .power_mode = PowerModeFrom(result.power_mode())};
 }
 
 Placement PlacementOf(const v1::JobResult& result) {
@@ -109,7 +116,8 @@ DeviceInfo FromProto(const v1::Device& device) {
           .columns = device.columns(),
           .state = device.state(),
           .diagnosis = device.diagnosis(),
-          .copies_buffers = device.copies_buffers()};
+          .copies_buffers = device.copies_buffers(),
+          .power_mode = PowerModeFrom(device.power_mode())};
 }
 
 DaemonStatus FromProto(const v1::DaemonStatus& status) {

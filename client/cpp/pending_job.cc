@@ -123,6 +123,8 @@ absl::StatusOr<RunResult> FailureOf(const PendingJob& job, RunResult result) {
 }  // namespace npud::client
 
 // Here rather than in api.cc, since FailureOf needs one of them.
+#include "common/base/power_modes.h"
+
 namespace npud {
 
 const char* ToString(RunState state) {
@@ -153,6 +155,11 @@ const char* ToString(ContextUse use) {
     default:
       return "unknown";
   }
+}
+
+const char* ToString(PowerMode mode) {
+  const char* name = PowerModeName(static_cast<uint32_t>(mode) - 1);
+  return *name != '\0' ? name : "unknown";
 }
 
 const char* ToString(Blame blame) {

@@ -12,6 +12,7 @@
 #include "client/gate/sync_object.h"
 #include "client/gate/system.h"
 #include "client/gate/table.h"
+#include "client/gate/tally.h"
 #include "client/gate/usage.h"
 #include "client/gate/waiter.h"
 #include "common/amdxdna/abi.h"
@@ -80,6 +81,10 @@ std::optional<int> OnSubmit(const Call& call) {
     }
     submit->hwctx = handle;
     submit->seq += context.base;
+    if (!firm && submit->cmd_count == 1) {
+      NoteSubmit(context, submit->seq,
+                 static_cast<uint32_t>(submit->cmd_handles));
+    }
     submit.CopyBack(call);
     return 0;
   });
@@ -113,9 +118,12 @@ std::optional<int> OnWaitCmd(const Call& call) {
   Argument<amdxdna::WaitCmd> wait(call);
   return WithContext(call.fd, wait->hwctx, true, [&](Context& context) {
     if (wait->seq < context.base) return 0;
+    const uint64_t number = wait->seq;
     wait->hwctx = context.real.handle;
     wait->seq -= context.base;
-    return wait.Send(call.fd);
+    const int error = wait.Send(call.fd);
+    if (error == 0) NoteEnd(call.fd, context, number);
+    return error;
   });
 }
 

@@ -76,6 +76,10 @@ struct Context {
   std::atomic<uint64_t> finished = 0;  // As far as the gate has seen.
   std::atomic<int64_t> used_ns = 0;
   std::atomic<int64_t> submitted_ns = 0;
+  // For tally.h: the commands that it has counted, and the latest ones' numbers
+  // and packets.
+  uint64_t tallied = 0;
+  std::atomic<uint64_t> packets[8] = {};
 
   Recipe recipe;
   // Blocks of the heap that keep the real context's place while it is out.

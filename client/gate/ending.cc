@@ -9,6 +9,7 @@
 #include "client/gate/swap.h"
 #include "client/gate/sync_object.h"
 #include "client/gate/table.h"
+#include "client/gate/tally.h"
 #include "common/amdxdna/abi.h"
 
 namespace npud::gate {
@@ -26,6 +27,7 @@ void PutBack(Context& context) {
 
 void AfterRemoving() {
   SendReports();
+  if (!Table().HasOwn()) DeliverTally();
   DismissHelper();
 }
 
@@ -68,6 +70,7 @@ void CleanUp(const Table& table, Context& context) {
 std::optional<int> OnDestroyContext(const Call& call) {
   Argument<amdxdna::DestroyHwctx> destroy(call);
   if (destroy->pad != 0) return std::nullopt;
+  Tally();
   Context* context = nullptr;
   bool real = false;
   {
@@ -104,6 +107,7 @@ std::optional<int> OnGemClose(const Call& call) {
 
 FileEnding::FileEnding(unsigned first, unsigned last) {
   const auto closes = [=](unsigned fd) { return first <= fd && fd <= last; };
+  Tally();
   int closed = -1;
   int copy = -1;
   for (Context& context : Table()) {

@@ -20,6 +20,7 @@
 #include "client/gate/swap.h"
 #include "client/gate/system.h"
 #include "client/gate/table.h"
+#include "client/gate/tally.h"
 #include "client/gate/usage.h"
 #include "common/gate/marks.h"
 
@@ -63,10 +64,19 @@ void TakeOrder(const Reply& order) {
   table.Report(Request::Type::kFreed, order.id);
 }
 
+[[noreturn]] void End(const Reply& order) {
+  // Its last words may block, on a pipe that nobody reads.
+  KillAfter(kLongestAnswerMs);
+  if (order.text[0] != '\0') Say({GetText(order.text)});
+  Quit(order.exit_code);
+}
+
 void Poll(Link& link) {
   Table().RemoveVanished();
   SendReports(link);
   if (link.Open() != 0) return;
+  Tally();
+  SendTally(link);
   ReportUse(link);
   link.Send({.type = Request::Type::kPoll});
   while (true) {
@@ -77,9 +87,9 @@ void Poll(Link& link) {
         poll(&request, 1, kLongestAnswerMs) > 0) {
       continue;
     }
-    if (received != Link::Received::kReply ||
-        reply.type != Reply::Type::kSwapOut)
-      return;
+    if (received != Link::Received::kReply) return;
+    if (reply.type == Reply::Type::kEnd) End(reply);
+    if (reply.type != Reply::Type::kSwapOut) return;
     TakeOrder(reply);
   }
 }

@@ -25,6 +25,7 @@
 #include "client/gate/slot_request.h"
 #include "client/gate/system.h"
 #include "client/gate/table.h"
+#include "client/gate/tally.h"
 #include "common/amdxdna/abi.h"
 #include "common/amdxdna/query.h"
 #include "common/gate/protocol.h"
@@ -34,7 +35,6 @@ namespace {
 
 using Words = char* const*;
 
-constinit Next<int(const char*, int, ...)> next_open("open");
 constinit Next<int(const char*, int, ...)> next_open64("open64");
 constinit Next<int(const char*, int)> next_open_2("__open_2");
 constinit Next<int(const char*, int)> next_open64_2("__open64_2");
@@ -58,6 +58,14 @@ constinit Next<int(int, const char*, Words, Words, int)> next_execveat(
           next_execve, next_execvpe, next_fexecve, next_execveat);
   StartupSettings();
   AdoptHolds();
+}
+
+// Many programs exit with their contexts in place.
+[[gnu::destructor]] void Finish() {
+  if (!MayHold()) return;
+  const PreserveThreadState preserved;
+  Tally();
+  DeliverTally();
 }
 
 bool IsCreation(const Call& call) {

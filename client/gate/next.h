@@ -35,6 +35,7 @@ class Next {
 };
 
 inline constinit Next<int(int, unsigned long, ...)> next_ioctl("ioctl");
+inline constinit Next<int(const char*, int, ...)> next_open("open");
 
 // Returns 0 or the errno.
 inline int CallDriver(int fd, unsigned long request, void* argument) {

@@ -18,12 +18,39 @@ std::string_view Variable(const char* name, const char* fallback = "") {
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
+// Takes a number from the start of `text`, and the `end` that must follow it.
+template <typename Number>
+bool Take(std::string_view& text, Number& number, std::string_view end = "") {
+  const auto [next, error] = std::from_chars(text.begin(), text.end(), number);
+  text = {next, text.end()};
+  if (error != std::errc() ||
+      !(end.empty() ? text.empty() : text.starts_with(end)))
+    return false;
+  text.remove_prefix(end.size());
+  return true;
+}
+
+template <typename Number>
+Number ReadNumber(const char* name, Number fallback) {
+  std::string_view text = Variable(name);
+  Number number = 0;
+  return Take(text, number) ? number : fallback;
+}
+
 int64_t ReadMs(const char* name, int64_t fallback) {
-  const std::string_view text = Variable(name);
-  int64_t value = -1;
-  const auto parsed = std::from_chars(text.begin(), text.end(), value);
-  if (parsed.ptr != text.end() || value < 0) return fallback;
-  return std::min(value, kLongestTimeoutMs);
+  const int64_t ms = ReadNumber(name, fallback);
+  return ms < 0 ? fallback : std::min(ms, kLongestTimeoutMs);
+}
+
+std::array<Scope, kMostScopes> ReadScopes() {
+  std::array<Scope, kMostScopes> scopes = {};
+  std::string_view text = Variable(kScopesVariable);
+  for (Scope& scope : scopes) {
+    Scope next;
+    if (!Take(text, next.id, ":") || !Take(text, next.max_hold_ms, ",")) break;
+    scope = next;
+  }
+  return scopes;
 }
 
 }  // namespace
@@ -33,8 +60,11 @@ Settings ReadSettings() {
       .disabled = Variable(kDisableVariable, "0") != "0",
       .full_is_enoent = Variable(kFullErrorVariable) == "ENOENT",
       .firm = Variable(kFirmVariable, "0") != "0",
+      .probe = Variable(kProbeVariable, "0") != "0",
+      .priority = ReadNumber<int32_t>(kPriorityVariable, 0),
       .timeout_ms = ReadMs(kTimeoutVariable, kDefaultTimeoutMs),
-      .idle_after_ms = ReadMs(kIdleAfterVariable, kDefaultIdleAfterMs)};
+      .idle_after_ms = ReadMs(kIdleAfterVariable, kDefaultIdleAfterMs),
+      .scopes = ReadScopes()};
   SetText(settings.socket, Variable(kSocketVariable, kDefaultSocket));
   SetText(settings.command, Variable(kCommandVariable));
   SetText(settings.label,

@@ -5,6 +5,7 @@
 
 #include <sys/un.h>
 
+#include <array>
 #include <cstdint>
 
 #include "common/gate/protocol.h"
@@ -23,6 +24,11 @@ inline constexpr char kFullErrorVariable[] = "NPUD_FULL_ERROR";
 inline constexpr char kFirmVariable[] = "NPUD_FIRM";
 // See Terms::idle_after_ms.
 inline constexpr char kIdleAfterVariable[] = "NPUD_IDLE_AFTER_MS";
+// See Terms::priority and Terms::probe.
+inline constexpr char kPriorityVariable[] = "NPUD_PRIORITY";
+inline constexpr char kProbeVariable[] = "NPUD_PROBE";
+// "ID:MAX_HOLD_MS," for each of Terms::scopes.
+inline constexpr char kScopesVariable[] = "NPUD_SCOPES";
 
 inline constexpr int64_t kDefaultTimeoutMs = 600'000;
 // The hardware keeps tile state for this long without a run.
@@ -32,8 +38,11 @@ struct Settings {
   bool disabled = false;
   bool full_is_enoent = false;
   bool firm = false;
+  bool probe = false;
+  int32_t priority = 0;
   int64_t timeout_ms = 0;
   int64_t idle_after_ms = 0;
+  std::array<Scope, kMostScopes> scopes = {};
   // $NPUD_SOCKET. One that fills the field is too long to connect to.
   char socket[sizeof(sockaddr_un::sun_path)] = {};
   char command[kCommandBytes] = {};

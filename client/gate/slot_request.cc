@@ -59,9 +59,10 @@ void RemovePredecessors(Table& table, const Context& context) {
 class SlotRequest {
  public:
   SlotRequest(int fd, Context& context, bool firm)
-      : fd_(fd), context_(context), returning_(context.listed()), firm_(firm) {
+      : fd_(fd), context_(context), returning_(context.listed()) {
     terms_.idle_after_ms = StartupSettings().idle_after_ms;
     terms_.returning = returning_ ? 1 : 0;
+    terms_.firm = firm ? 1 : 0;
   }
 
   int Run() {
@@ -88,7 +89,7 @@ class SlotRequest {
       if (!link.Tell(type, id, count))
         Table().Report(Request::Type::kFreed, id);
     };
-    terms_.bell = firm_ ? -1 : StartHelper();
+    terms_.bell = StartHelper();
     const uint32_t columns = context_.recipe.columns;
     while (true) {
       const Waiter::Outcome outcome =
@@ -195,7 +196,8 @@ class SlotRequest {
     context_.used_ns = MonotonicNs();
     context_.together = (traits & Reply::kTogether) != 0;
     context_.connects_late = known && out_of_tree_;
-    context_.firm = !known || terms_.bell < 0 || real.sync == 0;
+    context_.firm =
+        !known || terms_.bell < 0 || terms_.firm != 0 || real.sync == 0;
     if (real.sync == 0) table.Report(Request::Type::kFirm, real.booking);
     RemovePredecessors(table, context_);
     if (!returning_) {
@@ -212,7 +214,6 @@ class SlotRequest {
   const int fd_;
   Context& context_;
   const bool returning_;
-  const bool firm_;
   // Not asked in Adopt(), since another preload's access() may allocate.
   const bool out_of_tree_ = Driver::IsOutOfTree();
   Terms terms_;

@@ -6,6 +6,7 @@
 #include "client/gate/creation.h"
 #include "client/gate/system.h"
 #include "client/gate/table.h"
+#include "client/gate/tally.h"
 #include "common/amdxdna/sync.h"
 
 namespace npud::gate {
@@ -63,7 +64,7 @@ std::optional<int> OnTimelineWait(const Call& call) {
   // Other flags ask for less than the end of the command.
   if (error == 0 && (wait->flags & ~amdxdna::kWaitForEnd) == 0 &&
       RaiseTo(use->finished, real_point + 1)) {
-    use->used_ns.store(MonotonicNs(), std::memory_order_relaxed);
+    NoteEnd(call.fd, *use, base + real_point);
   }
   return error;
 }

@@ -56,6 +56,14 @@ void Quit(int exit_code) {
   _exit(exit_code);
 }
 
+void KillAfter(int64_t ms) {
+  sigevent event = {.sigev_signo = SIGKILL, .sigev_notify = SIGEV_SIGNAL};
+  const itimerspec once = {.it_value = ToTimespec(ms)};
+  int timer = 0;
+  if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) == 0)
+    syscall(SYS_timer_settime, timer, 0, &once, nullptr);
+}
+
 Inode Inode::Of(int fd) {
   struct stat info;
   if (syscall(SYS_fstat, fd, &info) != 0) return {};

@@ -50,6 +50,9 @@ class Once {
 // Not exit(), whose handlers would destroy what the caller is in the middle of.
 [[noreturn]] void Quit(int exit_code);
 
+// Has the kernel send this process SIGKILL.
+void KillAfter(int64_t ms);
+
 // A static T that is all zeros again in the child of a fork. So the child finds
 // no lock held by a thread that it lacks, and no fork handler is needed.
 template <typename T>

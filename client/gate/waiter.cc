@@ -70,8 +70,7 @@ Waiter::Outcome Waiter::Ask(Request::Type type, uint64_t id, int64_t count,
   }
 }
 
-std::optional<Waiter::Outcome> Waiter::Send(Request request,
-                                            const Terms& terms) {
+std::optional<Waiter::Outcome> Waiter::Send(Request request, Terms terms) {
   const std::string_view path = GetText(settings_.socket);
   const int64_t now = MonotonicMs();
   const int64_t left = start_ms_ + timeout_ms_ - now;
@@ -80,6 +79,9 @@ std::optional<Waiter::Outcome> Waiter::Send(Request request,
     request.timeout_ms = std::max<int64_t>(left, 0);
     SetText(request.command, GetText(settings_.command));
     SetText(request.label, GetText(settings_.label));
+    terms.priority = settings_.priority;
+    terms.probe = settings_.probe ? 1 : 0;
+    terms.scopes = settings_.scopes;
     // If these fail, Receive() finds out why.
     link_.Send(std::bit_cast<Request>(terms));
     link_.Send(request);
@@ -176,7 +178,7 @@ std::optional<Waiter::Outcome> Waiter::CheckClock(const Terms& terms) {
 
 Waiter::Outcome Waiter::Fail(int exit_code,
                              std::initializer_list<std::string_view> why) {
-  if (need_ == Need::kRequired) Say(why);
+  if (need_ == Need::kRequired && !why.begin()->empty()) Say(why);
   reply_.exit_code = exit_code;
   return Outcome::kFailed;
 }

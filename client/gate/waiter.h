@@ -54,7 +54,7 @@ class Waiter {
 
  private:
   // Each returns nothing if the wait goes on.
-  std::optional<Outcome> Send(Request request, const Terms& terms);
+  std::optional<Outcome> Send(Request request, Terms terms);
   std::optional<Outcome> Receive(uint64_t id);
   std::optional<Outcome> CheckClock(const Terms& terms);
 

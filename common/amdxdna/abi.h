@@ -116,6 +116,10 @@ struct ExecCmd {
   uint64_t seq;  // Result: the point on the context's sync object.
 };
 
+// The low bits of a packet's first word are its state, which the driver sets.
+inline constexpr uint32_t kPacketStateMask = 0xf;
+inline constexpr uint32_t kPacketTimedOut = 8;
+
 struct WaitCmd {
   uint32_t hwctx, timeout;
   uint64_t seq;

@@ -13,8 +13,10 @@ inline constexpr int kExitNoDaemon = 69;
 inline constexpr int kExitSickDevice = 74;
 inline constexpr int kExitQueueDeadline = 75;
 inline constexpr int kExitNoPermission = 77;
+inline constexpr int kExitMaxHold = 124;  // As from `timeout`.
 inline constexpr int kExitCannotExecute = 126;
 inline constexpr int kExitNoSuchCommand = 127;
+inline constexpr int kExitKilled = 137;  // As a shell shows SIGKILL.
 
 }  // namespace npud
 

@@ -22,6 +22,12 @@
 //   for each kSwapOut, at once or when its runs have ended: kFreed, kKept,
 //   kFirm
 //
+// A poll is answered with kEnd instead if the process is to exit. A keeper,
+// which `npuctl exec` leaves beside a command so that npud can have it ended,
+// stays connected:
+//
+//   kWatch -> any kNotice, and perhaps kEnd
+//
 // An npud from before swapping ignores all from kTerms on, and its gate sends
 // none of that. So npud sends the replies from kCall on only to a peer that
 // has.
@@ -30,6 +36,7 @@
 #define NPUD_COMMON_GATE_PROTOCOL_H_
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -42,6 +49,9 @@ inline constexpr uint32_t kVersion = 0x6e67'0001;
 
 // About 30 years, so that no sum with it overflows.
 inline constexpr int64_t kLongestTimeoutMs = 1'000'000'000'000;
+
+// As for a job.
+inline constexpr int32_t kHighestPriority = 2;
 
 inline constexpr size_t kCommandBytes = 64;
 inline constexpr size_t kLabelBytes = 160;
@@ -79,6 +89,8 @@ struct Request {
     // The gate repeats a call that failed with the errno `count`. `id` is 0 for
     // an open, and 1 for a query.
     kRetried,
+    kUsage,  // The packet is a Usage.
+    kWatch,  // The sender is the keeper of the scope `id`.
   };
 
   uint32_t version = kVersion;
@@ -91,6 +103,15 @@ struct Request {
   char label[kLabelBytes] = {};
 };
 
+// One `npuctl exec` that has a reservation or --max-hold, with all that it
+// starts.
+struct Scope {
+  uint64_t id = 0;          // Random, and 0 for none.
+  int64_t max_hold_ms = 0;  // 0 for no limit.
+};
+
+inline constexpr size_t kMostScopes = 8;
+
 // Goes ahead of each request that waits, on the same connection. It promises to
 // answer kCall, and says how the gate would treat the context.
 struct Terms {
@@ -99,13 +120,33 @@ struct Terms {
   uint64_t id = 0;  // No booking's.
   // How long the process must be idle before another may have the whole device.
   int64_t idle_after_ms = 0;
-  // Negative if the context is to be firm.
+  // Negative if the process has no helper thread, which makes the context firm.
   int32_t bell = -1;
   // How many contexts the process is using, this one included.
   int32_t working_set = 1;
   // 1 if the context was swapped out.
   int32_t returning = 0;
-  char unused[220] = {};
+  // 1 if the context is to be firm even so.
+  int32_t firm = 0;
+  int32_t priority = 0;
+  // 1 if it is npuctl's own check of the machine, whose wait harms nobody.
+  int32_t probe = 0;
+  // With kExclude: the power mode to set, or -1.
+  int64_t power_mode = -1;
+  // Those that the process is in, the innermost first.
+  std::array<Scope, kMostScopes> scopes = {};
+  char unused[72] = {};
+};
+
+// What the process has done since its last Usage.
+struct Usage {
+  uint32_t version = kVersion;
+  Request::Type type = Request::Type::kUsage;
+  uint64_t id = 0;  // No booking's.
+  uint64_t submissions = 0;
+  uint64_t hung_runs = 0;  // Those that the driver's watchdog ended.
+  uint64_t device_ns = 0;
+  char unused[216] = {};
 };
 
 // When a wait is worth a kNotice. Programs that take turns wait all the time.
@@ -125,11 +166,14 @@ struct Reply {
     kCall,
     kSwapOwn,  // Swap out a context of your choice, and go on waiting.
     kSwapOut,  // See swap_order.h.
+    kEnd,      // Show any `text`, and end with `exit_code`.
   };
 
   // The bits of `traits`.
   static constexpr uint32_t kSwaps = 1;     // npud knows of Terms.
   static constexpr uint32_t kTogether = 2;  // Swap all contexts or none.
+  // For kHello: npud knows of scopes and power modes.
+  static constexpr uint32_t kScopes = 4;
 
   uint32_t version = kVersion;
   Type type = Type::kFailed;
@@ -146,7 +190,7 @@ struct Reply {
 };
 
 static_assert(sizeof(Request) == 256 && sizeof(Terms) == 256 &&
-              sizeof(Reply) == 768);
+              sizeof(Usage) == 256 && sizeof(Reply) == 768);
 
 // A text field ends at its first zero byte, or else at its end.
 template <size_t kSize>

@@ -7,20 +7,11 @@
 
 #include <cerrno>
 #include <csignal>
-#include <cstring>
 
-#include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/os/errors.h"
 
 namespace npud {
-
-std::string Exit::Describe() const {
-  if (signal == 0) return absl::StrCat("exited with ", code);
-  const char* name = sigabbrev_np(signal);
-  return name == nullptr ? absl::StrCat("was killed by signal ", signal)
-                         : absl::StrCat("was killed by SIG", name);
-}
 
 absl::StatusOr<std::unique_ptr<Child>> Child::Adopt(EventLoop& loop, pid_t pid,
                                                     ExitHandler on_exit) {
@@ -59,8 +50,7 @@ Exit Child::Reap() {
   reaped_ = true;
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
-  return WIFSIGNALED(status) ? Exit{.signal = WTERMSIG(status)}
-                             : Exit{.code = WEXITSTATUS(status)};
+  return Exit::FromStatus(status);
 }
 
 }  // namespace npud

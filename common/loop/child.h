@@ -5,22 +5,13 @@
 
 #include <functional>
 #include <memory>
-#include <string>
 
 #include "absl/status/statusor.h"
 #include "common/loop/event_loop.h"
+#include "common/os/process.h"
 #include "common/os/unique_fd.h"
 
 namespace npud {
-
-// How a process ended: by `signal`, or if that is 0 with `code`.
-struct Exit {
-  // "exited with 1", "was killed by SIGSEGV".
-  std::string Describe() const;
-
-  int code = 0;
-  int signal = 0;
-};
 
 // A child of this process. Destroying it kills the child and waits for it
 // while the driver tears its contexts down, but not for one that is stuck

@@ -33,6 +33,8 @@ void AddFlags(CLI::App& app, CommandLine& line) {
              "Have the recovery socket's service run its command, and exit");
   add_action("--run-recovery", Action::kRunRecovery,
              "Be that service, with the request on standard input");
+  add_action("--run-power-helper", Action::kRunPowerHelper,
+             "Be the power socket's service, on standard input");
 
   for (const Setting& setting : AllSettings()) {
     const auto note = [&line, &setting](const std::string& text) {

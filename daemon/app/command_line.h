@@ -8,7 +8,13 @@
 namespace npud::daemon {
 
 struct CommandLine {
-  enum class Action { kServe, kCheck, kRequestRecovery, kRunRecovery };
+  enum class Action {
+    kServe,
+    kCheck,
+    kRequestRecovery,
+    kRunRecovery,
+    kRunPowerHelper
+  };
 
   Action action = Action::kServe;
   Configuration::Sources sources;

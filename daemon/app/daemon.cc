@@ -11,6 +11,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/os/stopping_file.h"
+#include "daemon/app/power_unit.h"
 #include "daemon/app/refusal.h"
 #include "daemon/device/worker_process.h"
 #include "daemon/telemetry/history.h"
@@ -77,7 +78,7 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
       options_(options),
       device_(device),
       arbiter_(loop, PolicyFor(options, device),
-               std::make_shared<History>(loop, events_)),
+               std::make_shared<History>(loop, arbiter_, events_)),
       pool_(
           loop, [this] { return StartWorkerProcess(loop_, device_); },
           options.spare_workers,
@@ -87,6 +88,9 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
             on_start(report.status());
           }),
       monitor_(loop, arbiter_, pool_, device, options.recovery_command),
+      power_(loop, PowerOptionsFor(options),
+             std::bind_front(&Monitor::Recount, &monitor_)),
+      hog_limit_(loop, arbiter_, options.max_hold),
       executor_({loop, arbiter_, pool_, events_}),
       store_(options.limits),
       environment_{.machine = executor_.environment(),
@@ -98,7 +102,7 @@ Daemon::Daemon(EventLoop& loop, const Options& options, const Device& device,
                    .admin_group = options.admin_group},
       connections_(environment_),
       buffers_(loop, connections_, environment_.users),
-      gate_(loop, arbiter_, events_, device.generation,
+      gate_(loop, arbiter_, events_, power_, device.generation,
             {.socket = options.socket,
              .user_connections = options.limits.ConnectionsOfAUser()}),
       reporter_({loop, device_, opened_, arbiter_, pool_, monitor_,
@@ -116,6 +120,9 @@ Daemon::~Daemon() { events_.RemoveSinks(); }
 
 void Daemon::Reconfigure(const Options& options) {
   arbiter_.SetPolicy(PolicyFor(options, device_));
+  hog_limit_.set_limit(options.max_hold);
+  options_.power_modes = options.power_modes;
+  power_.set_options(PowerOptionsFor(options_));
   environment_.admin_group = options.admin_group;
   environment_.batching = BatchingFor(options, device_);
   environment_.limits.queue_timeout = options.limits.queue_timeout;

@@ -11,6 +11,7 @@
 #include "common/loop/event_loop.h"
 #include "daemon/app/options.h"
 #include "daemon/device/monitor.h"
+#include "daemon/device/power_switch.h"
 #include "daemon/device/worker_pool.h"
 #include "daemon/executor/executor.h"
 #include "daemon/gate/gate_service.h"
@@ -19,6 +20,7 @@
 #include "daemon/rpc/rpc_server.h"
 #include "daemon/rpc/sockets.h"
 #include "daemon/scheduler/arbiter.h"
+#include "daemon/scheduler/hog_limit.h"
 #include "daemon/session/artifact_store.h"
 #include "daemon/session/interventions.h"
 #include "daemon/session/session.h"
@@ -43,7 +45,8 @@ class Daemon {
   ~Daemon();
 
   // Applies what can change while npud runs: the policy, max_tenants, batching,
-  // the two default timeouts, and for new connections the admin group.
+  // max_hold, the power modes, the two default timeouts, and for new
+  // connections the admin group.
   void Reconfigure(const Options& options);
 
   std::string StatusLine() const;
@@ -65,7 +68,7 @@ class Daemon {
   void AddClients(uid_t viewer, v1::DaemonStatus& status) const;
 
   EventLoop& loop_;
-  const Options options_;
+  Options options_;
   const Device device_;
   // Empty until the device is open.
   wire::Opened opened_;
@@ -75,6 +78,8 @@ class Daemon {
   Arbiter arbiter_;
   WorkerPool pool_;
   Monitor monitor_;
+  PowerSwitch power_;
+  HogLimit hog_limit_;
   Executor executor_;
   ArtifactStore store_;
   SessionEnvironment environment_;

@@ -9,7 +9,7 @@
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 #include "daemon/app/command_line.h"
-#include "daemon/app/process.h"
+#include "daemon/app/power_unit.h"
 #include "daemon/app/recovery_unit.h"
 #include "daemon/app/refusal.h"
 #include "daemon/app/serve.h"
@@ -34,11 +34,14 @@ absl::StatusOr<int> Execute(const CommandLine& line) {
       return RequestRecovery(options.recovery_socket);
     case CommandLine::Action::kRunRecovery:
       return RunRecovery(options.recovery_command);
+    case CommandLine::Action::kRunPowerHelper:
+      NPUD_RETURN_IF_ERROR(RunPowerHelper(options));
+      return kExitOk;
     case CommandLine::Action::kServe:
       break;
   }
 
-  return Process::Imitate(Serve(configuration));
+  return Serve(configuration).Imitate();
 }
 
 }  // namespace

@@ -3,7 +3,9 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +23,10 @@ struct Options {
   std::string recovery_command;
   // If set, whoever listens there runs the recovery command.
   std::string recovery_socket;
+  std::set<uint8_t> power_modes;
+  // If set, whoever listens there sets them.
+  std::string power_socket;
+  absl::Duration max_hold = absl::InfiniteDuration();
   // ADDRESS:PORT, or empty for none.
   std::string metrics_listen;
   std::string device;

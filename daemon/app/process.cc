@@ -83,18 +83,4 @@ absl::StatusOr<pid_t> Process::Spawn(const std::vector<std::string>& command,
   return pid;
 }
 
-int Process::Imitate(Exit exit) {
-  if (exit.signal == 0) return exit.code;
-  // The command has left its own core file, if any.
-  const rlimit no_core = {};
-  setrlimit(RLIMIT_CORE, &no_core);
-  signal(exit.signal, SIG_DFL);
-  sigset_t one;
-  sigemptyset(&one);
-  sigaddset(&one, exit.signal);
-  pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
-  raise(exit.signal);
-  return 128 + exit.signal;
-}
-
 }  // namespace npud::daemon

@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/loop/child.h"
 #include "common/os/unique_fd.h"
 
 namespace npud::daemon {
@@ -40,9 +39,6 @@ class Process {
   // descriptor limit that npud itself was given.
   absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& command,
                               const std::string& socket) const;
-
-  // Returns the exit code, or dies of the signal.
-  static int Imitate(Exit exit);
 
  private:
   Process() = default;

@@ -85,6 +85,10 @@ std::vector<Setting> MakeSettings() {
                              }};
   const Kind<gid_t> group = {"GROUP", ParseGroup};
   const Kind<std::string> address = {"ADDRESS:PORT", ParseAddress};
+  const Kind<std::set<uint8_t>> power_modes = {
+      "MODES", ParsePowerModes,
+      // NOLINTNEXTLINE(performance-unnecessary-value-param): as Kind has it.
+      [](std::set<uint8_t> modes) { return FormatPowerModes(modes); }};
   const Kind<std::string> level = {"LEVEL", ParseLogLevel};
   return {
       Make(
@@ -100,6 +104,11 @@ std::vector<Setting> MakeSettings() {
            "programs have let go of it"),
       Make("recovery-socket", Text("PATH"), NPUD_FIELD(recovery_socket),
            "Have the service at this socket run the recovery command"),
+      Live(Make("power-modes", power_modes, NPUD_FIELD(power_modes),
+                "The modes that `npuctl exec --power-mode` may set, such as "
+                "high,turbo; by default none")),
+      Make("power-socket", Text("PATH"), NPUD_FIELD(power_socket),
+           "Have the service at this socket set power modes"),
       Make("metrics-listen", address, NPUD_FIELD(metrics_listen),
            "Serve Prometheus metrics there, such as at 127.0.0.1:9464"),
       Make("device", Text("NPU"), NPUD_FIELD(device),
@@ -121,6 +130,9 @@ std::vector<Setting> MakeSettings() {
                 "How long a job may wait, unless it says otherwise")),
       Live(Make("run-timeout", time, NPUD_FIELD(limits.run_timeout),
                 "How long a job may run, unless it says otherwise")),
+      Live(Make("max-hold", time, NPUD_FIELD(max_hold),
+                "End a holder that keeps others waiting after it has held the "
+                "NPU for this long; by default never")),
       Live(Make("quantum", time, NPUD_FIELD(policy.quantum),
                 "How long a busy client keeps its place once others wait")),
       Live(Make("idle-timeout", time, NPUD_FIELD(policy.idle_timeout),

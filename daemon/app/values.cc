@@ -5,6 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "common/base/power_modes.h"
 #include "common/base/text.h"
 
 namespace npud::daemon {
@@ -35,6 +38,28 @@ absl::StatusOr<gid_t> ParseGroup(const std::string& text) {
   if (gid_t gid = 0; absl::SimpleAtoi(text, &gid)) return gid;
   return absl::InvalidArgumentError("there is no group " + Quoted(text) +
                                     "; create it with groupadd");
+}
+
+absl::StatusOr<std::set<uint8_t>> ParsePowerModes(const std::string& text) {
+  std::set<uint8_t> modes;
+  for (const auto part :
+       absl::StrSplit(text, absl::ByAnyChar(", "), absl::SkipEmpty())) {
+    const std::string name(part);
+    const std::optional<uint8_t> mode = PowerModeNamed(name);
+    if (!mode) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Quoted(name), " is not a power mode; choose from ",
+                       absl::StrJoin(kPowerModes, ", ")));
+    }
+    modes.insert(*mode);
+  }
+  return modes;
+}
+
+std::string FormatPowerModes(const std::set<uint8_t>& modes) {
+  return absl::StrJoin(modes, ",", [](std::string* out, uint8_t mode) {
+    out->append(PowerModeName(mode));
+  });
 }
 
 absl::StatusOr<std::string> ParseLogLevel(const std::string& text) {

@@ -5,6 +5,8 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
+#include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -18,6 +20,10 @@ absl::StatusOr<bool> ParseSwitch(const std::string& text);
 
 // A name or a number.
 absl::StatusOr<gid_t> ParseGroup(const std::string& text);
+
+// Names with commas between them, or nothing.
+absl::StatusOr<std::set<uint8_t>> ParsePowerModes(const std::string& text);
+std::string FormatPowerModes(const std::set<uint8_t>& modes);
 
 absl::StatusOr<std::string> ParseLogLevel(const std::string& text);
 

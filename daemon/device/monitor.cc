@@ -10,7 +10,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/amdxdna/query.h"
+#include "common/base/power_modes.h"
 #include "common/base/text.h"
 
 namespace npud::daemon {
@@ -23,6 +25,7 @@ using Action = Health::Plan::Action;
 constexpr absl::Duration kRecountPatience = absl::Milliseconds(250);
 // The loss rests on one holder's word, so it is put to the test now and then.
 constexpr absl::Duration kLossMemory = absl::Minutes(10);
+constexpr absl::Duration kAuditTime = absl::Seconds(2);
 constexpr absl::Duration kPingInterval = absl::Seconds(5);
 // The short watchdog needs up to two periods of 2 s with no traffic.
 constexpr absl::Duration kWatchdogPause = absl::Seconds(6);
@@ -79,6 +82,7 @@ Monitor::Monitor(EventLoop& loop, Arbiter& arbiter, WorkerPool& pool,
 void Monitor::Start(const wire::Opened& opened) {
   device_limit_ = static_cast<int>(opened.context_limit());
   inspector_.set_needs_turn(opened.listing_needs_turn());
+  outsiders_.set_counts_are_risky(opened.listing_needs_turn());
   short_watchdog_ = HasParameter("tdr_timeout_ms");
   ending_.set_patience(short_watchdog_ ? kShortWatchdogFails
                                        : kLongWatchdogFails);
@@ -120,6 +124,27 @@ void Monitor::Recount(std::function<void()> done) {
   });
   outsiders_.Doubt();
   AdvanceSoon();
+}
+
+void Monitor::Audit(std::function<void(v1::AuditResponse)> done) {
+  outsiders_.WatchUntil(loop_.Now() + kAuditTime);
+  used_at_ = loop_.Now();
+  Recount([this, done = std::move(done)] {
+    v1::AuditResponse response;
+    response.set_npud_id(absl::ToUnixNanos(started_));
+    response.set_created(outsiders_.created());
+    response.set_present(outsiders_.count());
+    response.set_latest(outsider_names_);
+    if (Draining() || state() == State::kSick) {
+      response.set_hindrance(Draining() ? "the NPU was drained"
+                                        : "the NPU was sick");
+    } else if (outsiders_.counts_are_risky()) {
+      response.set_hindrance(
+          "this driver can crash if it is asked often, so npud looked only "
+          "once a second");
+    }
+    done(std::move(response));
+  });
 }
 
 void Monitor::OnSettled() {
@@ -301,6 +326,8 @@ void Monitor::Inspect(wire::Question question,
   if (question.ping()) pinged_at_ = asked;
   inspector_.Ask(question, [=, this](const wire::Inspection& result) {
     counted_at_ = loop_.Now();
+    if (result.has_power_mode())
+      power_mode_ = PowerModeName(result.power_mode());
     pings_work_ |=
         question.ping() && result.failure().empty() && result.ping_errno() == 0;
     if (const char* cause = interruptions_.SinceActivity(counted_at_))
@@ -352,6 +379,7 @@ void Monitor::Count() {
   question.set_list(outsiders_.doubted() || outsiders_.count() > 0 ||
                     Facts().paused_for_watchdog || !drain_report_);
   outsiders_.BeginCount(loop_.Now());
+  question.set_list_beyond(outsiders_.most_own());
   for (Recounter& recounter : recounters_) recounter.counting = true;
   const bool for_drain =
       !drain_report_ && arbiter_.scheduler().ledger().Used() == 0;
@@ -379,6 +407,7 @@ void Monitor::OnCounted(const wire::Inspection& result) {
     if (outsiders_.count() != before) {
       spdlog::info("contexts held outside npud: {}", outsiders_.count());
     }
+    if (outsiders_.count() > before) NameOutsiders(result);
     if (outsiders_.count() > 0)
       arbiter_.tiles().Lose("a program outside npud has had a context");
     Withhold();
@@ -391,6 +420,19 @@ void Monitor::OnCounted(const wire::Inspection& result) {
   std::erase_if(recounters_, [](const Recounter& recounter) {
     if (recounter.counting) recounter.done();
     return recounter.counting;
+  });
+}
+
+void Monitor::NameOutsiders(const wire::Inspection& result) {
+  outsider_names_.clear();
+  if (!SeesDriversPids(device_)) return;
+  std::set<pid_t> pids;
+  for (const auto& context : result.listed()) pids.insert(context.pid());
+  for (const auto& [id, slot] : arbiter_.scheduler().ledger().slots)
+    pids.erase(arbiter_.FindHolder(slot.holder)->process());
+  outsider_names_ = absl::StrJoin(pids, ", ", [](std::string* out, pid_t pid) {
+    const std::string name = Attribute(absl::StrCat("/proc/", pid, "/comm"));
+    absl::StrAppend(out, "pid ", pid, name.empty() ? "" : " " + Quoted(name));
   });
 }
 

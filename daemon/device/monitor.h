@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/time/clock.h"
 #include "common/device/device.h"
 #include "common/loop/event_loop.h"
 #include "daemon/device/ending_contexts.h"
@@ -21,6 +22,7 @@
 #include "daemon/device/recovery.h"
 #include "daemon/device/worker_pool.h"
 #include "daemon/scheduler/arbiter.h"
+#include "proto/admin.pb.h"
 #include "proto/npud.pb.h"
 
 namespace npud::daemon {
@@ -47,13 +49,21 @@ class Monitor final : public Arbiter::Watcher {
   // Calls back after a new count, or soon if there cannot be one.
   void Recount(std::function<void()> done);
 
-  // `callback` runs whenever the state or the outsiders may have changed.
+  // As Admin.Audit. Calls back after a new count.
+  void Audit(std::function<void(v1::AuditResponse)> done);
+
+  // `callback` runs whenever the state, the outsiders or the power mode may
+  // have changed.
   void OnChange(std::function<void()> callback) {
     on_change_ = std::move(callback);
   }
 
   Health::State state() const { return health_.state(); }
   int lost_slots() const { return lost_slots_; }
+  // As in v1::Device. It is a literal.
+  const char* power_mode() const { return power_mode_; }
+  // As AuditResponse.latest.
+  const std::string& outsider_names() const { return outsider_names_; }
 
   void OnSettled() override;
   void OnRefusal(int lost_slots) override;
@@ -73,6 +83,7 @@ class Monitor final : public Arbiter::Watcher {
   }
   std::string Diagnosis() const override { return health_.diagnosis(); }
   int OutsiderCount() const override { return outsiders_.count(); }
+  absl::Time OutsidersCountedAt() const override { return outsiders_.as_of(); }
 
  private:
   struct Recounter {
@@ -94,6 +105,7 @@ class Monitor final : public Arbiter::Watcher {
   void Probe();
   void Count();
   void OnCounted(const wire::Inspection& result);
+  void NameOutsiders(const wire::Inspection& result);
   void Withhold();
 
   EventLoop& loop_;
@@ -109,6 +121,9 @@ class Monitor final : public Arbiter::Watcher {
   Recovery recovery_;
   int device_limit_ = 0;  // 0 until Start().
   int lost_slots_ = 0;
+  const char* power_mode_ = "";
+  std::string outsider_names_;
+  const absl::Time started_ = absl::Now();
   bool short_watchdog_ = false;
   // A ping has worked, so its failure is not just this driver's way.
   bool pings_work_ = false;

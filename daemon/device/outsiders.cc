@@ -11,10 +11,31 @@ constexpr absl::Duration kWhileWaitedFor = absl::Milliseconds(200);
 constexpr absl::Duration kWhileInUse = absl::Seconds(1);
 // Lets the NPU sleep most of the time, yet finds silent firmware within 30 s.
 constexpr absl::Duration kBesidePrograms = absl::Seconds(20);
+// A creation takes longer than this, and a count waits for it to end.
+constexpr absl::Duration kWhileWatched = absl::Milliseconds(2);
+// Often enough to see any test, and too seldom to disturb a benchmark.
+constexpr absl::Duration kBesideExclusive = absl::Milliseconds(50);
+// The estimate dips while a program has destroyed a context and not yet said
+// so.
+constexpr absl::Duration kLongestDip = absl::Seconds(2);
 
 }  // namespace
 
 absl::Time Outsiders::Due() const {
+  const absl::Time routine = RoutineDue();
+  if (counted_at_ < watch_until_)
+    return std::min(routine,
+                    counted_at_ + (risky_ ? kWhileInUse : kWhileWatched));
+  const bool exclusive =
+      std::ranges::any_of(core_.ledger().reservations, [](const auto& entry) {
+        return entry.second.exclusive && !entry.second.probe;
+      });
+  if (!exclusive) return routine;
+  return std::min(routine,
+                  counted_at_ + (risky_ ? kWhileInUse : kBesideExclusive));
+}
+
+absl::Time Outsiders::RoutineDue() const {
   if (doubted_) return absl::InfinitePast();
   if (count_ > 0 && !core_.queue().empty())
     return counted_at_ + kWhileWaitedFor;
@@ -60,6 +81,13 @@ void Outsiders::EndCount(int contexts_on_device) {
   Observe();
   count_ = std::max(0, std::clamp(count_, contexts_on_device - most_own_,
                                   contexts_on_device - fewest_own_));
+  as_of_ = counted_at_;
+  created_ += std::max(0, count_ - known_);
+  if (count_ >= known_ || as_of_ > confirmed_at_ + kLongestDip) {
+    known_ = count_;
+    confirmed_at_ = as_of_;
+  }
+  known_ = std::min(known_, contexts_on_device);
 }
 
 }  // namespace npud::daemon

@@ -23,17 +23,41 @@ class Outsiders {
   void Doubt() { doubted_ = true; }
   bool doubted() const { return doubted_; }
 
+  // Has counts follow each other closely until then, to catch a short test.
+  void WatchUntil(absl::Time time) { watch_until_ = time; }
+  // Some drivers can crash if they count while an outsider creates, so they are
+  // asked no more often than otherwise.
+  void set_counts_are_risky(bool risky) { risky_ = risky; }
+  bool counts_are_risky() const { return risky_; }
+
   // Call it whenever the core has settled, and around each count.
   void Observe();
   void BeginCount(absl::Time now);
   void EndCount(int contexts_on_device);
 
   int count() const { return count_; }
+  // When the count behind that began.
+  absl::Time as_of() const { return as_of_; }
+  // How many contexts outsiders have been seen to create.
+  uint64_t created() const { return created_; }
+  // A count above this shows an outsider.
+  int most_own() const { return most_own_; }
 
  private:
+  // When one is due if nobody watches.
+  absl::Time RoutineDue() const;
+
   const core::Scheduler& core_;
   int count_ = 0;
   bool doubted_ = false;
+  bool risky_ = false;
+  absl::Time watch_until_ = absl::InfinitePast();
+  absl::Time as_of_ = absl::InfinitePast();
+  uint64_t created_ = 0;
+  // The outsiders that `created_` has counted and that may still be there, and
+  // when the estimate last agreed.
+  int known_ = 0;
+  absl::Time confirmed_at_ = absl::InfinitePast();
   absl::Time counted_at_ = absl::InfinitePast();
   uint64_t grants_at_count_ = 0;
   // The bounds on npud's own since the count began.

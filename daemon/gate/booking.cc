@@ -33,6 +33,13 @@ int CountOf(const gate::Request& untrusted) {
       std::clamp<int64_t>(untrusted.count, 1, std::numeric_limits<int>::max()));
 }
 
+core::Request WithTerms(core::Request request, const gate::Terms& untrusted) {
+  request.priority = std::clamp(untrusted.priority, -gate::kHighestPriority,
+                                gate::kHighestPriority);
+  request.probe = untrusted.probe != 0;
+  return request;
+}
+
 std::shared_ptr<const core::TenantId> TenantOf(Arbiter& arbiter,
                                                const gate::Request& untrusted,
                                                const Peer& peer) {
@@ -133,6 +140,10 @@ bool Booking::Send(gate::Reply::Type type, std::string_view text,
   // To an older gate, it would be the end of a long text.
   if (type != gate::Reply::Type::kGranted) reply.traits = 0;
   gate::SetText(reply.text, text);
+  return Send(reply);
+}
+
+bool Booking::Send(const gate::Reply& reply) {
   const auto connection = connection_.lock();
   return connection != nullptr && connection->Send(reply);
 }

@@ -22,6 +22,8 @@ namespace npud::daemon {
 // The request's fields, made safe to use.
 Owner OwnerOf(const gate::Request& untrusted, const Peer& peer);
 int CountOf(const gate::Request& untrusted);
+// Sets the fields that contexts and reservations take from their terms alike.
+core::Request WithTerms(core::Request request, const gate::Terms& untrusted);
 // A process that names no command is a tenant of its own.
 std::shared_ptr<const core::TenantId> TenantOf(Arbiter& arbiter,
                                                const gate::Request& untrusted,
@@ -63,6 +65,7 @@ class Booking {
   // Returns false if the peer will never see it.
   bool Send(gate::Reply::Type type, std::string_view text = {},
             int exit_code = 0);
+  bool Send(const gate::Reply& reply);
   // Tells of a denial that contexts and reservations have in common.
   void SendDenial(core::Denial denial);
 

@@ -2,8 +2,10 @@
 #define NPUD_DAEMON_GATE_ENVIRONMENT_H_
 
 #include "common/loop/event_loop.h"
+#include "daemon/device/power_switch.h"
 #include "daemon/gate/gate_reports.h"
 #include "daemon/gate/journal.h"
+#include "daemon/gate/scopes.h"
 #include "daemon/scheduler/arbiter.h"
 
 namespace npud::daemon {
@@ -14,6 +16,8 @@ struct GateEnvironment {
   Arbiter& arbiter;
   Journal journal;
   GateReports reports;
+  Scopes scopes;
+  PowerSwitch& power;
   // The driver's limit on contexts, or 0 for the budget.
   int device_limit = 0;
 };

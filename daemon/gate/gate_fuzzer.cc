@@ -46,9 +46,10 @@ class Input {
 
 class Npud final : public Arbiter::Watcher {
  public:
-  Npud(EventLoop& loop, const std::string& socket) : arbiter_(loop, {}) {
+  Npud(EventLoop& loop, const std::string& socket)
+      : arbiter_(loop, {}), power_(loop, {}, [](const auto& done) { done(); }) {
     arbiter_.set_watcher(this);
-    gate_.emplace(loop, arbiter_, events_, Generation::kNpu2,
+    gate_.emplace(loop, arbiter_, events_, power_, Generation::kNpu2,
                   GateOptions{.socket = socket, .user_connections = 6});
     // A damaged record may hold more than any npud would grant.
     most_ = std::max(kBudget, Used());
@@ -74,6 +75,7 @@ class Npud final : public Arbiter::Watcher {
  private:
   EventLog events_;
   Arbiter arbiter_;
+  PowerSwitch power_;
   std::optional<GateService> gate_;
   int most_ = 0;
 };

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <bit>
 #include <string>
 #include <utility>
 
@@ -26,14 +27,18 @@ constexpr size_t kFewConnections = 2;
 }  // namespace
 
 GateService::GateService(EventLoop& loop, Arbiter& arbiter, EventLog& events,
-                         Generation generation, const GateOptions& options)
+                         PowerSwitch& power, Generation generation,
+                         const GateOptions& options)
     : generation_(generation),
       user_connections_(options.user_connections),
       environment_{
           .loop = loop,
           .arbiter = arbiter,
           .journal = {loop, options.socket, [this] { return ListGrants(); }},
-          .reports = {loop, arbiter, events}},
+          .reports = {loop, arbiter, events},
+          // They must leave room for their commands.
+          .scopes = {loop, arbiter, options.user_connections / 2},
+          .power = power},
       reservations_(environment_) {
   Restore();
 }
@@ -52,8 +57,8 @@ void GateService::Restore() {
     } else if (process.ok()) {
       auto& contexts = (*process)->contexts;
       if (!contexts)
-        contexts =
-            std::make_unique<GatedContexts>(environment_, grant.request, peer);
+        contexts = std::make_unique<GatedContexts>(environment_, grant.request,
+                                                   grant.terms, peer);
       contexts->Restore(grant);
     }
   }
@@ -186,12 +191,14 @@ void GateService::OnRequest(Process& process, GateConnection& connection,
       connection.Send({.type = Reply::Type::kGranted,
                        .id = untrusted.id,
                        .generation = static_cast<int32_t>(generation_),
-                       .budget = environment_.arbiter.scheduler().budget()});
+                       .budget = environment_.arbiter.scheduler().budget(),
+                       .traits = Reply::kScopes});
       return;
     case Request::Type::kAcquire:
       if (!process.contexts) {
         process.contexts = std::make_unique<GatedContexts>(
-            environment_, untrusted, process.peer);
+            environment_, untrusted, connection.terms().value_or(gate::Terms()),
+            process.peer);
       }
       return process.contexts->Acquire(connection, untrusted);
     case Request::Type::kReserve:
@@ -210,6 +217,13 @@ void GateService::OnRequest(Process& process, GateConnection& connection,
     case Request::Type::kRetried:
       return environment_.reports.NoteRetry(OwnerOf(untrusted, process.peer),
                                             untrusted);
+    case Request::Type::kUsage:
+      if (process.contexts)
+        process.contexts->AddUsage(std::bit_cast<gate::Usage>(untrusted));
+      return;
+    case Request::Type::kWatch:
+      return environment_.scopes.Watch(process.peer.uid, connection,
+                                       untrusted.id);
     case Request::Type::kHere:
       reservations_.OnHere(process.identity.key, untrusted.id);
       [[fallthrough]];
@@ -221,6 +235,7 @@ void GateService::OnRequest(Process& process, GateConnection& connection,
 void GateService::OnHangUp(Process& process, const GateConnection& connection) {
   if (process.contexts) process.contexts->OnHangUp(connection);
   reservations_.OnHangUp(connection);
+  environment_.scopes.OnHangUp(connection);
   std::erase_if(process.connections,
                 [&](const auto& known) { return known.get() == &connection; });
   ForgetIfUnused(process);

@@ -33,13 +33,14 @@ struct GateOptions {
   uint64_t user_connections = 1024;
 };
 
-// Needs the loop's lock throughout, and must not outlive `loop` or `arbiter`.
+// Needs the loop's lock throughout, and must not outlive what it is given.
 class GateService {
  public:
   // Takes over the last npud's grants. The arbiter must have its watcher and
   // not yet be serving, and the gate's socket must be listening.
   GateService(EventLoop& loop, Arbiter& arbiter, EventLog& events,
-              Generation generation, const GateOptions& options = {});
+              PowerSwitch& power, Generation generation,
+              const GateOptions& options = {});
   GateService(const GateService&) = delete;
   GateService& operator=(const GateService&) = delete;
 

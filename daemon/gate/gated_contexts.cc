@@ -20,16 +20,24 @@ bool GatedContexts::Context::EndsWith(const GateConnection& connection) const {
 }
 
 GatedContexts::GatedContexts(GateEnvironment& environment,
-                             const gate::Request& untrusted, const Peer& peer)
+                             const gate::Request& untrusted,
+                             const gate::Terms& untrusted_terms,
+                             const Peer& peer)
     : environment_(environment),
       first_(untrusted),
       tenant_(TenantOf(environment.arbiter, untrusted, peer)),
-      holder_(
-          environment.arbiter, OwnerOf(untrusted, peer),
-          [this](const core::Decision& decision) { OnDecision(decision); }) {}
+      holder_(environment.arbiter, OwnerOf(untrusted, peer),
+              [this](const core::Decision& decision) { OnDecision(decision); }),
+      scopes_(environment.scopes, holder_, untrusted_terms) {
+  holder_.OnEnd([this] { OnEndOrder(); });
+}
 
 void GatedContexts::Acquire(GateConnection& connection,
                             const gate::Request& untrusted) {
+  if (holder_.end_order()) {
+    connection.Send(EndReply(gate::Reply::Type::kFailed));
+    return;
+  }
   if (const auto it = contexts_.find(untrusted.id); it != contexts_.end()) {
     Context& context = it->second;
     if (context.RepliesTo(connection)) return;
@@ -55,18 +63,21 @@ void GatedContexts::Acquire(GateConnection& connection,
 
 core::Request GatedContexts::RequestFor(Context& context,
                                         const gate::Terms& untrusted) {
-  const bool swappable = untrusted.bell >= 0 && untrusted.bell < gate::kBells &&
-                         environment_.journal.has_bells();
+  const bool has_bell = untrusted.bell >= 0 && untrusted.bell < gate::kBells &&
+                        environment_.journal.has_bells();
+  const bool swappable = has_bell && untrusted.firm == 0;
   context.terms = untrusted;
-  if (!swappable) context.terms.bell = -1;
-  if (swappable) bell_.set_bell(untrusted.bell);
-  return {.tenant = *tenant_,
-          .kind = core::Kind::kGated,
-          .columns = CountOf(context.asked()),
-          .swappable = swappable,
-          .returning = untrusted.returning != 0,
-          .working_set = std::max(1, untrusted.working_set),
-          .idle_after = Milliseconds(untrusted.idle_after_ms)};
+  context.terms.firm = swappable ? 0 : 1;
+  if (!has_bell) context.terms.bell = -1;
+  if (has_bell) bell_.set_bell(untrusted.bell);
+  return WithTerms({.tenant = *tenant_,
+                    .kind = core::Kind::kGated,
+                    .columns = CountOf(context.asked()),
+                    .swappable = swappable,
+                    .returning = untrusted.returning != 0,
+                    .working_set = std::max(1, untrusted.working_set),
+                    .idle_after = Milliseconds(untrusted.idle_after_ms)},
+                   untrusted);
 }
 
 void GatedContexts::AskForTurn(GateConnection& connection,
@@ -83,6 +94,10 @@ void GatedContexts::AskForTurn(GateConnection& connection,
 }
 
 void GatedContexts::Poll(GateConnection& connection) {
+  if (holder_.end_order()) {
+    connection.Send(EndReply(gate::Reply::Type::kEnd));
+    return;
+  }
   holder_.SetStopped(false);
   holder_.Reported();
   const auto& slots = environment_.arbiter.scheduler().ledger().slots;
@@ -173,13 +188,41 @@ void GatedContexts::Report(GateConnection& connection,
       if (granted) holder_.Kept(*context.slot);
       return;
     case gate::Request::Type::kFirm:
-      if (!granted || std::exchange(context.terms.bell, -1) < 0) return;
+      if (!granted || std::exchange(context.terms.firm, 1) != 0) return;
       holder_.MakeFirm(*context.slot);
       environment_.journal.SaveSoon();
       return OnFewerSwappable();
     default:
       return;
   }
+}
+
+void GatedContexts::AddUsage(const gate::Usage& untrusted) {
+  // So that no sum of them overflows.
+  const auto add = [](uint64_t& total, uint64_t more) {
+    constexpr uint64_t kMost = uint64_t{1} << 40;
+    total = std::min(total + std::min(more, kMost), kMost);
+  };
+  Holder::Usage& usage = holder_.usage();
+  add(usage.submissions, untrusted.submissions);
+  add(usage.hung_runs, untrusted.hung_runs);
+  usage.device_time =
+      std::min(usage.device_time + absl::Nanoseconds(untrusted.device_ns),
+               environment_.loop.Now() - began_);
+}
+
+void GatedContexts::OnEndOrder() {
+  for (auto& [id, context] : contexts_) {
+    if (context.state == State::kQueued)
+      context.Send(EndReply(gate::Reply::Type::kFailed));
+    if (context.terms.bell >= 0) bell_.Start();
+  }
+}
+
+gate::Reply GatedContexts::EndReply(gate::Reply::Type type) const {
+  EndOrder order = *holder_.end_order();
+  if (scopes_.HasKeeperExplained()) order.text.clear();
+  return ReplyFor(order, type);
 }
 
 void GatedContexts::OnRefused(Contexts::iterator it, GateConnection& connection,
@@ -302,9 +345,9 @@ void GatedContexts::OnFewerSwappable() {
   bool any = false;
   for (auto& [id, context] : contexts_) {
     context.swap_own = false;
-    any |= context.state != State::kQueued && context.terms.bell >= 0;
+    any |= context.state != State::kQueued && context.terms.firm == 0;
   }
-  if (any) return;
+  if (any || (holder_.end_order() && !contexts_.empty())) return;
   // Its helper thread may have gone.
   if (bell_.active()) holder_.Reported();
   bell_.End();

@@ -26,16 +26,18 @@ class GatedContexts {
   // How many of them may wait at once. The gate repeats any others.
   static constexpr int kMaxWaiting = 64;
 
-  // The process's first request names its label and its command for good.
+  // The process's first request names its label, its command and its scopes for
+  // good.
   GatedContexts(GateEnvironment& environment, const gate::Request& untrusted,
-                const Peer& peer);
+                const gate::Terms& untrusted_terms, const Peer& peer);
 
   void Acquire(GateConnection& connection, const gate::Request& untrusted);
   void AskForTurn(GateConnection& connection, const gate::Request& untrusted);
-  // Answers with the orders to swap out that are open, if there are any.
+  // Answers with the orders to end or to swap out, if there are any.
   void Poll(GateConnection& connection);
   // Takes any of the requests that have no reply.
   void Report(GateConnection& connection, const gate::Request& untrusted);
+  void AddUsage(const gate::Usage& untrusted);
   void OnHangUp(const GateConnection& connection);
 
   // The process has exited. Its contexts stay charged, and `done` is called
@@ -67,7 +69,7 @@ class GatedContexts {
 
     State state = State::kQueued;
     std::optional<core::SlotId> slot;
-    // Checked. Its bell is negative once it is firm.
+    // Its bell is checked, and `firm` is set for whatever reason it is so.
     gate::Terms terms;
     // The process has yet to make its room.
     bool swap_own = false;
@@ -86,13 +88,18 @@ class GatedContexts {
   void GrantTurn(Contexts::iterator context);
   Contexts::iterator End(Contexts::iterator context, bool swapped = false);
   void OnFewerSwappable();
+  // These carry out the holder's order to end.
+  void OnEndOrder();
+  gate::Reply EndReply(gate::Reply::Type type) const;
   int Count(State state) const;
   std::string ExplainFull() const;
 
   GateEnvironment& environment_;
   const gate::Request first_;
+  const absl::Time began_ = environment_.loop.Now();
   const std::shared_ptr<const core::TenantId> tenant_;
   Holder holder_;
+  Scopes::Membership scopes_;
   Contexts contexts_;
   Turns turns_{environment_, holder_};
   BellRinger bell_{environment_, [this] { holder_.SetStopped(true); }};

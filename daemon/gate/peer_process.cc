@@ -7,15 +7,10 @@
 #include <sys/vfs.h>
 
 #include <cerrno>
-#include <string>
 #include <utility>
-#include <vector>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "common/os/errors.h"
-#include "common/os/file.h"
+#include "common/os/process.h"
 
 namespace npud::daemon {
 namespace {
@@ -40,13 +35,7 @@ bool HasOwnInode(const UniqueFd& pidfd) {
 }
 
 uint64_t StartTime(pid_t pid) {
-  const std::string text =
-      ReadFile(absl::StrCat("/proc/", pid, "/stat"), 4096).value_or("");
-  // The 22nd field. The second is a name, which may hold anything.
-  const std::vector<std::string> fields =
-      absl::StrSplit(text.substr(text.rfind(')') + 1), ' ');
-  uint64_t ticks = 0;
-  return fields.size() > 20 && absl::SimpleAtoi(fields[20], &ticks) ? ticks : 0;
+  return ReadProcessStat(pid).value_or(ProcessStat()).start_time;
 }
 
 absl::Status CannotFollow() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <span>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -56,6 +57,34 @@ bool ParseHex(const std::string& hex, char (&field)[kSize]) {
   return true;
 }
 
+std::optional<gate::Terms> ParseTerms(std::span<const std::string> words) {
+  gate::Terms terms;
+  if (words.size() < 5 || !absl::SimpleAtoi(words[0], &terms.bell) ||
+      !absl::SimpleAtoi(words[1], &terms.idle_after_ms) ||
+      !absl::SimpleAtoi(words[2], &terms.firm) ||
+      !absl::SimpleAtoi(words[3], &terms.power_mode)) {
+    return std::nullopt;
+  }
+  const std::vector<std::string> numbers =
+      absl::StrSplit(words[4], absl::ByAnyChar(":,"), absl::SkipEmpty());
+  for (size_t i = 0; i < std::min(numbers.size() / 2, gate::kMostScopes); ++i) {
+    if (!absl::SimpleAtoi(numbers[2 * i], &terms.scopes[i].id) ||
+        !absl::SimpleAtoi(numbers[2 * i + 1], &terms.scopes[i].max_hold_ms)) {
+      return std::nullopt;
+    }
+  }
+  return terms;
+}
+
+void AppendTerms(const gate::Terms& terms, std::string& text) {
+  absl::StrAppend(&text, " ", terms.bell, " ", terms.idle_after_ms, " ",
+                  terms.firm, " ", terms.power_mode, " ");
+  for (const gate::Scope& scope : terms.scopes) {
+    if (scope.id != 0)
+      absl::StrAppend(&text, scope.id, ":", scope.max_hold_ms, ",");
+  }
+}
+
 std::optional<Grant> ParseGrant(const std::string& line) {
   const std::vector<std::string> words = absl::StrSplit(line, ' ');
   const auto* kind = std::ranges::find(kKinds, words[0], &KindName::name);
@@ -74,10 +103,8 @@ std::optional<Grant> ParseGrant(const std::string& line) {
                      grant.process.pid >= 0 &&
                      (request.type != gate::Request::Type::kReserve ||
                       request.count <= kMostReserved);
-  if (words.size() < 12 || !absl::SimpleAtoi(words[10], &grant.terms.bell) ||
-      !absl::SimpleAtoi(words[11], &grant.terms.idle_after_ms)) {
-    grant.terms = {};
-  }
+  grant.terms =
+      ParseTerms(std::span(words).subspan(10)).value_or(gate::Terms());
   return valid ? std::optional(grant) : std::nullopt;
 }
 
@@ -97,9 +124,7 @@ std::string Record::Format() const {
                     grant.marked ? " 1 " : " 0 ",
                     Hex(gate::GetText(request.command)), " ",
                     Hex(gate::GetText(request.label)));
-    if (grant.terms.bell >= 0)
-      absl::StrAppend(&text, " ", grant.terms.bell, " ",
-                      grant.terms.idle_after_ms);
+    AppendTerms(grant.terms, text);
     text += '\n';
   }
   return text;

@@ -4,12 +4,12 @@
 // It is text: a header, and then a line for each grant.
 //
 //   npud-holds VERSION BOOT_ID MARKS_INODE
-//   KIND PID INODE START_TIME UID ID COUNT MARKED COMMAND LABEL [BELL
-//   IDLE_AFTER_MS]
+//   KIND PID INODE START_TIME UID ID COUNT MARKED COMMAND LABEL [TERMS]
 //
-// COMMAND and LABEL are in hex, and a context with no BELL is firm. Fields that
-// a later npud appends are ignored, so the version changes only if these take
-// another meaning.
+// COMMAND and LABEL are in hex. TERMS are BELL IDLE_AFTER_MS FIRM POWER_MODE
+// SCOPES, and the last is ID:MAX_HOLD_MS, for each. A context with no TERMS is
+// firm. Fields that a later npud appends are ignored, so the version changes
+// only if these take another meaning.
 
 #ifndef NPUD_DAEMON_GATE_RECORD_H_
 #define NPUD_DAEMON_GATE_RECORD_H_
@@ -48,7 +48,7 @@ struct Grant {
   bool marked = false;
   // Its type, id, count, command and label.
   gate::Request request;
-  // Its bell and idle_after_ms.
+  // Those that the file has.
   gate::Terms terms;
 };
 

@@ -50,5 +50,19 @@ TEST(Record, KeepsHowToReachASwappableContext) {
   EXPECT_EQ(terms.idle_after_ms, 250);
 }
 
+TEST(Record, KeepsScopesAndThePowerMode) {
+  Record record = {
+      .grants = {{.kind = Grant::Kind::kReservation,
+                  .request = {.type = gate::Request::Type::kExclude},
+                  .terms = {.firm = 1, .power_mode = 4}}}};
+  record.grants[0].terms.scopes = {{{~uint64_t{0}, 0}, {7, 2500}}};
+  const gate::Terms terms = Record::Parse(record.Format())->grants.at(0).terms;
+  EXPECT_EQ(terms.firm, 1);
+  EXPECT_EQ(terms.power_mode, 4);
+  EXPECT_EQ(terms.scopes[0].id, ~uint64_t{0});
+  EXPECT_EQ(terms.scopes[1].max_hold_ms, 2500);
+  EXPECT_EQ(terms.scopes[2].id, 0U);
+}
+
 }  // namespace
 }  // namespace npud::daemon

@@ -5,13 +5,25 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/exit_code.h"
-#include "common/base/text.h"
+#include "daemon/telemetry/names.h"
 
 namespace npud::daemon {
 namespace {
 
 // Thin clients end their leases and pins without a word to this class.
 constexpr absl::Duration kOrphanCheckPeriod = absl::Milliseconds(100);
+// A keeper sends SIGKILL after 2 s.
+constexpr absl::Duration kTimeToEnd = absl::Seconds(5);
+
+std::optional<uint8_t> PowerModeOf(const gate::Terms& checked) {
+  if (checked.power_mode < 0) return std::nullopt;
+  return static_cast<uint8_t>(checked.power_mode);
+}
+
+int ExitCodeFor(const absl::Status& power_failure) {
+  return absl::IsPermissionDenied(power_failure) ? kExitNoPermission
+                                                 : kExitRefused;
+}
 
 bool UsesNpu(const core::Ledger& ledger, core::TenantId tenant) {
   return std::ranges::any_of(ledger.slots,
@@ -27,6 +39,11 @@ bool UsesNpu(const core::Ledger& ledger, core::TenantId tenant) {
 }
 
 }  // namespace
+
+Reservations::Reservations(GateEnvironment& environment)
+    : environment_(environment), arbiter_(environment.arbiter) {
+  arbiter_.holds().OnUpdate([this] { WarnOfOutsiders(); });
+}
 
 void Reservations::Reserve(ProcessKey process, const Peer& peer,
                            GateConnection& connection,
@@ -45,33 +62,59 @@ void Reservations::Reserve(ProcessKey process, const Peer& peer,
               kExitRefused);
     return;
   }
-  const auto it = Add(process, peer, &connection, untrusted);
+  const gate::Terms terms = connection.terms().value_or(gate::Terms());
+  if (const absl::Status allowed =
+          terms.power_mode < 0 ? absl::OkStatus()
+                               : environment_.power.Check(terms.power_mode);
+      !allowed.ok()) {
+    Booking(environment_, &connection, untrusted)
+        .Send(gate::Reply::Type::kFailed, std::string(allowed.message()),
+              ExitCodeFor(allowed));
+    return;
+  }
+  const auto it = Add(process, peer, &connection, untrusted, terms);
   it->Submit(*it->holder, it->request);
 }
 
 Reservations::Position Reservations::Add(ProcessKey process, const Peer& peer,
                                          GateConnection* connection,
-                                         const gate::Request& untrusted) {
+                                         const gate::Request& untrusted,
+                                         const gate::Terms& untrusted_terms) {
   const auto it = reservations_.emplace(reservations_.end(), environment_,
                                         connection, untrusted);
   const bool exclusive = untrusted.type == gate::Request::Type::kExclude;
   it->process = process;
   it->tenant = TenantOf(arbiter_, untrusted, peer);
-  it->request = {.tenant = *it->tenant,
+  it->terms = untrusted_terms;
+  if (!exclusive) it->terms.power_mode = -1;
+  it->request =
+      WithTerms({.tenant = *it->tenant,
                  .kind = core::Kind::kReservation,
                  .contexts = exclusive ? 0 : daemon::CountOf(untrusted),
-                 .exclusive = exclusive};
+                 .exclusive = exclusive},
+                untrusted_terms);
   it->holder.emplace(
       arbiter_, OwnerOf(untrusted, peer),
       [this, it](const core::Decision& decision) { OnDecision(it, decision); });
+  it->holder->OnEnd([this, it] { OnEndOrder(it); });
+  it->scopes.emplace(environment_.scopes, *it->holder, untrusted_terms);
   return it;
 }
 
 void Reservations::Restore(const Grant& grant) {
   const auto it =
       Add(grant.process, {.uid = grant.uid, .pid = grant.process.pid}, nullptr,
-          grant.request);
+          grant.request, grant.terms);
   it->granted = true;
+  if (const std::optional<uint8_t> mode = PowerModeOf(it->terms)) {
+    it->power_mode =
+        environment_.power.Want(mode, [it](const absl::Status& set) {
+          if (set.ok()) return;
+          it->scopes->Tell(absl::StrCat(
+              "npud has restarted, and this command has lost its power mode: ",
+              set.message()));
+        });
+  }
   it->Detach();
   if (grant.kind == Grant::Kind::kQueuedReservation) {
     it->Submit(*it->holder, it->request);
@@ -89,8 +132,24 @@ void Reservations::ListGrants(std::vector<Grant>& grants) const {
                                   : Grant::Kind::kQueuedReservation,
                       .process = reservation.process.value_or(ProcessKey()),
                       .uid = reservation.holder->owner().uid,
-                      .request = reservation.asked()});
+                      .request = reservation.asked(),
+                      .terms = reservation.terms});
   }
+}
+
+void Reservations::OnOffered(Position reservation) {
+  const std::optional<uint8_t> mode = PowerModeOf(reservation->terms);
+  if (!reservation->request.exclusive || reservation->granted ||
+      (!mode && environment_.power.idle())) {
+    return OnGranted(reservation);
+  }
+  reservation->power_mode = environment_.power.Want(
+      mode, [this, reservation](const absl::Status& set) {
+        if (set.ok()) return OnGranted(reservation);
+        reservation->Send(gate::Reply::Type::kFailed,
+                          std::string(set.message()), ExitCodeFor(set));
+        reservations_.erase(reservation);
+      });
 }
 
 // Nothing but the record would tell the next npud of a reservation.
@@ -100,11 +159,8 @@ void Reservations::OnGranted(Position reservation) {
   if (saved.ok() || told) {
     if (const int outsiders = arbiter_.watcher().OutsiderCount();
         outsiders > 0 && reservation->request.exclusive) {
-      reservation->Send(
-          gate::Reply::Type::kNotice,
-          absl::StrCat("this command is not alone: programs outside npud hold ",
-                       Counted(outsiders, "context"),
-                       "; start them with `npuctl exec` too"));
+      reservation->warned = true;
+      reservation->Send(gate::Reply::Type::kNotice, NotAlone(outsiders));
     }
     reservation->Send(gate::Reply::Type::kGranted);
     return;
@@ -117,10 +173,33 @@ void Reservations::OnGranted(Position reservation) {
   reservations_.erase(reservation);
 }
 
+void Reservations::WarnOfOutsiders() {
+  const auto& holds = arbiter_.holds().all();
+  for (Reservation& reservation : reservations_) {
+    const auto hold = holds.find(reservation.holder->id());
+    if (hold == holds.end() || hold->second.outsiders == 0 ||
+        !reservation.granted || std::exchange(reservation.warned, true)) {
+      continue;
+    }
+    reservation.scopes->Tell(NotAlone(hold->second.outsiders));
+  }
+}
+
+void Reservations::OnEndOrder(Position reservation) {
+  const EndOrder& order = *reservation->holder->end_order();
+  reservation->scopes->End(order);
+  if (!reservation->granted)
+    reservation->Send(ReplyFor(order, gate::Reply::Type::kFailed));
+  reservation->take_back = environment_.loop.After(kTimeToEnd, [=, this] {
+    reservations_.erase(reservation);
+    environment_.journal.SaveSoon();
+  });
+}
+
 void Reservations::OnDecision(Position reservation,
                               const core::Decision& decision) {
   if (decision.type == core::Decision::Type::kReserved) {
-    return reservation->Offer([=, this] { OnGranted(reservation); });
+    return reservation->Offer([=, this] { OnOffered(reservation); });
   }
   if (decision.type != core::Decision::Type::kDeny) return;
   environment_.journal.SaveSoon();
@@ -172,7 +251,9 @@ void Reservations::OnHangUp(const GateConnection& connection) {
 
 void Reservations::OnExit(ProcessKey process) {
   for (Reservation& reservation : reservations_) {
-    if (reservation.process == process) reservation.process.reset();
+    if (reservation.process != process) continue;
+    reservation.process.reset();
+    reservation.holder->ForgetProcess();
   }
   EndOrphans();
 }

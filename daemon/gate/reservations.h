@@ -24,8 +24,7 @@ class Reservations {
   // One for each level of nesting, at most two a level.
   static constexpr int kMaxPerProcess = 32;
 
-  explicit Reservations(GateEnvironment& environment)
-      : environment_(environment), arbiter_(environment.arbiter) {}
+  explicit Reservations(GateEnvironment& environment);
 
   // Takes kReserve and kExclude.
   void Reserve(ProcessKey process, const Peer& peer, GateConnection& connection,
@@ -57,14 +56,25 @@ class Reservations {
     std::optional<ProcessKey> process;
     std::shared_ptr<const core::TenantId> tenant;
     core::Request request;
+    gate::Terms terms;
     std::optional<Holder> holder;
+    std::optional<Scopes::Membership> scopes;
     bool granted = false;
+    // Its command knows that it is not alone.
+    bool warned = false;
+    std::shared_ptr<void> power_mode;
+    EventLoop::Handle take_back;
   };
   using Position = std::list<Reservation>::iterator;
 
   Position Add(ProcessKey process, const Peer& peer, GateConnection* connection,
-               const gate::Request& untrusted);
+               const gate::Request& untrusted,
+               const gate::Terms& untrusted_terms);
+  // Sees to an exclusive command's power mode, and then grants.
+  void OnOffered(Position reservation);
   void OnGranted(Position reservation);
+  void OnEndOrder(Position reservation);
+  void WarnOfOutsiders();
   void OnDecision(Position reservation, const core::Decision& decision);
   bool StepBack(Position nested);
   void EndOrphans();

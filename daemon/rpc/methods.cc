@@ -110,6 +110,20 @@ void ServeInterventions(CallEnvironment& calls, Parts parts) {
         call.Reply(
             parts->interventions.Cancel(*request.message, session.viewer()));
       });
+  UnaryCall::Serve<v1::KillRequest>(
+      calls, calls.admin, "Kill", kAtOnce,
+      [parts](UnaryCall& call, Session& session, const auto& request) {
+        call.Reply(
+            parts->interventions.Kill(*request.message, session.viewer()));
+      });
+  UnaryCall::Serve<v1::AuditRequest>(
+      calls, calls.admin, "Audit", kOnceOpen,
+      [parts](UnaryCall& call, Session&, const auto&) {
+        parts->monitor.Audit(
+            [reply = call.Replier()](v1::AuditResponse response) {
+              reply(Ok(std::move(response)));
+            });
+      });
   UnaryCall::Serve<v1::EvictContextsRequest>(
       calls, calls.admin, "EvictContexts", kAtOnce,
       [parts](UnaryCall& call, Session& session, const auto& request) {

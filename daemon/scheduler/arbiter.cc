@@ -45,6 +45,10 @@ std::shared_ptr<const core::TenantId> Arbiter::JoinCommand(
   return tenant;
 }
 
+Holder* Arbiter::FindHolder(core::HolderId id) {
+  return const_cast<Holder*>(std::as_const(*this).FindHolder(id));
+}
+
 const Holder* Arbiter::FindHolder(core::HolderId id) const {
   const auto it = holders_.find(id);
   return it == holders_.end() ? nullptr : it->second;
@@ -60,6 +64,8 @@ void Arbiter::Advance() {
     Deliver(*decision);
   }
   advance_ = loop_.At(scheduler_.wake_time(), [this] { Advance(); });
+  holds_.Update(loop_.Now(),
+                {watcher_->OutsiderCount(), watcher_->OutsidersCountedAt()});
   watcher_->OnSettled();
 }
 
@@ -82,7 +88,23 @@ Holder::Holder(Arbiter& arbiter, Owner owner, Handler handler)
 
 Holder::~Holder() {
   arbiter_.Tell().RemoveHolder(id_);
+  arbiter_.holds_.Remove(id_);
   arbiter_.holders_.erase(id_);
+}
+
+void Holder::End(EndOrder order) {
+  if (end_order_) return;
+  end_order_ = std::move(order);
+  if (on_end_) return on_end_();
+  for (const auto& [id, slot] : arbiter_.scheduler_.ledger().slots) {
+    if (slot.holder == id_) arbiter_.Evict(id, core::Eviction::kRequested);
+  }
+}
+
+void Holder::ForgetProcess() {
+  Owner nameless = owner();
+  nameless.pid = process_ = 0;
+  command_.owner = std::make_shared<const Owner>(std::move(nameless));
 }
 
 void Holder::Stamp(core::Request& request, core::TicketId ticket) {
@@ -144,7 +166,6 @@ void Holder::Ending(core::SlotId slot) { arbiter_.Tell().Ending(slot); }
 
 void Holder::Freed(core::SlotId slot, bool swapped) {
   swaps_ += swapped ? 1 : 0;
-
   arbiter_.Tell().Freed(slot, swapped);
 }
 

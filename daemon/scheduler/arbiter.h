@@ -19,6 +19,7 @@
 #include "common/loop/event_loop.h"
 #include "daemon/scheduler/core/scheduler.h"
 #include "daemon/scheduler/core/types.h"
+#include "daemon/scheduler/holds.h"
 #include "daemon/scheduler/tile_state.h"
 
 namespace npud::daemon {
@@ -27,6 +28,14 @@ using core::Origin;
 using core::Owner;
 
 class Holder;
+
+// Why a holder has to end.
+struct EndOrder {
+  // By `npuctl kill`, and otherwise for a max-hold.
+  bool killed = false;
+  // For its user and for the history.
+  std::string text;
+};
 
 class Arbiter {
  public:
@@ -91,6 +100,10 @@ class Arbiter {
     }
     // From `npuctl drain` until `npuctl resume`.
     virtual bool Draining() const { return false; }
+    // When the count began that OutsiderCount() gives.
+    virtual absl::Time OutsidersCountedAt() const {
+      return absl::InfinitePast();
+    }
     // Why the device is sick, while it is.
     virtual std::string Diagnosis() const { return ""; }
 
@@ -120,6 +133,9 @@ class Arbiter {
   const core::Scheduler& scheduler() const { return scheduler_; }
   // Null once the holder is gone.
   const Holder* FindHolder(core::HolderId id) const;
+  Holder* FindHolder(core::HolderId id);
+  const Holds& holds() const { return holds_; }
+  Holds& holds() { return holds_; }
 
   TileState& tiles() { return tiles_; }
 
@@ -135,6 +151,7 @@ class Arbiter {
   core::Scheduler scheduler_;
 
   TileState tiles_{scheduler_};
+  Holds holds_{scheduler_};
   Watcher* watcher_ = nullptr;
 
   uint64_t next_id_ = 1;
@@ -151,6 +168,13 @@ class Arbiter {
 class Holder {
  public:
   using Handler = std::function<void(const core::Decision&)>;
+
+  // What a gate has said of its program's runs.
+  struct Usage {
+    uint64_t submissions = 0;
+    uint64_t hung_runs = 0;
+    absl::Duration device_time;
+  };
 
   Holder(Arbiter& arbiter, Owner owner, Handler handler);
   Holder(const Holder&) = delete;
@@ -187,7 +211,20 @@ class Holder {
   // The slot whose context has this key, if it still takes leases.
   std::optional<core::SlotId> Find(std::string_view key) const;
 
+  // Has it give up all that it holds. Only the first order counts. `on_end`
+  // carries it out, and must not destroy the holder at once. Without one, its
+  // contexts are evicted.
+  void End(EndOrder order);
+  void OnEnd(std::function<void()> on_end) { on_end_ = std::move(on_end); }
+  const std::optional<EndOrder>& end_order() const { return end_order_; }
+
+  // The owner's process has exited, and its pid may soon be another's.
+  void ForgetProcess();
+
+  core::HolderId id() const { return id_; }
   const Owner& owner() const { return *command_.owner; }
+  Usage& usage() { return usage_; }
+  const Usage& usage() const { return usage_; }
   uint64_t swaps() const { return swaps_; }
   // The process that has the contexts; by default the owner's.
   pid_t process() const { return process_; }
@@ -206,6 +243,9 @@ class Holder {
   pid_t process_;
   bool stopped_ = false;
   uint64_t swaps_ = 0;
+  Usage usage_;
+  std::function<void()> on_end_;
+  std::optional<EndOrder> end_order_;
 };
 
 }  // namespace npud::daemon

@@ -6,13 +6,20 @@ namespace npud::daemon {
 
 Exclusivity::Exclusivity(Arbiter& arbiter, const Owner& owner,
                          core::TenantId tenant,
-                         std::function<void(std::optional<JobEnd>)> on_answer)
+                         std::function<void(std::optional<JobEnd>)> on_answer,
+                         std::function<void(absl::Status)> on_end)
     : arbiter_(arbiter),
       tenant_(tenant),
       on_answer_(std::move(on_answer)),
       holder_(arbiter, owner, [this](const core::Decision& decision) {
         OnDecision(decision);
-      }) {}
+      }) {
+  holder_.OnEnd([this, on_end = std::move(on_end)] {
+    if (ticket_) holder_.Release(*ticket_);
+    on_end(absl::CancelledError("this exclusive client was " +
+                                holder_.end_order()->text));
+  });
+}
 
 void Exclusivity::Request() {
   if (ticket_) return;

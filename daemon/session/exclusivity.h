@@ -15,9 +15,10 @@ namespace npud::daemon {
 class Exclusivity {
  public:
   // `on_answer` gets nothing for a grant, or how the jobs that waited for it
-  // end.
+  // end. `on_end` hears that npud has taken the NPU back for good.
   Exclusivity(Arbiter& arbiter, const Owner& owner, core::TenantId tenant,
-              std::function<void(std::optional<JobEnd>)> on_answer);
+              std::function<void(std::optional<JobEnd>)> on_answer,
+              std::function<void(absl::Status)> on_end);
 
   // Call it for each job. It asks again only after a denial or a withdrawal.
   void Request();

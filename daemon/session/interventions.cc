@@ -1,11 +1,13 @@
 #include "daemon/session/interventions.h"
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "common/loop/event_loop.h"
+#include "common/os/process.h"
 
 namespace npud::daemon {
 namespace {
@@ -84,6 +86,35 @@ absl::StatusOr<v1::CancelResponse> Interventions::Cancel(
   return response;
 }
 
+absl::StatusOr<v1::KillResponse> Interventions::Kill(
+    const v1::KillRequest& untrusted, const Viewer& viewer) {
+  const std::string what = absl::StrCat("job ", untrusted.job());
+  const auto& holds = arbiter_.holds().all();
+  const auto hold = std::ranges::find_if(holds, [&](const auto& entry) {
+    return entry.second.holding() && entry.second.origin.job == untrusted.job();
+  });
+  if (hold == holds.end()) {
+    return absl::NotFoundError(absl::StrCat(
+        what,
+        " holds nothing; `npuctl top` lists the holders, and `npuctl "
+        "cancel` ends a wait"));
+  }
+  Holder& holder = *arbiter_.FindHolder(hold->first);
+  if (!viewer.Oversees(holder.owner().uid)) return NotYours(what);
+  v1::KillResponse response;
+  if (const pid_t pid = holder.owner().pid; !hold->second.now.ending) {
+    if (const std::optional<ProcessStat> stat = ReadProcessStat(pid)) {
+      response.set_pid(pid);
+      response.set_start_time(stat->start_time);
+    }
+  }
+  Record(viewer, "kill", /*count=*/1, untrusted.job());
+  holder.End({.killed = true,
+              .text = absl::StrCat("ended by uid ", viewer.owner.uid,
+                                   " with `npuctl kill`")});
+  return response;
+}
+
 absl::StatusOr<v1::EvictContextsResponse> Interventions::Evict(
     const v1::EvictContextsRequest& untrusted, const Viewer& viewer) {
   if (!untrusted.has_context() && !untrusted.all()) {
@@ -108,7 +139,8 @@ absl::StatusOr<v1::EvictContextsResponse> Interventions::Evict(
     if (slot.kind == core::Kind::kGated) {
       return absl::FailedPreconditionError(absl::StrCat(
           what, " belongs to a gated program, which alone can destroy it; to ",
-          "free it, end pid ", holder.process()));
+          "free it, end pid ", holder.process(), " with `npuctl kill ",
+          slot.origin.job, "`"));
     }
     response.add_contexts(static_cast<uint64_t>(id));
   }

@@ -26,6 +26,8 @@ class Interventions {
 
   absl::StatusOr<v1::CancelResponse> Cancel(const v1::CancelRequest& untrusted,
                                             const Viewer& viewer);
+  absl::StatusOr<v1::KillResponse> Kill(const v1::KillRequest& untrusted,
+                                        const Viewer& viewer);
   absl::StatusOr<v1::EvictContextsResponse> Evict(
       const v1::EvictContextsRequest& untrusted, const Viewer& viewer);
 

@@ -59,11 +59,12 @@ Domain& Session::domain() {
     jobs_.emplace(environment_.machine, tenant);
     if (wants_exclusivity_) {
       jobs_->SetHeld(true);
-      exclusivity_.emplace(arbiter, *owner_, tenant,
-                           [this](const std::optional<JobEnd>& denial) {
-                             denial ? jobs_->EndAllUnstarted(*denial)
-                                    : jobs_->SetHeld(false);
-                           });
+      exclusivity_.emplace(
+          arbiter, *owner_, tenant,
+          [this](const std::optional<JobEnd>& denial) {
+            denial ? jobs_->EndAllUnstarted(*denial) : jobs_->SetHeld(false);
+          },
+          std::bind_front(&Session::Refuse, this));
     }
   }
   return membership_->domain;
@@ -138,6 +139,7 @@ absl::StatusOr<JobId> Session::Submit(std::shared_ptr<const v1::Job> untrusted,
       exclusivity_->WithdrawUnlessGranted();
     end.result.set_job(id);
     end.result.set_simulated(environment_.simulated);
+    end.result.set_power_mode(environment_.machine.events.power_mode());
     done(check->Conclude(std::move(end)));
   };
   if (exclusivity_) exclusivity_->Request();

@@ -42,6 +42,7 @@ class EventLog {
 
   // A literal, which later work carries.
   void set_power_mode(const char* mode) { power_mode_ = mode; }
+  const char* power_mode() const { return power_mode_; }
 
   // Visits the kept events after number `after`, in order, until told false.
   void Read(uint64_t after, absl::FunctionRef<bool(const Event&)> visit) const;

@@ -1,8 +1,13 @@
 #include "daemon/telemetry/history.h"
 
 #include <algorithm>
+#include <memory>
+#include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/str_join.h"
+#include "common/base/text.h"
 #include "common/base/waits.h"
 #include "daemon/telemetry/names.h"
 
@@ -22,13 +27,74 @@ Event WaitEvent(EventType type, const core::Waiter& waiter, absl::Time end) {
 
 void History::OnAsked(const core::Request& request, bool live) {
   if (request.is_lease()) return;
-  const Event first = {.type = EventType::kCommand,
-                       .start = loop_.Now(),
-                       .origin = request.origin,
-                       .kind = KindName(request),
-                       .outcome = Outcome::kEnded};
-  commands_.try_emplace(request.holder, first).first->second.count +=
-      live ? 1 : 0;
+  const auto [it, is_new] = commands_.try_emplace(request.holder);
+  Command& command = it->second;
+  if (is_new) {
+    command.event = {.type = EventType::kCommand,
+                     .start = loop_.Now(),
+                     .origin = request.origin,
+                     .kind = KindName(request),
+                     .outcome = Outcome::kEnded};
+    command.facts = {.part_of = CoveringJob(request),
+                     .continued = live || request.returning};
+    PlanCheckpoint(request.holder);
+  }
+  command.event.count += live && request.kind == core::Kind::kGated ? 1 : 0;
+}
+
+uint64_t History::CoveringJob(const core::Request& request) const {
+  for (const auto& [ticket, held] :
+       arbiter_.scheduler().ledger().reservations) {
+    if (held.tenant == request.tenant &&
+        held.origin.owner->label == request.origin.owner->label) {
+      return held.origin.job;
+    }
+  }
+  return 0;
+}
+
+Event History::EntryOf(core::HolderId id) const {
+  Event event = commands_.at(id).event;
+  CommandFacts facts = commands_.at(id).facts;
+  event.end = loop_.Now();
+  const Holder& holder = *arbiter_.FindHolder(id);
+  const Hold hold = arbiter_.holds().Of(id, event.end);
+  facts.held = hold.held;
+  facts.slot_time = hold.slot_time;
+  facts.kept_waiting = hold.kept_waiting;
+  facts.peak_contexts = hold.peak_contexts;
+  facts.outsiders = hold.outsiders;
+  facts.blocker = hold.main_blocker().origin;
+  facts.submissions = holder.usage().submissions;
+  facts.hung_runs = holder.usage().hung_runs;
+  event.npu = holder.usage().device_time;
+
+  std::vector<std::string> details;
+  if (facts.hung_runs > 0) {
+    event.outcome = Outcome::kTimeout;
+    details.push_back("the driver's watchdog ended " +
+                      Counted(facts.hung_runs, "run"));
+  }
+  if (const std::optional<EndOrder>& order = holder.end_order()) {
+    event.outcome = order->killed ? Outcome::kKilled : Outcome::kMaxHold;
+    details.push_back(order->text);
+  }
+  if (facts.outsiders > 0) details.push_back(NotAlone(hold.outsiders));
+  event.detail = absl::StrJoin(details, "; ");
+  event.command = std::make_shared<const CommandFacts>(std::move(facts));
+  return event;
+}
+
+// If npud dies, a tenth of a command's time is lost at most.
+void History::PlanCheckpoint(core::HolderId holder) {
+  Command& command = commands_.at(holder);
+  const absl::Duration age = loop_.Now() - command.event.start;
+  command.checkpoint = loop_.After(
+      std::clamp(age / 10, absl::Milliseconds(500), absl::Seconds(30)),
+      [this, holder] {
+        log_.Checkpoint(EntryOf(holder));
+        PlanCheckpoint(holder);
+      });
 }
 
 void History::OnQueued(const core::Waiter& waiter) {
@@ -46,8 +112,11 @@ void History::OnAnswered(const core::Request& request,
                          std::optional<core::Denial> denial) {
   // A program goes on without a turn, and a denied reservation may queue again.
   Event* command = CommandOf(request.holder);
-  if (command != nullptr && request.kind != core::Kind::kTurn)
-    command->outcome = denial ? OutcomeOf(*denial) : Outcome::kEnded;
+  if (command == nullptr || request.kind == core::Kind::kTurn) return;
+  // A check of the machine that finds it busy just does without.
+  if (request.probe && denial == core::Denial::kDeadline)
+    denial = core::Denial::kCancelled;
+  command->outcome = denial ? OutcomeOf(*denial) : Outcome::kEnded;
 }
 
 void History::OnCreated(core::SlotId id, const core::Slot& slot) {
@@ -74,15 +143,14 @@ void History::OnFreed(core::SlotId id, const core::Slot& slot,
 }
 
 void History::OnHolderGone(core::HolderId holder) {
-  if (auto command = commands_.extract(holder)) {
-    command.mapped().end = loop_.Now();
-    log_.Record(std::move(command.mapped()));
-  }
+  if (!commands_.contains(holder)) return;
+  log_.Record(EntryOf(holder));
+  commands_.erase(holder);
 }
 
 Event* History::CommandOf(core::HolderId holder) {
   const auto it = commands_.find(holder);
-  return it == commands_.end() ? nullptr : &it->second;
+  return it == commands_.end() ? nullptr : &it->second.event;
 }
 
 Event History::ContextEvent(EventType type, core::SlotId id,

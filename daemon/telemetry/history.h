@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "common/loop/event_loop.h"
+#include "daemon/scheduler/arbiter.h"
 #include "daemon/scheduler/core/state.h"
 #include "daemon/telemetry/event_log.h"
 
@@ -14,7 +15,9 @@ namespace npud::daemon {
 // for each gated command's one entry.
 class History : public core::Observer {
  public:
-  History(const EventLoop& loop, EventLog& log) : loop_(loop), log_(log) {}
+  // `arbiter` is the one that it observes, and need not be constructed yet.
+  History(EventLoop& loop, const Arbiter& arbiter, EventLog& log)
+      : loop_(loop), arbiter_(arbiter), log_(log) {}
 
   void OnAsked(const core::Request& request, bool live) override;
   void OnQueued(const core::Waiter& waiter) override;
@@ -28,14 +31,26 @@ class History : public core::Observer {
   void OnHolderGone(core::HolderId holder) override;
 
  private:
+  struct Command {
+    Event event;
+    CommandFacts facts;
+    EventLoop::Handle checkpoint;
+  };
+
+  // The job of a reservation whose entry stands for this request's command too.
+  uint64_t CoveringJob(const core::Request& request) const;
+  // The command's entry, if it ended now.
+  Event EntryOf(core::HolderId holder) const;
+  void PlanCheckpoint(core::HolderId holder);
   // Null for a domain.
   Event* CommandOf(core::HolderId holder);
   Event ContextEvent(EventType type, core::SlotId id, const core::Slot& slot,
                      absl::Time start) const;
 
-  const EventLoop& loop_;
+  EventLoop& loop_;
+  const Arbiter& arbiter_;
   EventLog& log_;
-  std::map<core::HolderId, Event> commands_;
+  std::map<core::HolderId, Command> commands_;
 };
 
 }  // namespace npud::daemon

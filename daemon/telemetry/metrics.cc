@@ -133,6 +133,18 @@ void AddGauges(const v1::DaemonStatus& status, Registry& registry) {
   }
   set("npud_queue_oldest_seconds", "The longest wait in the queue so far.",
       static_cast<double>(longest) / 1e3);
+  const auto worst =
+      std::ranges::max_element(status.holds(), {}, &v1::Hold::blocking_ms);
+  const bool any = worst != status.holds().end() && worst->blocks() > 0;
+  set("npud_blocking_seconds",
+      "The longest that one holder has been keeping others waiting.",
+      any ? static_cast<double>(worst->blocking_ms()) / 1e3 : 0);
+  if (any) {
+    set("npud_blocker_info", "That holder, while there is one.", 1,
+        {{"holder", std::to_string(worst->job())},
+         {"uid", std::to_string(worst->owner().uid())},
+         {"pid", std::to_string(worst->owner().pid())}});
+  }
   set("npud_connections", "Clients' connections.", status.connections());
 }
 

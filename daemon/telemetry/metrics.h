@@ -9,8 +9,9 @@
 
 namespace npud::daemon {
 
-// npud's Prometheus metrics. Every label's values are words of npud's own, so
-// the number of series is bounded and none says anything of one user.
+// npud's Prometheus metrics. Labels' values are words of npud's own, so the
+// number of series is bounded. Only npud_blocker_info tells of one user, and
+// only in numbers.
 class Metrics {
  public:
   Metrics();

@@ -7,9 +7,11 @@
 #include <cstddef>
 #include <string>
 
+#include "common/base/text.h"
 #include "daemon/scheduler/core/ledger.h"
 #include "daemon/scheduler/core/state.h"
 #include "daemon/scheduler/core/types.h"
+#include "daemon/scheduler/holds.h"
 
 namespace npud::daemon {
 
@@ -23,6 +25,18 @@ inline const char* KindName(const core::Request& request) {
     return "gated";
   if (request.kind != core::Kind::kReservation) return "job";
   return request.exclusive ? "exclusive" : "reservation";
+}
+
+inline const char* KindName(const Hold& hold) {
+  if (hold.kind == core::Kind::kPinned) return "pinned";
+  return KindName(
+      core::Request{.kind = hold.kind, .exclusive = hold.exclusive});
+}
+
+// For an exclusive command.
+inline std::string NotAlone(int outsiders) {
+  return "this command is not alone: programs outside npud hold " +
+         Counted(outsiders, "context") + "; start them with `npuctl exec` too";
 }
 
 inline const char* Name(core::Eviction reason) {

@@ -6,10 +6,9 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
-#include "common/os/file.h"
+#include "common/os/process.h"
 #include "common/version/exchange.h"
 #include "daemon/telemetry/log.h"
 #include "daemon/telemetry/names.h"
@@ -55,11 +54,7 @@ v1::Owner ToProto(const Owner& owner, const Viewer& viewer) {
 
 // The core learns of a stop only when it wants something of the program.
 bool IsStopped(pid_t pid) {
-  const std::string stat =
-      ReadFile(absl::StrCat("/proc/", pid, "/stat"), 4096).value_or("");
-  const size_t name_end = stat.rfind(") ");
-  return name_end != std::string::npos &&
-         absl::ascii_toupper(stat[name_end + 2]) == 'T';
+  return ReadProcessStat(pid).value_or(ProcessStat()).stopped;
 }
 
 const char* StateName(const Slot& slot, bool leased, pid_t process) {
@@ -93,6 +88,10 @@ void ReportLedger(const Arbiter& arbiter, const Viewer& viewer, absl::Time now,
     context.set_state(StateName(slot, ledger.IsLeased(id), holder.process()));
     context.set_swappable(slot.swappable);
     context.set_swaps(holder.swaps());
+    if (const auto hold = arbiter.holds().all().find(slot.holder);
+        hold != arbiter.holds().all().end()) {
+      context.set_job(hold->second.origin.job);
+    }
     *context.mutable_owner() = owner_of(slot.holder);
     if (context.owner().uid() == viewer.owner.uid) {
       context.set_design(DesignOf(slot));
@@ -119,6 +118,23 @@ void ReportLedger(const Arbiter& arbiter, const Viewer& viewer, absl::Time now,
     *entry.mutable_owner() = owner_of(request.holder);
     entry.set_contexts(request.contexts);
     entry.set_exclusive(request.exclusive);
+    entry.set_job(request.origin.job);
+  }
+}
+
+void ReportHolds(const Arbiter& arbiter, const Viewer& viewer, absl::Time now,
+                 v1::DaemonStatus& status) {
+  for (const auto& [id, hold] : arbiter.holds().all()) {
+    if (!hold.holding()) continue;
+    const Holder& holder = *arbiter.FindHolder(id);
+    v1::Hold& entry = *status.add_holds();
+    entry.set_job(hold.origin.job);
+    entry.set_kind(KindName(hold));
+    *entry.mutable_owner() = ToProto(holder.owner(), viewer);
+    entry.set_held_ms(Milliseconds(now - hold.holding_since));
+    entry.set_blocks(hold.now.blocks);
+    entry.set_blocking_ms(Milliseconds(now - hold.blocking_since));
+    entry.set_ending(holder.end_order().has_value());
   }
 }
 
@@ -144,7 +160,15 @@ void Reporter::RecordChanges() {
   const int outsiders = sources_.monitor.OutsiderCount();
   if (std::exchange(outsiders_, outsiders) != outsiders) {
     record({.type = EventType::kOutsiders,
-            .count = static_cast<uint64_t>(outsiders)});
+            .count = static_cast<uint64_t>(outsiders),
+            .detail = outsiders > 0 ? sources_.monitor.outsider_names() : ""});
+  }
+  const char* mode = sources_.monitor.power_mode();
+  events_.set_power_mode(mode);
+  // The first reading is no change.
+  if (const std::string_view before = std::exchange(power_mode_, mode);
+      !before.empty() && before != mode) {
+    record({.type = EventType::kPower});
   }
 }
 
@@ -159,6 +183,7 @@ v1::Device Reporter::DescribeDevice() const {
   device.set_diagnosis(sources_.pool.diagnosis().ok()
                            ? sources_.monitor.Diagnosis()
                            : std::string(sources_.pool.diagnosis().message()));
+  device.set_power_mode(sources_.monitor.power_mode());
   device.set_copies_buffers(sources_.opened.columns() > 0 &&
                             !sources_.opened.user_pointers());
   return device;
@@ -174,6 +199,7 @@ v1::DaemonStatus Reporter::Status(const Viewer& viewer) const {
   budget.set_outsiders(sources_.monitor.OutsiderCount());
   budget.set_lost(sources_.monitor.lost_slots());
   ReportLedger(sources_.arbiter, viewer, sources_.loop.Now(), status);
+  ReportHolds(sources_.arbiter, viewer, sources_.loop.Now(), status);
   *status.mutable_counters() = metrics_.Counters();
   sources_.add_clients(viewer.owner.uid, status);
   return status;

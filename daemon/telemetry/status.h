@@ -50,6 +50,7 @@ class Reporter {
   // As last recorded.
   Health::State state_ = Health::State::kOpening;
   int outsiders_ = 0;
+  const char* power_mode_ = "";
 };
 
 }  // namespace npud::daemon

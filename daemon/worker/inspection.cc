@@ -76,7 +76,14 @@ wire::Inspection Inspect(const Npu& npu, const wire::Question& question) {
     result.set_failure(absl::StrCat("the driver cannot count its contexts (",
                                     std::strerror(count.error), ")"));
   }
-  if (!question.list() || count.value == 0) return result;
+  if (question.list() || question.ping()) {
+    const auto mode = amdxdna::QueryInfo<amdxdna::AttributeState>(
+        ioctl, npu.fd, amdxdna::kGetPowerMode);
+    if (mode.ok()) result.set_power_mode(mode.value.state);
+  }
+  const bool lists = question.list() || (question.has_list_beyond() &&
+                                         count.value > question.list_beyond());
+  if (!lists || count.value == 0) return result;
   const auto list = amdxdna::ListContexts(ioctl, npu.fd);
   for (const amdxdna::HwctxSummary& record : list.value) {
     wire::Inspection::Listed& listed = *result.add_listed();

@@ -34,6 +34,13 @@ groups:
           summary: A job on {{ $labels.instance }} has waited for over 5 minutes
           description: "`npuctl top` shows for what, and who holds the NPU."
 
+      - alert: NpuHog
+        expr: npud_blocker_info and on (instance) npud_blocking_seconds > 120
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.holder }} (uid {{ $labels.uid }}, pid {{ $labels.pid }}) has kept others waiting on {{ $labels.instance }} for 2 minutes
+          description: "`npuctl doctor` says what it is, and `npuctl kill {{ $labels.holder }}` ends it."
+
       - alert: NpuJobsGivingUp
         expr: sum without (cause) (increase(npud_failures_total{cause=~"deadline|stalled"}[15m])) > 0
         labels: {severity: warning}

@@ -118,3 +118,17 @@ tests:
             exp_annotations:
               summary: Programs outside npud hold contexts on a
               description: Start them with `npuctl exec`, so that they wait their turn.
+
+  - interval: 1m
+    input_series:
+      - {series: 'npud_blocking_seconds{instance="a"}', values: 0+60x10}
+      - {series: 'npud_blocker_info{holder="7", uid="1001", pid="4711", instance="a"}', values: 1x10}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: NpuHog}
+      - eval_time: 3m
+        alertname: NpuHog
+        exp_alerts:
+          - exp_labels: {holder: "7", uid: "1001", pid: "4711", instance: a, severity: warning}
+            exp_annotations:
+              summary: Job 7 (uid 1001, pid 4711) has kept others waiting on a for 2 minutes
+              description: "`npuctl doctor` says what it is, and `npuctl kill 7` ends it."

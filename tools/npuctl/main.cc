@@ -16,12 +16,15 @@
 #include <vector>
 
 #include "common/base/exit_code.h"
+#include "common/base/power_modes.h"
 #include "common/base/text.h"
 #include "common/base/version.h"
 #include "common/os/errors.h"
 #include "tools/npuctl/common/terminal.h"
 #include "tools/npuctl/control/control.h"
+#include "tools/npuctl/control/kill.h"
 #include "tools/npuctl/doctor/doctor.h"
+#include "tools/npuctl/exec/audit.h"
 #include "tools/npuctl/exec/exec.h"
 #include "tools/npuctl/history/history.h"
 #include "tools/npuctl/history/timeline.h"
@@ -41,11 +44,15 @@ constexpr char kExitCodes[] = R"(Exit codes:
                            77  no permission
 NPUD_SOCKET names npud's socket.)";
 
+bool TakesCommand(std::string_view subcommand) {
+  return subcommand == "exec" || subcommand == "audit";
+}
+
 class CommandLine {
  public:
   explicit CommandLine(std::span<char*> words) : words_(words) {
     // CLI11 would split or unquote some of a command's words.
-    if (words.size() > 1 && std::string_view(words[1]) == "exec") {
+    if (words.size() > 1 && TakesCommand(words[1])) {
       const auto dashes = std::ranges::find(words, std::string_view("--"));
       if (dashes != words.end()) command_.assign(dashes + 1, words.end());
       has_dashes_ = dashes != words.end();
@@ -84,7 +91,7 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       const std::vector<CLI::App*> used = app_.get_subcommands();
       const bool no_dashes =
-          !has_dashes_ && !used.empty() && used[0]->get_name() == "exec" &&
+          !has_dashes_ && !used.empty() && TakesCommand(used[0]->get_name()) &&
           dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr;
       std::cerr << "npuctl: " << Printable(error.what())
                 << (no_dashes ? "; put the command after --" : "")
@@ -102,7 +109,7 @@ class CommandLine {
   CLI::App app_{"Runs NPU jobs through npud, and shows what it is doing.",
                 "npuctl"};
   std::span<char*> words_;
-  // What follows `exec ... --`, for options that have a `command`.
+  // What follows the `--`, for options that have a `command`.
   std::vector<std::string> command_;
   bool has_dashes_ = false;
   std::function<int()> chosen_;
@@ -246,6 +253,11 @@ void CancelFlags(CLI::App& app, CancelOptions& options) {
   JsonFlag(app, options);
 }
 
+void KillFlags(CLI::App& app, KillOptions& options) {
+  app.add_option("JOB", options.jobs, "A holder's, from `npuctl top`");
+  JsonFlag(app, options);
+}
+
 void EvictFlags(CLI::App& app, EvictOptions& options) {
   app.add_option("CONTEXT", options.contexts, "From `npuctl status`");
   app.add_flag("--all", options.all,
@@ -271,7 +283,7 @@ void MetricsFlags(CLI::App& app, MetricsOptions& options) {
 class ExecFormatter : public CLI::Formatter {
  public:
   std::string make_usage(const CLI::App* app, std::string name) const override {
-    return "Usage: npuctl exec [OPTIONS] -- COMMAND...\n";
+    return "Usage: npuctl " + app->get_name() + " [OPTIONS] -- COMMAND...\n";
   }
 };
 
@@ -292,10 +304,30 @@ void ExecFlags(CLI::App& app, ExecOptions& options) {
       "--idle-after", options.idle_after,
       "Let others have all its contexts once the command has been idle "
       "this long; 0 if it keeps no tile state (default: 5s)");
+  app.add_option("--max-hold", options.max_hold,
+                 "End the command, with exit code 124, once it has held "
+                 "contexts or a reservation for this long")
+      ->type_name("TIME");
+  app.add_option("--priority", options.priority,
+                 "From -2 to 2; higher goes ahead of your other commands")
+      ->type_name("P");
+  app.add_option(
+         "--power-mode", options.power_mode,
+         "With --exclusive: the NPU's power mode until the command ends")
+      ->check(CLI::IsMember(
+          std::vector<std::string>(kPowerModes.begin(), kPowerModes.end())));
   app.add_option("--label", options.label,
-                 "The name in `npuctl status` (default: the command)");
+                 "The name in `npuctl status`, after any outer one (default: "
+                 "the command)");
   app.add_option("--require", options.require, "Fail on any other NPU")
       ->check(CLI::IsMember({"npu1", "npu2"}));
+}
+
+void AuditFlags(CLI::App& app, AuditOptions& options) {
+  app.formatter(std::make_shared<ExecFormatter>());
+  app.footer(
+      "COMMAND is not gated. The exit code is its own, or 1 if it passed while "
+      "any\nprogram on this machine created a context outside npud.");
 }
 
 void InspectFlags(CLI::App& app, InspectOptions& options) {
@@ -322,6 +354,10 @@ void DeviceFlags(CLI::App& app, Options& options) {
 void DoctorFlags(CLI::App& app, DoctorOptions& options) {
   app.footer(
       "It exits 1 if a check failed. Warnings leave the exit code at 0.");
+  app.add_option("--long-wait", options.long_wait,
+                 "Name a holder that has kept others waiting for this long")
+      ->type_name("TIME")
+      ->capture_default_str();
   DeviceFlags(app, options);
 }
 
@@ -372,6 +408,8 @@ int main(int argc, char** argv) try {
            npud::StatusFlags, npud::ShowStatus);
   line.Add("exec", "Run an unchanged program that shares the NPU through npud",
            npud::ExecFlags, npud::Exec);
+  line.Add("audit", "Fail a command if anything goes round npud while it runs",
+           npud::AuditFlags, npud::Audit);
   line.Add("inspect", "Describe a design or its instructions; needs no npud",
            npud::InspectFlags, npud::Inspect);
   line.Add("top", "Watch slots, holders, the queue and failures",
@@ -388,6 +426,8 @@ int main(int argc, char** argv) try {
            npud::JsonFlag<npud::DevicesOptions>, npud::ShowDevices);
   line.Add("cancel", "End jobs that are still waiting", npud::CancelFlags,
            npud::Cancel);
+  line.Add("kill", "End commands that hold the NPU", npud::KillFlags,
+           npud::Kill);
   line.Add("evict", "Destroy cached or pinned contexts once they are idle",
            npud::EvictFlags, npud::Evict);
   line.Add("drain", "Let work finish and close the NPU, to reload its driver",

@@ -64,6 +64,7 @@ class Device(Sized):
         contexts=c_uint32,
         simulated=c_uint32,
         copies_buffers=c_uint32,
+        power_mode=c_char_p,
     )
 
 
@@ -123,6 +124,7 @@ class Result(Structure):
         simulated=c_uint32,
         fast_path=c_uint32,
         state_kept=c_uint64,
+        power_mode=c_char_p,
     )
 
 

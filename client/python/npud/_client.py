@@ -35,6 +35,7 @@ class Device:
     contexts: int  # The machine's budget.
     simulated: bool
     copies_buffers: bool  # The driver refuses user pointers.
+    power_mode: str = "unknown"  # As in a Result.
 
 
 class Client:
@@ -106,6 +107,7 @@ class Client:
                 contexts=filled.contexts,
                 simulated=bool(filled.simulated),
                 copies_buffers=bool(filled.copies_buffers),
+                power_mode=(filled.power_mode or b"unknown").decode(),
             )
 
         return interruptibly(ask)

@@ -86,6 +86,11 @@ class Result:
         return bool(self._c.state_kept)
 
     @property
+    def power_mode(self) -> str:
+        """One of "default", "low", "medium", "high", "turbo" and "unknown"."""
+        return str((self._c.power_mode or b"unknown").decode())
+
+    @property
     def simulated(self) -> bool:
         """Whether the device is npusim."""
         return bool(self._c.simulated)

@@ -212,7 +212,7 @@ std::optional<Decision> Decide(State& state, Clock& clock) {
 
 SlotId Scheduler::Restore(const Request& request, bool creating,
                           absl::Time now) {
-  state_.observer->OnAsked(request, request.kind == Kind::kGated && !creating);
+  state_.observer->OnAsked(request, /*live=*/!creating);
   if (request.kind == Kind::kReservation) {
     state_.ledger.reservations[request.ticket] = request;
     return {};

@@ -76,7 +76,7 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
-  // `live`: it is a gated context that an earlier npud granted.
+  // `live`: it is a context or a reservation that an earlier npud granted.
   virtual void OnAsked(const Request& request, bool live) {}
   // It cannot be served at once. OnWaited follows.
   virtual void OnQueued(const Waiter& waiter) {}

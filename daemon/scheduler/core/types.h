@@ -65,8 +65,7 @@ enum class Mode {
   kServing,
   // Cached and pinned contexts are evicted. Only tenants with a gated context,
   // swapped out or not, or a reservation, and chains that have begun, are
-  // served,
-  // so that they can finish.
+  // served, so that they can finish.
   kDraining,
   kSick,  // Those contexts are evicted, and every request is denied.
 };
@@ -116,6 +115,8 @@ struct Request {
   int contexts = 0;
   bool exclusive = false;
   int priority = 0;
+  // It is npuctl's own check of the machine, so its wait is nobody's fault.
+  bool probe = false;
   absl::Time deadline = absl::InfiniteFuture();
 };
 

@@ -55,6 +55,14 @@ class GrpcLink final : public DaemonLink {
       const v1::EvictContextsRequest& request) override {
     return Ask(admin_, &Admin::EvictContexts, request);
   }
+  absl::StatusOr<v1::KillResponse> Kill(uint64_t job) override {
+    v1::KillRequest request;
+    request.set_job(job);
+    return Ask(admin_, &Admin::Kill, request);
+  }
+  absl::StatusOr<v1::AuditResponse> Audit() override {
+    return Ask(admin_, &Admin::Audit, v1::AuditRequest());
+  }
   absl::StatusOr<v1::MetricsResponse> Metrics() override {
     return Ask(admin_, &Admin::GetMetrics, v1::MetricsRequest());
   }

@@ -36,6 +36,8 @@ class DaemonLink {
       const v1::CancelRequest& request) = 0;
   virtual absl::StatusOr<v1::EvictContextsResponse> Evict(
       const v1::EvictContextsRequest& request) = 0;
+  virtual absl::StatusOr<v1::KillResponse> Kill(uint64_t job) = 0;
+  virtual absl::StatusOr<v1::AuditResponse> Audit() = 0;
   virtual absl::StatusOr<v1::MetricsResponse> Metrics() = 0;
   // Fails with kDeadlineExceeded after `timeout`, and npud goes on draining.
   virtual absl::StatusOr<v1::DrainResponse> Drain(absl::Duration timeout) = 0;

@@ -4,16 +4,21 @@
 
 #include <algorithm>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/base/endpoints.h"
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 #include "common/base/version.h"
 #include "common/os/stopping_file.h"
 #include "common/os/unix_socket.h"
+#include "tools/npuctl/common/cells.h"
 #include "tools/npuctl/common/daemon_link.h"
 #include "tools/npuctl/common/terminal.h"
 #include "tools/npuctl/doctor/machine_checks.h"
@@ -73,7 +78,7 @@ void CheckSocket(const Daemon& daemon, Findings& findings) {
 
 bool CheckGate(Findings& findings) {
   const absl::Status status =
-      PrepareGate({.timeout = "3s", .label = "npuctl doctor"});
+      PrepareGate({.timeout = "3s", .label = "npuctl doctor", .probe = true});
   if (status.ok()) {
     findings.Ok("gate", "it loads, and its socket answers");
   } else {
@@ -99,6 +104,45 @@ void CheckOutsiders(const Daemon& daemon, const std::optional<Machine>& machine,
              Counted(static_cast<uint64_t>(count), "context"),
              pids.empty() ? "" : "; the driver lists contexts for pid ", pids),
       "start them with `npuctl exec --`; `fuser -v /dev/accel/*` names them");
+}
+
+void CheckHolders(const v1::DaemonStatus& status, absl::Duration long_wait,
+                  Findings& findings) {
+  const auto time = [](uint64_t ms) {
+    return npuctl::ShortTime(absl::Milliseconds(ms));
+  };
+  std::vector<std::string> hogs;
+  std::string jobs;
+  bool ignored_npud = false;
+  for (const v1::Hold& hold : status.holds()) {
+    if (absl::Milliseconds(hold.blocking_ms()) < long_wait) continue;
+    const v1::Owner& owner = hold.owner();
+    hogs.push_back(StrCat("job ", hold.job(), " (", Quoted(owner.label()), ", ",
+                          npuctl::UserName(owner.uid()),
+                          owner.pid() == 0 ? "" : StrCat(", pid ", owner.pid()),
+                          ") has held the NPU for ", time(hold.held_ms()),
+                          " and kept others waiting for ",
+                          time(hold.blocking_ms()),
+                          hold.ending() ? ", though it was told to end" : ""));
+    absl::StrAppend(&jobs, " ", hold.job());
+    ignored_npud |= hold.ending();
+  }
+  if (hogs.empty())
+    return findings.Ok("holders", "none has kept others waiting for long");
+  findings.Warn("holders", absl::StrJoin(hogs, "; "),
+                StrCat("run `", ignored_npud ? "sudo " : "", "npuctl kill",
+                       jobs, "`; npud's setting max-hold does so by itself"));
+}
+
+void CheckHistory(const v1::DaemonStatus& status, Findings& findings) {
+  if (!status.history_fault().empty()) {
+    findings.Warn("history", status.history_fault(),
+                  "see `journalctl -u npud`; jobs run as usual");
+  } else if (status.history_file().empty()) {
+    findings.Skip("history", "it is kept in memory only; see `npud --history`");
+  } else {
+    findings.Ok("history", "it is stored in " + status.history_file());
+  }
 }
 
 // Returns whether npud knows of anything wrong.
@@ -151,6 +195,9 @@ void CheckHealth(const Daemon& daemon, const std::optional<Machine>& machine,
 }  // namespace
 
 int Doctor(const DoctorOptions& options) {
+  const absl::StatusOr<absl::Duration> long_wait =
+      npuctl::ForFlag("--long-wait", ParseTime(options.long_wait));
+  if (!long_wait.ok()) return npuctl::Fail(long_wait.status());
   Findings findings;
   const Daemon daemon = AskDaemon();
   if (daemon.ok() && daemon->device().simulated()) findings.set_simulated();
@@ -169,6 +216,10 @@ int Doctor(const DoctorOptions& options) {
   CheckSocket(daemon, findings);
   const bool gated = daemon.ok() && machine && CheckGate(findings);
   CheckOutsiders(daemon, machine, findings);
+  if (daemon.ok()) {
+    CheckHolders(*daemon, *long_wait, findings);
+    CheckHistory(*daemon, findings);
+  }
   CheckHealth(daemon, machine, gated, findings);
   const int code =
       npuctl::Print(options.json ? findings.Json() : findings.Text());

@@ -10,6 +10,8 @@ namespace npud {
 
 struct DoctorOptions {
   std::string device;  // --device; by default npud's, or the only one.
+  // As typed.
+  std::string long_wait = "30s";
   bool json = false;
 };
 

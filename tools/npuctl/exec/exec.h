@@ -17,12 +17,17 @@ struct ExecOptions {
   bool exclusive = false;       // --exclusive
   std::string timeout;          // --timeout, as typed
   std::string idle_after;       // --idle-after, as typed
+  std::string max_hold;         // --max-hold, as typed
+  std::optional<int> priority;  // --priority
+  std::string power_mode;       // --power-mode: its name
   std::string label;            // --label
   std::string require;          // --require: a generation's name
+  bool probe = false;           // As gate::Terms::probe.
 };
 
 // Replaces this process with the command, so nothing has to be relayed to it or
-// from it. Returns only on failure, with the exit code.
+// from it. Returns only on failure, with the exit code. With --max-hold, the
+// command is a child instead, and this returns its exit code.
 int Exec(const ExecOptions& options);
 
 // Makes this process a command, whose children are gated.

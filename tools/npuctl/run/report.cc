@@ -114,6 +114,7 @@ std::string Describe(const RunReport& report) {
       {"Device",
        StrCat(report.device->generation,
               report.device->simulated ? ", simulated by npusim" : "")},
+      {"Power", ToString(report.first->power_mode)},
       {"Kernel", report.kernel},
       {"State", ToString(report.state)},
       {"Context", ToString(report.first->context)},
@@ -156,6 +157,7 @@ std::string ToJson(const RunReport& report, const absl::Status& outcome) {
   if (!report.kernel.empty()) object["kernel"] = report.kernel;
   object["runs"] = report.total.size();
   object["runs_with_state_kept"] = report.state_kept;
+  if (report.first) object["power_mode"] = ToString(report.first->power_mode);
   if (report.first) AddRuns(report, object);
   object["warnings"] = report.warnings;
   object["outputs"] = Json::array();

@@ -169,7 +169,8 @@ absl::StatusOr<int> Run(const SelftestOptions& options) {
   NPUD_RETURN_IF_ERROR(daemon.status());
   const int refused = PrepareCommand({.exclusive = true,
                                       .timeout = options.timeout,
-                                      .label = "npuctl selftest"});
+                                      .label = "npuctl selftest",
+                                      .probe = true});
   if (refused == kExitSickDevice) {
     const absl::StatusOr<v1::DaemonStatus> now = AskDaemon();
     findings.Fail(

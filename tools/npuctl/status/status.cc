@@ -54,6 +54,8 @@ Table Summary(const v1::DaemonStatus& status) {
     rows.push_back(
         {"", "buffers are copied, because the driver refuses user pointers"});
   }
+  if (!device.power_mode().empty())
+    rows.push_back({"Power", device.power_mode()});
   std::string slots = npuctl::DescribeSlots(budget);
   if (budget.available() != budget.limit()) {
     absl::StrAppend(&slots, ", so ", budget.available(), " available");
@@ -78,6 +80,10 @@ Table Summary(const v1::DaemonStatus& status) {
                         FormatBytes(status.store().limit_bytes()))},
        {"npud", StrCat(status.version().release(), ", pid ", status.pid(),
                        ", connections: ", status.connections())}});
+  if (!status.history_file().empty())
+    rows.push_back({"History", status.history_file()});
+  if (!status.history_fault().empty())
+    rows.push_back({"", status.history_fault()});
   return rows;
 }
 
@@ -105,6 +111,22 @@ Table Reservations(const v1::DaemonStatus& status) {
   return rows;
 }
 
+Table Holders(const v1::DaemonStatus& status) {
+  Table rows = {{"JOB", "HOLDER", "HELD", "KEEPS WAITING", "USER", "PID",
+                 "GROUP", "LABEL"}};
+  for (const v1::Hold& hold : status.holds()) {
+    rows.push_back(WithOwner(
+        {StrCat(hold.job()),
+         hold.kind() + (hold.ending() ? ", told to end" : ""),
+         Time(hold.held_ms()),
+         hold.blocks() == 0
+             ? "-"
+             : StrCat(hold.blocks(), ", for ", Time(hold.blocking_ms()))},
+        hold.owner()));
+  }
+  return rows;
+}
+
 Table Queue(const v1::DaemonStatus& status) {
   Table rows = {{"JOB", "WAITING", "FOR", "WAITED", "GIVES UP IN", "USER",
                  "PID", "GROUP", "LABEL"}};
@@ -120,8 +142,8 @@ Table Queue(const v1::DaemonStatus& status) {
 
 std::string Describe(const v1::DaemonStatus& status) {
   std::string text = npuctl::FormatTable(Summary(status));
-  for (const Table& rows :
-       {Contexts(status), Reservations(status), Queue(status)}) {
+  for (const Table& rows : {Contexts(status), Reservations(status),
+                            Holders(status), Queue(status)}) {
     if (rows.size() > 1)
       absl::StrAppend(&text, "\n", npuctl::FormatTable(rows));
   }

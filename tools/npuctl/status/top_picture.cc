@@ -61,10 +61,13 @@ Lines Heading(const Snapshot& now, const Snapshot* earlier, bool live) {
                            static_cast<double>(jobs) /
                                absl::ToDoubleSeconds(now.time - earlier->time));
   }
-  Lines lines = {StrCat("npud ", now.status.version().release(), "  ",
-                        device.generation(), " ", device.state(),
-                        device.simulated() ? " (simulated)" : "", "  ",
-                        TimeOfDay(now.time), live ? "  q quits" : "")};
+  const bool usual_power =
+      device.power_mode().empty() || device.power_mode() == "default";
+  Lines lines = {
+      StrCat("npud ", now.status.version().release(), "  ", device.generation(),
+             " ", device.state(), device.simulated() ? " (simulated)" : "",
+             usual_power ? "" : "  " + device.power_mode() + " power", "  ",
+             TimeOfDay(now.time), live ? "  q quits" : "")};
   if (!device.diagnosis().empty()) lines.push_back(device.diagnosis());
   lines.push_back(StrCat("Slots [", SlotBar(now.status), "]  ",
                          DescribeSlots(now.status.budget()), ", ",
@@ -85,15 +88,20 @@ Lines Heading(const Snapshot& now, const Snapshot* earlier, bool live) {
 
 // A row for each owner and kind, the largest first, after the reservations.
 Table Holders(const v1::DaemonStatus& status) {
-  Table rows = {{"HOLDS", "KIND", "STATE", "FOR", "USER", "PID", "LABEL"}};
+  Table rows = {
+      {"JOB", "HOLDS", "KIND", "STATE", "FOR", "USER", "PID", "LABEL"}};
   const auto add = [&](Lines row, const v1::Owner& owner) {
     row.insert(row.end(),
                {User(owner.uid()), OrDash(owner.pid()), Label(owner)});
     rows.push_back(row);
   };
   for (const v1::Reservation& entry : status.reservations()) {
-    add({entry.exclusive() ? "all" : StrCat(entry.contexts()),
-         entry.exclusive() ? "exclusive" : "reserved", "-", "-"},
+    const auto hold =
+        std::ranges::find(status.holds(), entry.job(), &v1::Hold::job);
+    add({OrDash(entry.job()),
+         entry.exclusive() ? "all" : StrCat(entry.contexts()),
+         entry.exclusive() ? "exclusive" : "reserved", "-",
+         hold == status.holds().end() ? "-" : Time(hold->held_ms())},
         entry.owner());
   }
   using Holding = std::vector<const v1::Context*>;
@@ -118,11 +126,12 @@ Table Holders(const v1::DaemonStatus& status) {
       state = "firm";
     if (state == "held" && holding[0]->swaps() > 0)
       state = Counted(holding[0]->swaps(), "swap");
-    add({StrCat(holding.size()), holding[0]->kind(), state, Time(age_ms)},
+    add({OrDash(holding[0]->job()), StrCat(holding.size()), holding[0]->kind(),
+         state, Time(age_ms)},
         holding[0]->owner());
   }
   if (const uint32_t outsiders = status.budget().outsiders(); outsiders > 0) {
-    rows.push_back({StrCat(outsiders), "outsider", "-", "-", "-", "-",
+    rows.push_back({"-", StrCat(outsiders), "outsider", "-", "-", "-", "-",
                     "(programs outside npud)"});
   }
   return rows;

@@ -74,6 +74,16 @@ int DriverMmap(SharedDevice& shared, Token file, void*& address,
       .Map(shared.settings(), address, length, protection, flags, offset);
 }
 
+std::string DriverFileInfo(SharedDevice& shared, Token file) {
+  const Lock lock = LockDriver();
+  std::string text = "drm-client-id:\t" + std::to_string(file) + "\n";
+  if (const char* engine = shared.identity().family().engine) {
+    text += std::string("drm-engine-") + engine + ":\t" +
+            std::to_string(Find(shared, file)->BusyTime()) + " ns\n";
+  }
+  return text;
+}
+
 int DriverLock(SharedDevice& shared, uint64_t bytes) {
   const Lock lock = LockDriver();
   return MayLock(shared.settings(), bytes) ? 0 : ENOMEM;

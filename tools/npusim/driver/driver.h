@@ -5,6 +5,7 @@
 #define NPUD_TOOLS_NPUSIM_DRIVER_DRIVER_H_
 
 #include <cstdint>
+#include <string>
 
 #include "tools/npusim/model/shared_device.h"
 
@@ -19,6 +20,9 @@ int DriverIoctl(SharedDevice& shared, Token file, int fd, unsigned long request,
                 void* argument);
 int DriverMmap(SharedDevice& shared, Token file, void*& address,
                uint64_t length, int protection, int flags, uint64_t offset);
+
+// The driver's lines of /proc/self/fdinfo for an open file.
+std::string DriverFileInfo(SharedDevice& shared, Token file);
 
 // Applies the simulated memlock limit to a lock of other memory.
 int DriverLock(SharedDevice& shared, uint64_t bytes);

@@ -150,12 +150,28 @@ int OpenFile::Handle(Caller caller, amdxdna::DestroyHwctx& request) {
          queue->Await(caller.lock, caller.fd, queue->submitted(), kNever) ==
              EINTR) {
   }
+  Nanos busy_time = 0;
   const Reply reply = Manage(caller, [&](Device& device) {
+    const Context* context = device.Find(token_, request.handle);
+    busy_time = context != nullptr ? context->busy_time : 0;
     return DestroyContext(device, token_, call.get(), request.handle);
   });
+  past_busy_time_ += busy_time;
   if (queue != nullptr) queue->ReleaseHeap();
   queues_.erase(request.handle);
   return reply.error;
+}
+
+Nanos OpenFile::BusyTime() {
+  return shared_.Update([this](Device& device) {
+    Nanos time = past_busy_time_;
+    for (const Context& context : device.contexts()) {
+      if (context.file != token_) continue;
+      time += context.busy_time +
+              (context.busy() ? device.now - context.timer_started : 0);
+    }
+    return time;
+  });
 }
 
 // Nothing is ever written to it.

@@ -31,6 +31,9 @@ class OpenFile {
 
   Buffers& buffers() { return *buffers_; }
 
+  // For how long its contexts have had a job in flight, summed.
+  Nanos BusyTime();
+
   // Before any descriptor of it is closed.
   void BeforeClose();
 
@@ -72,6 +75,8 @@ class OpenFile {
   const std::shared_ptr<Buffers> buffers_;
   const pid_t opener_ = getpid();
   uint32_t last_handle_ = 0;
+  // That of the contexts that it has destroyed.
+  Nanos past_busy_time_ = 0;
   // By handle. A sync object lasts until it is destroyed itself.
   std::map<uint32_t, std::shared_ptr<Queue>> queues_;
   std::map<uint32_t, std::shared_ptr<SyncObject>> sync_objects_;

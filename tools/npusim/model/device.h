@@ -46,6 +46,7 @@ struct Context {
   bool orphaned;     // Only a run keeps its file open.
   Nanos switch_cost, last_used;
   Nanos timer_started;
+  Nanos busy_time;  // With a job in flight, up to `timer_started`.
   Nanos aborts_at;  // 0 unless it is being destroyed.
   uint64_t submitted, finished, dropped, errors;
   std::array<Job, kJobsInFlight> jobs;

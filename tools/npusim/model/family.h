@@ -36,18 +36,20 @@ struct Family {
   bool reports_health;
   // It brings back the pages of a user pointer that reclaim has unmapped.
   bool refaults;
+  // Its name for the engine whose busy time fdinfo gives, if that does.
+  const char* engine = nullptr;
 };
 
 // In the order of Driver.
 inline constexpr Family kFamilies[] = {
     {"staging", "stg", 0, 16, Family::Watchdog::kAwaitsProgress,
-     Family::Flush::kNone, true, true, true, true},
+     Family::Flush::kNone, true, true, true, true, "amdxdna_accel_driver"},
     {"mainline", "ml-0.6", 0, 6, Family::Watchdog::kTimesEachRun,
      Family::Flush::kNone, true, true, false, false},
     {"mainline-old", "ml-old", 0, 0, Family::Watchdog::kTimesEachRun,
      Family::Flush::kAnyone, false, false, false, false},
     {"out-of-tree", "oot", 1, 0, Family::Watchdog::kAwaitsProgress,
-     Family::Flush::kOpener, true, true, true, false},
+     Family::Flush::kOpener, true, true, true, false, "npu-amdxdna"},
     {"mainline-0.1", "ml-0.1", 0, 1, Family::Watchdog::kTimesEachRun,
      Family::Flush::kAnyone, false, false, false, false},
     {"mainline-0.10", "ml-0.10", 0, 10, Family::Watchdog::kAwaitsProgress,

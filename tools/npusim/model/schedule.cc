@@ -71,6 +71,7 @@ void EndOldest(Device& device, Context& context, Outcome outcome) {
   job.moved = job.starts <= device.now - job.delay;
   ++context.finished;
   context.errors += outcome != Outcome::kFinished;
+  context.busy_time += device.now - context.timer_started;
   context.last_used = context.timer_started = device.last_progress = device.now;
   device.last_activity = std::max(device.last_activity, device.now);
 }

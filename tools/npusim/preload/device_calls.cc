@@ -5,12 +5,17 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
 #include <ctime>
 #include <new>
+#include <optional>
+#include <string>
+#include <string_view>
 
 #include "common/amdxdna/abi.h"
 #include "common/os/unique_fd.h"
@@ -36,9 +41,32 @@ int CallDriver(Call call) {
   return error != 0 ? -1 : 0;
 }
 
+// The open file of the device that `path` is the fdinfo of.
+std::optional<Token> DescribedFile(const char* path) {
+  constexpr std::string_view kFolder = "/proc/self/fdinfo/";
+  const std::string_view text = path != nullptr ? path : "";
+  int fd = -1;
+  if (text.starts_with(kFolder))
+    std::from_chars(text.begin() + kFolder.size(), text.end(), fd);
+  return fd >= 0 && AttachedDevice() != nullptr ? FileToken(fd) : std::nullopt;
+}
+
+// Takes the kernel's fdinfo, and returns a copy with the driver's lines.
+int AddFileInfo(UniqueFd real, Token file) {
+  if (!real.valid()) return -1;
+  std::string text(4096, '\0');
+  text.resize(std::max<ssize_t>(read(real.get(), text.data(), text.size()), 0));
+  text += DriverFileInfo(*AttachedDevice(), file);
+  UniqueFd copy(memfd_create("fdinfo", MFD_CLOEXEC));
+  return pwrite(copy.get(), text.data(), text.size(), 0) < 0 ? -1
+                                                             : copy.Release();
+}
+
 // `open_real` takes a path and flags.
 template <typename Open>
 int OpenPath(const char* path, int flags, Open open_real) {
+  if (const std::optional<Token> file = DescribedFile(path))
+    return AddFileInfo(UniqueFd(open_real(path, flags)), *file);
   const RealPath real(path);
   if (!real.is_node() || (flags & (O_PATH | O_DIRECTORY | O_EXCL))) {
     return open_real(real.get(), flags);

@@ -87,6 +87,8 @@ typedef struct npud_device {
   uint32_t contexts; /* The machine's budget. */
   uint32_t simulated;
   uint32_t copies_buffers;
+  /* "default", "low", "medium", "high", "turbo" or "unknown". */
+  const char* power_mode;
 } npud_device;
 
 /* Once a process has connected, a child of fork() gets NPUD_UNAVAILABLE from
@@ -261,6 +263,7 @@ typedef struct npud_result {
   uint32_t fast_path;
   /* Its tile state is known to have lasted since the kernel's last run. */
   uint64_t state_kept;
+  const char* power_mode; /* As in npud_device. */
 } npud_result;
 
 #define NPUD_FOREVER (-1)

@@ -50,7 +50,7 @@ struct ClientOptions {
   // and any tile state that is left in them. Empty keeps this client's contexts
   // private.
   std::string share_group;
-  // Names this client in the status. Empty means $NPUD_LABEL, or else the
+  // Names this client in the status, after $NPUD_LABEL. With neither, it is the
   // program's name.
   std::string label;
   // How long an npud that is there but silent gets to answer any call but a

@@ -12,6 +12,12 @@
 
 namespace npud {
 
+// kUnknown: the driver, or an older npud, does not say.
+enum class PowerMode { kUnknown, kDefault, kLow, kMedium, kHigh, kTurbo };
+
+// "turbo" and so on.
+NPUD_API const char* ToString(PowerMode mode);
+
 struct DeviceInfo {
   std::string generation;  // "npu1" or "npu2".
   bool simulated = false;  // The device is npusim.
@@ -23,7 +29,8 @@ struct DeviceInfo {
   std::string diagnosis;  // Why it is not ready.
   // The driver refuses user pointers, so buffers are copied for each run.
   bool copies_buffers = false;
-  Reserved reserved = {};
+  alignas(8) PowerMode power_mode = PowerMode::kUnknown;
+  StillReserved<7> reserved = {};
 };
 
 struct DaemonStatus {

@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "npud/buffer.h"
+#include "npud/daemon_status.h"
 #include "npud/export.h"
 
 namespace npud {
@@ -127,6 +128,7 @@ struct RunResult {
   // The context's tile state is known to have lasted since this kernel's last
   // run. False for its first run, and whenever npud cannot be sure.
   alignas(8) bool state_kept = false;
+  PowerMode power_mode = PowerMode::kUnknown;
   StillReserved<7> reserved = {};
 };
 

@@ -1,0 +1,48 @@
+#include "tools/npuctl/exec/relay.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "common/os/errors.h"
+
+namespace npud::npuctl {
+
+absl::StatusOr<Relay> Relay::Create() {
+  // If it were ignored, the command would leave no exit status.
+  std::signal(SIGCHLD, SIG_DFL);
+  sigset_t taken;
+  sigemptyset(&taken);
+  for (const int number :
+       {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
+    sigaddset(&taken, number);
+  }
+  Relay relay;
+  relay.signals_.Reset(signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!relay.signals_.valid()) return ErrnoError(errno, "cannot take signals");
+  sigprocmask(SIG_BLOCK, &taken, &relay.first_mask_);
+  return relay;
+}
+
+std::optional<Exit> Relay::Wait(pid_t child, absl::Duration timeout,
+                                int other_fd) const {
+  std::array<pollfd, 2> fds = {{{signals_.get(), POLLIN}, {other_fd, POLLIN}}};
+  const timespec longest = absl::ToTimespec(timeout);
+  ppoll(fds.data(), fds.size(),
+        timeout == absl::InfiniteDuration() ? nullptr : &longest, nullptr);
+  signalfd_siginfo signal;
+  while (read(signals_.get(), &signal, sizeof(signal)) > 0) {
+    // What a terminal sends reaches the command by itself.
+    if (signal.ssi_signo != SIGCHLD && signal.ssi_code != SI_KERNEL)
+      kill(child, static_cast<int>(signal.ssi_signo));
+  }
+  int status = 0;
+  if (waitpid(child, &status, WNOHANG) != child) return std::nullopt;
+  return Exit::FromStatus(status);
+}
+
+}  // namespace npud::npuctl
