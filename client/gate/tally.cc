@@ -20,6 +20,7 @@
 #include "client/gate/system.h"
 #include "client/gate/table.h"
 #include "common/amdxdna/abi.h"
+#include "common/amdxdna/query.h"
 
 namespace npud::gate {
 namespace {
@@ -55,8 +56,12 @@ bool HasTimedOut(int fd, uint32_t packet) {
   uint32_t header = 0;
   const iovec to = {&header, sizeof(header)};
   const iovec from = {reinterpret_cast<void*>(info.vaddr), sizeof(header)};
-  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) > 0 &&
-         (header & amdxdna::kPacketStateMask) == amdxdna::kPacketTimedOut;
+  if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) <= 0) return false;
+  const uint32_t state = header & amdxdna::kPacketStateMask;
+  // The first driver leaves the packet as it was.
+  return state == amdxdna::kPacketTimedOut ||
+         (state == amdxdna::kPacketNew &&
+          !amdxdna::HasVersion(*next_ioctl, fd, 1));
 }
 
 // The number on the line of `text` whose key begins so.

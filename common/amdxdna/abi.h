@@ -118,6 +118,7 @@ struct ExecCmd {
 
 // The low bits of a packet's first word are its state, which the driver sets.
 inline constexpr uint32_t kPacketStateMask = 0xf;
+inline constexpr uint32_t kPacketNew = 1;
 inline constexpr uint32_t kPacketTimedOut = 8;
 
 struct WaitCmd {

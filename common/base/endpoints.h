@@ -19,6 +19,8 @@ inline constexpr char kCannotStart[] = "npud cannot start: ";
 inline constexpr char kCommandVariable[] = "NPUD_COMMAND";
 // Names the work in `npuctl status`.
 inline constexpr char kLabelVariable[] = "NPUD_LABEL";
+// What `npuctl exec` made that when nobody gave one: its command line.
+inline constexpr char kDefaultLabelVariable[] = "NPUD_DEFAULT_LABEL";
 
 }  // namespace npud
 

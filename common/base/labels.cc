@@ -12,6 +12,11 @@ namespace {
 constexpr std::string_view kSeparator = " / ";
 constexpr std::string_view kGap = "...";
 
+std::string_view Variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
 // Keeps more of the end, where file names and run numbers are.
 std::string CutMiddle(std::string text, size_t limit) {
   if (text.size() <= limit) return text;
@@ -42,8 +47,10 @@ std::string NestLabel(std::string_view outer, std::string_view inner,
 }
 
 std::string InheritLabel(std::string_view label, size_t limit) {
-  const char* outer = std::getenv(kLabelVariable);
-  return NestLabel(outer == nullptr ? "" : outer, label, limit);
+  const std::string_view outer = Variable(kLabelVariable);
+  const bool replaces =
+      !label.empty() && outer == Variable(kDefaultLabelVariable);
+  return NestLabel(replaces ? "" : outer, label, limit);
 }
 
 }  // namespace npud

@@ -16,7 +16,7 @@ namespace npud {
 std::string NestLabel(std::string_view outer, std::string_view inner,
                       size_t limit);
 
-// `label` nested in $NPUD_LABEL.
+// `label` nested in $NPUD_LABEL. It replaces one that is only a default.
 std::string InheritLabel(std::string_view label, size_t limit);
 
 }  // namespace npud

@@ -73,6 +73,12 @@ def process_status(pid):
     return {k: v.strip() for k, _, v in (line.partition(":") for line in lines)}
 
 
+needs_sys_admin = pytest.mark.skipif(
+    not int(process_status("self")["CapEff"], 16) >> 21 & 1,
+    reason="the driver lets only CAP_SYS_ADMIN set a power mode",
+)
+
+
 def resident_kib(pid):
     return int(process_status(pid)["RssAnon"].split()[0])
 

@@ -30,9 +30,22 @@ make_disks() {
   mke2fs -q -t ext4 -d "$work/payload" "$work/payload.img" 1G
 }
 
+# Builds the packages of the commit that tests/compat/last_release names, once.
+need_released_packages() {
+  RELEASED=$CACHE/release-$(<"$TOP/tests/compat/last_release")
+  [[ ! -d $RELEASED ]] || return 0
+  say "building the last release's packages (once; several minutes)"
+  git clone --quiet "$TOP" "$work/release"
+  git -C "$work/release" checkout --quiet "${RELEASED##*-}"
+  (quietly in_build_environment "$work/release/tools/dev" package)
+  (quietly in_build_environment "$work/release/tools/dev" bazel clean --expunge)
+  mv "$work/release/out/packages" "$RELEASED"
+}
+
 check_vm() {
   local guest=$CACHE/vm
   need_packages
+  need_released_packages
   need_qemu
   [[ -d $guest ]] ||
     create_root "$guest" --include=systemd-sysv,udev,dbus,kmod,linux-image-cloud-amd64,jq,procps
@@ -40,6 +53,7 @@ check_vm() {
   as_root cat "$guest/vmlinuz" >"$work/vmlinuz"
   as_root cat "$guest/initrd.img" >"$work/initrd.img"
   install -D "$CHECKS/vm_guest.sh" "$work/payload/guest.sh"
+  cp -R "$RELEASED" "$work/payload/released"
   make_disks "$guest"
   in_build_environment "$CHECKS/vm.sh" "$work"
 }

@@ -37,5 +37,6 @@ command_record-release() {
   cd "$TOP" || return
   python3 -B -m tests.compat.interface bazel-bin/deploy/root >tests/compat/released.new
   mv tests/compat/released.new tests/compat/released.txt
-  say "recorded the interface in tests/compat/released.txt"
+  git rev-parse --short HEAD >tests/compat/last_release
+  say "recorded the interface and the commit in tests/compat"
 }

@@ -14,6 +14,17 @@ has_failed() { [[ $(property ActiveState) == failed ]]; }
 status_is() { npuctl status --json | jq -e "$1" >/dev/null; }
 logged() { journalctl --unit npud --output cat | grep -F -- "$1"; }
 simulate() { npusim --state /run/npud/npusim "$@"; }
+# Runs a member's command on the simulated NPU. It ends once the file stop exists.
+gated() {
+  rm -f stop
+  simulate -- setpriv --reuid member --regid member --init-groups \
+    npuctl exec "$@" -- sh -c 'until [ -e stop ]; do sleep 1; done'
+}
+history_has() { as member npuctl jobs --all --json | jq -e "any(.jobs[]; $1)" >/dev/null; }
+add_users() {
+  systemd-sysusers --inline 'u member' 'u admin' 'u stranger' \
+    'm member npud-users' 'm admin npud-users' 'm admin npud-admin'
+}
 exits_with() {
   local code=0
   "${@:2}" || code=$?
@@ -29,12 +40,11 @@ eventually() {
 
 step_install() {
   dpkg --install /mnt/{npud,npusim,libnpud0}_*.deb | cat
-  systemd-sysusers --inline 'u member' 'u admin' 'u stranger' \
-    'm member npud-users' 'm admin npud-users' 'm admin npud-admin'
+  add_users
   systemctl is-enabled npud.socket
   systemctl is-active npud.socket
   [[ $(property ActiveState) == inactive ]]
-  systemd-analyze verify --man=no npud.service npud-recovery@1.service
+  systemd-analyze verify --man=no npud.service npud-{power,recovery}@1.service
   systemd-analyze security --threshold=20 npud.service | tail -n 1
 }
 
@@ -163,9 +173,7 @@ step_a_second_signal_ends_a_slow_stop() {
 }
 
 step_a_reservation_outlives_a_restart() {
-  rm -f stop
-  simulate -- setpriv --reuid member --regid member --init-groups \
-    npuctl exec --contexts 2 -- sh -c 'until [ -e stop ]; do sleep 1; done' &
+  gated --contexts 2 &
   eventually status_is '.budget.used == 2'
   systemctl restart npud
   status_is '.budget.used == 2'
@@ -182,6 +190,47 @@ step_recovery_runs_as_root() {
   job member add_9
 }
 
+step_history_is_private_and_outlives_npud() {
+  [[ $(stat -c '%U %a' /var/lib/npud/history.db) == "npud 600" ]]
+  status_is '.history_fault == ""'
+  systemctl kill --signal=KILL --kill-whom=main npud
+  eventually job member copy --label last
+  history_has '.label == "first"'
+  as member npuctl jobs --all --json | jq -e '[.jobs[].job | select(. > 0)] | length == (unique | length)'
+  as member npuctl report --by user --json | jq -e 'any(.rows[]; .name == "member")'
+}
+
+step_an_administrator_kills_a_hog_that_neither_may_signal() {
+  exits_with 143 gated --exclusive &
+  eventually status_is '.holds | length == 1'
+  as admin npuctl kill "$(npuctl status --json | jq '.holds[0].job')"
+  wait $!
+  history_has '.outcome == "killed"'
+}
+
+step_the_power_unit_sets_allowed_modes_and_restores_them() {
+  exits_with 77 gated --exclusive --power-mode turbo
+  install -D /dev/stdin /run/systemd/system/npud-power@.service.d/npusim.conf <<'END'
+[Service]
+ExecStart=
+ExecStart=npusim --state /run/npud/npusim -- npud --config /etc/npud/npud.toml --power-socket /run/npud-power.sock --run-power-helper
+# npusim's files are npud's, which the real device node is not.
+CapabilityBoundingSet=CAP_DAC_OVERRIDE
+END
+  echo 'power-modes = "turbo"' >>"$CONFIG"
+  systemctl daemon-reload
+  systemctl reload npud
+  eventually logged "applied power-modes"
+  gated --exclusive --power-mode turbo &
+  eventually status_is '.device.power_mode == "turbo"'
+  systemctl restart npud
+  eventually status_is '.device.power_mode == "turbo"'
+  pkill -KILL --uid member
+  wait $! || true
+  eventually status_is '.device.power_mode == "default"'
+  eventually history_has '.kind == "exclusive" and .power_mode == "turbo"'
+}
+
 step_the_watchdog_replaces_a_stuck_npud() {
   kill -STOP "$(property MainPID)"
   eventually logged "Watchdog timeout"
@@ -192,7 +241,26 @@ step_removal_leaves_nothing() {
   dpkg --purge npud npusim libnpud0
   exits_with 1 pgrep --list-full --uid npud
   [[ -z $(systemctl list-units --no-legend --state=active,failed 'npud*') ]]
-  [[ -z $(find /run /etc /usr -name '*npud*' -not -path '/run/systemd/*' -not -path '*/npud.service.d') ]]
+  [[ -z $(find /run /etc /usr /var/lib -name '*npud*' -not -path '/run/systemd/*' -not -path '*/npud.service.d' -not -path '/var/lib/systemd/*') ]]
+}
+
+# The settings, the drop-in and a running command are all the old release's.
+step_upgrade_from_the_last_release() {
+  dpkg --install /mnt/released/{npud,npusim,libnpud0}_*.deb | cat
+  add_users
+  install -D -t /etc/systemd/system/npud.service.d /usr/share/npud/npusim.conf
+  echo 'budget = 4' >>"$CONFIG"
+  systemctl daemon-reload
+  job member copy
+  gated --contexts 1 --label old &
+  local old=$!
+  eventually status_is '.reservations | length == 1'
+  under_load dpkg --install /mnt/{npud,libnpud0}_*.deb
+  status_is '.budget.limit == 4'
+  wait "$old"
+  eventually history_has '.label == "old" and .continued'
+  [[ -s /var/lib/npud/history.db ]]
+  systemctl is-active npud-power.socket
 }
 
 while read -r step; do

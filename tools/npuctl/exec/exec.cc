@@ -149,13 +149,15 @@ absl::Status DescribeCommand(const ExecOptions& options) {
   NPUD_RETURN_IF_ERROR(SetIfEmpty(
       kCommandVariable,
       absl::BytesToHexString({random.token.data(), random.token.size()})));
-  if (!options.label.empty()) {
-    NPUD_RETURN_IF_ERROR(
-        Set(kLabelVariable, InheritLabel(options.label, gate::kLabelBytes)));
+  std::string label = InheritLabel(options.label, gate::kLabelBytes);
+  if (label.empty()) {
+    label =
+        Printable(absl::StrJoin(options.command, " "), gate::kLabelBytes - 3);
+    NPUD_RETURN_IF_ERROR(Set(kDefaultLabelVariable, label));
   }
-  NPUD_RETURN_IF_ERROR(SetIfEmpty(
-      kLabelVariable,
-      Printable(absl::StrJoin(options.command, " "), gate::kLabelBytes - 3)));
+  // An inherited one stays as it is, for scripts that pass it to `report`.
+  NPUD_RETURN_IF_ERROR(options.label.empty() ? SetIfEmpty(kLabelVariable, label)
+                                             : Set(kLabelVariable, label));
   NPUD_RETURN_IF_ERROR(
       SetMs(gate::kTimeoutVariable, "--timeout", options.timeout));
   NPUD_RETURN_IF_ERROR(

@@ -1,0 +1,70 @@
+"""Outsiders: `npuctl audit`, and an exclusive command that is not alone."""
+
+import signal
+
+from tests.gate.bench import ACTOR, Actor, Bench, gated
+from tests.harness import PATIENCE, finish, wait_for
+from tests.observe.views import jobs, until_event
+
+AUDIT = ["npuctl", "audit", "--"]
+
+
+def test_an_audit_fails_a_command_that_goes_round_npud():
+    with Bench() as bench:
+        actor = Actor(bench, AUDIT)
+        pid, handle = actor("os.getpid(), create()")
+        until_event(bench, type="outsiders", count=1)
+        actor(f"destroy({handle})")
+        actor.end(expect=1)
+        assert "at least 1 context" in actor.stderr and f"pid {pid} " in actor.stderr
+        # That one is not held against the next.
+        bench.run(*AUDIT, "true")
+
+
+def test_an_audit_passes_a_gated_suite_beside_an_outsider_from_before():
+    with Bench() as bench:
+        bench.outsider().hold()
+        churn = "[destroy(create()) for _ in range(30)]"
+        script = 'for i in 1 2 3; do echo "$0" | "$@" & done; wait'
+        suite = ["sh", "-c", script, churn, *gated(), *ACTOR]
+        assert "already hold 1 context" in bench.run(*AUDIT, *suite).stderr
+        assert len(jobs(bench)) == 3
+
+
+def test_an_audit_keeps_the_commands_exit_code_and_signals():
+    with Bench() as bench:
+        bench.run(*AUDIT, "sh", "-c", "exit 7", expect=7)
+        bench.run(*AUDIT, "no-such-program", expect=127)
+        assert "after --" in bench.run("npuctl", "audit", "true", expect=2).stderr
+        actor = Actor(bench, AUDIT)
+        actor("1")
+        actor.process.terminate()
+        assert actor.process.wait(PATIENCE) == -signal.SIGTERM
+
+
+def test_an_audit_needs_npud_and_goes_on_after_its_restart():
+    with Bench() as bench:
+        actor = Actor(bench, AUDIT)
+        actor("1")
+        bench.npud.terminate()
+        finish(bench.npud)
+        bench.run(*AUDIT, "true", expect=69)
+        bench.start_npud()
+        actor.hold()
+        assert bench.status()["budget"]["outsiders"] == 1
+        actor.end(expect=1)
+        assert "npud was away" in actor.stderr
+
+
+def test_an_exclusive_command_says_when_an_outsider_broke_in():
+    with Bench() as bench:
+        bench.actor("--exclusive", "--label", "calm").hold().end()
+        benchmark = bench.actor("--exclusive", "--label", "broken").hold()
+        outsider = bench.outsider().hold()
+        wait_for(lambda: "not alone" in benchmark.stderr, "the warning")
+        outsider.end()
+        benchmark.end()
+        assert benchmark.stderr.count("\n") == 1
+        broken = until_event(bench, type="command", kind="exclusive", label="broken")
+        assert broken["outsiders"] == 1 and "not alone" in broken["detail"]
+        assert not any(job["outsiders"] for job in jobs(bench, "--label", "calm"))
