@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs pytest-xdist under npud: pytest_npud.py [FLAGS] -- PYTEST_ARGUMENTS...
 
-Each worker keeps a cache of contexts until the session ends, and npud cannot
-evict those. So this bounds each cache and reserves room for all of them.
+This is `npuctl exec -- pytest -n WORKERS`, but with one worker on npu1. The workers
+are one command to npud, so it would not keep them apart there.
 """
 
 import argparse
@@ -15,7 +15,9 @@ import sys
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=4, help="at most this many")
-    parser.add_argument("--cache", type=int, default=2, help="contexts per worker")
+    parser.add_argument(
+        "--cache", type=int, default=1, help="ignored: npud swaps idle contexts out"
+    )
     parser.add_argument("pytest_arguments", nargs="*")
     flags = parser.parse_args()
     if min(flags.workers, flags.cache) < 1:
@@ -24,17 +26,11 @@ def main() -> None:
     status = subprocess.run(["npuctl", "status", "--json"], stdout=subprocess.PIPE)
     if status.returncode != 0:
         sys.exit(status.returncode)
-    budget = json.loads(status.stdout)["budget"]
-    if flags.cache > budget["limit"] > 0:
-        parser.error(f"--cache must be at most npud's budget of {budget['limit']}")
-    # The workers are one command to npud, so max_tenants does not part them.
-    workers = min(flags.workers, budget["max_tenants"] or flags.workers)
-    workers = max(1, min(workers, budget["limit"] // flags.cache))
+    tenants = json.loads(status.stdout)["budget"]["max_tenants"]
+    workers = min(flags.workers, tenants or flags.workers)
 
-    os.environ["XRT_CONTEXT_CACHE_SIZE"] = str(flags.cache)
-    npuctl = ["npuctl", "exec", "--contexts", str(workers * flags.cache), "--"]
     pytest = [sys.executable, "-m", "pytest", "-n", str(workers)]
-    os.execvp("npuctl", npuctl + pytest + flags.pytest_arguments)
+    os.execvp("npuctl", ["npuctl", "exec", "--", *pytest, *flags.pytest_arguments])
 
 
 if __name__ == "__main__":
