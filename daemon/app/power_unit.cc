@@ -15,6 +15,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "common/amdxdna/query.h"
 #include "common/base/power_modes.h"
 #include "common/base/status_macros.h"
@@ -27,6 +28,9 @@
 
 namespace npud::daemon {
 namespace {
+
+// Within the time that systemd gives the helper to stop.
+constexpr int kRestoreTries = 100;
 
 // The device is open only for a moment, so that its driver can be reloaded.
 absl::StatusOr<UniqueFd> Open(const Device& device) {
@@ -97,6 +101,11 @@ absl::Status Serve(const Options& options, int signals) {
   // Even after a failure, since a helper that was killed may have left its
   // mode.
   absl::Status restored = SetMode(device, former);
+  // If npud has died, the command's contexts may still be in the way.
+  for (int i = 0; set.ok() && !restored.ok() && i < kRestoreTries; ++i) {
+    absl::SleepFor(absl::Milliseconds(100));
+    restored = SetMode(device, former);
+  }
   if ((restored.ok() || !set.ok()) && ftruncate(record.get(), 0) != 0)
     return ErrnoError(errno, "cannot clear the noted power mode");
   return set.ok() ? restored : set;

@@ -129,7 +129,7 @@ void Monitor::Recount(std::function<void()> done) {
 void Monitor::Audit(std::function<void(v1::AuditResponse)> done) {
   outsiders_.WatchUntil(loop_.Now() + kAuditTime);
   used_at_ = loop_.Now();
-  Recount([this, done = std::move(done)] {
+  Recount([this, done = std::move(done), asked = loop_.Now()] {
     v1::AuditResponse response;
     response.set_npud_id(absl::ToUnixNanos(started_));
     response.set_created(outsiders_.created());
@@ -138,7 +138,10 @@ void Monitor::Audit(std::function<void(v1::AuditResponse)> done) {
     if (Draining() || state() == State::kSick) {
       response.set_hindrance(Draining() ? "the NPU was drained"
                                         : "the NPU was sick");
-    } else if (outsiders_.counts_are_risky()) {
+      return done(std::move(response));
+    }
+    response.set_stale(outsiders_.as_of() < asked);
+    if (outsiders_.counts_are_risky()) {
       response.set_hindrance(
           "this driver can crash if it is asked often, so npud looked only "
           "once a second");

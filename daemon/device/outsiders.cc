@@ -22,17 +22,15 @@ constexpr absl::Duration kLongestDip = absl::Seconds(2);
 }  // namespace
 
 absl::Time Outsiders::Due() const {
-  const absl::Time routine = RoutineDue();
-  if (counted_at_ < watch_until_)
-    return std::min(routine,
-                    counted_at_ + (risky_ ? kWhileInUse : kWhileWatched));
   const bool exclusive =
       std::ranges::any_of(core_.ledger().reservations, [](const auto& entry) {
         return entry.second.exclusive && !entry.second.probe;
       });
-  if (!exclusive) return routine;
-  return std::min(routine,
-                  counted_at_ + (risky_ ? kWhileInUse : kBesideExclusive));
+  if (!exclusive && counted_at_ >= watch_until_) return RoutineDue();
+  const absl::Duration pause = risky_      ? kWhileInUse
+                               : exclusive ? kBesideExclusive
+                                           : kWhileWatched;
+  return std::min(RoutineDue(), counted_at_ + pause);
 }
 
 absl::Time Outsiders::RoutineDue() const {

@@ -36,8 +36,7 @@ GateService::GateService(EventLoop& loop, Arbiter& arbiter, EventLog& events,
           .arbiter = arbiter,
           .journal = {loop, options.socket, [this] { return ListGrants(); }},
           .reports = {loop, arbiter, events},
-          // They must leave room for their commands.
-          .scopes = {loop, arbiter, options.user_connections / 2},
+          .scopes = {loop, arbiter, options.user_connections},
           .power = power},
       reservations_(environment_) {
   Restore();
@@ -159,6 +158,11 @@ bool GateService::MakeRoomFor(const Process& process) {
   std::vector<ProcessKey> idle;
   for (const auto& [key, other] : processes_) {
     if (other.peer.uid != process.peer.uid || &other == &process) continue;
+    // Keepers have a limit of their own.
+    if (other.connections.size() == 1 &&
+        environment_.scopes.IsKeeper(*other.connections.front())) {
+      continue;
+    }
     // One without a connection still takes a descriptor.
     count += std::max<size_t>(other.connections.size(), 1);
     if (other.connections.empty() && other.contexts &&
@@ -250,6 +254,8 @@ void GateService::ForgetIfUnused(const Process& process) {
 }
 
 void GateService::OnExit(ProcessKey key) {
+  for (const auto& connection : processes_.at(key).connections)
+    environment_.scopes.OnHangUp(*connection);
   if (auto contexts = std::move(processes_.extract(key).mapped().contexts)) {
     const auto it = ending_.insert(ending_.end(), std::move(contexts));
     if (!(*it)->OnExit([this, it] { ending_.erase(it); })) ending_.erase(it);

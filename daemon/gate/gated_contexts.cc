@@ -7,6 +7,9 @@
 namespace npud::daemon {
 namespace {
 
+// A keeper gives its command 2 s to clean up after SIGTERM.
+constexpr absl::Duration kKeepersTime = absl::Milliseconds(2500);
+
 absl::Duration Milliseconds(int64_t untrusted) {
   return absl::Milliseconds(
       std::clamp<int64_t>(untrusted, 0, gate::kLongestTimeoutMs));
@@ -94,7 +97,7 @@ void GatedContexts::AskForTurn(GateConnection& connection,
 }
 
 void GatedContexts::Poll(GateConnection& connection) {
-  if (holder_.end_order()) {
+  if (told_to_exit_) {
     connection.Send(EndReply(gate::Reply::Type::kEnd));
     return;
   }
@@ -212,6 +215,12 @@ void GatedContexts::AddUsage(const gate::Usage& untrusted) {
 }
 
 void GatedContexts::OnEndOrder() {
+  if (!scopes_.HasKeeperExplained()) return BeginEnd();
+  keepers_turn_ = environment_.loop.After(kKeepersTime, [this] { BeginEnd(); });
+}
+
+void GatedContexts::BeginEnd() {
+  told_to_exit_ = true;
   for (auto& [id, context] : contexts_) {
     if (context.state == State::kQueued)
       context.Send(EndReply(gate::Reply::Type::kFailed));
@@ -347,7 +356,7 @@ void GatedContexts::OnFewerSwappable() {
     context.swap_own = false;
     any |= context.state != State::kQueued && context.terms.firm == 0;
   }
-  if (any || (holder_.end_order() && !contexts_.empty())) return;
+  if (any || (told_to_exit_ && !contexts_.empty())) return;
   // Its helper thread may have gone.
   if (bell_.active()) holder_.Reported();
   bell_.End();

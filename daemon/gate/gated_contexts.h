@@ -90,6 +90,7 @@ class GatedContexts {
   void OnFewerSwappable();
   // These carry out the holder's order to end.
   void OnEndOrder();
+  void BeginEnd();
   gate::Reply EndReply(gate::Reply::Type type) const;
   int Count(State state) const;
   std::string ExplainFull() const;
@@ -103,6 +104,9 @@ class GatedContexts {
   Contexts contexts_;
   Turns turns_{environment_, holder_};
   BellRinger bell_{environment_, [this] { holder_.SetStopped(true); }};
+  // Whether its gate is told to exit, and until then the wait for its keeper.
+  bool told_to_exit_ = false;
+  EventLoop::Handle keepers_turn_;
   std::shared_ptr<void> ending_;
 };
 

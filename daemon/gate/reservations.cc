@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/exit_code.h"
+#include "common/base/power_modes.h"
 #include "daemon/telemetry/names.h"
 
 namespace npud::daemon {
@@ -107,9 +108,11 @@ void Reservations::Restore(const Grant& grant) {
           grant.request, grant.terms);
   it->granted = true;
   if (const std::optional<uint8_t> mode = PowerModeOf(it->terms)) {
+    it->holder->set_power_mode(PowerModeName(*mode));
     it->power_mode =
         environment_.power.Want(mode, [it](const absl::Status& set) {
           if (set.ok()) return;
+          it->holder->set_power_mode("");
           it->scopes->Tell(absl::StrCat(
               "npud has restarted, and this command has lost its power mode: ",
               set.message()));
@@ -155,6 +158,8 @@ void Reservations::OnOffered(Position reservation) {
 // Nothing but the record would tell the next npud of a reservation.
 void Reservations::OnGranted(Position reservation) {
   const bool told = std::exchange(reservation->granted, true);
+  if (const std::optional<uint8_t> mode = PowerModeOf(reservation->terms))
+    reservation->holder->set_power_mode(PowerModeName(*mode));
   const absl::Status saved = environment_.journal.Save();
   if (saved.ok() || told) {
     if (const int outsiders = arbiter_.watcher().OutsiderCount();
@@ -190,10 +195,18 @@ void Reservations::OnEndOrder(Position reservation) {
   reservation->scopes->End(order);
   if (!reservation->granted)
     reservation->Send(ReplyFor(order, gate::Reply::Type::kFailed));
-  reservation->take_back = environment_.loop.After(kTimeToEnd, [=, this] {
+  reservation->take_back =
+      environment_.loop.After(kTimeToEnd, [=, this] { Finish(reservation); });
+}
+
+void Reservations::Finish(Position reservation) {
+  if (std::exchange(reservation->finishing, true)) return;
+  const auto erase = [=, this](const absl::Status&) {
     reservations_.erase(reservation);
     environment_.journal.SaveSoon();
-  });
+  };
+  if (!PowerModeOf(reservation->terms)) return erase({});
+  reservation->power_mode = environment_.power.Want(std::nullopt, erase);
 }
 
 void Reservations::OnDecision(Position reservation,
@@ -261,13 +274,15 @@ void Reservations::OnExit(ProcessKey process) {
 void Reservations::EndOrphans() {
   const core::Ledger& ledger = arbiter_.scheduler().ledger();
   bool any_left = false;
-  reservations_.remove_if([&](const Reservation& r) {
-    if (r.process) return false;
-    const bool stays =
-        r.granted && r.request.exclusive && UsesNpu(ledger, *r.tenant);
-    any_left |= stays;
-    return !stays;
-  });
+  for (auto next = reservations_.begin(); next != reservations_.end();) {
+    const Position it = next++;
+    if (it->process) continue;
+    if (it->granted && it->request.exclusive && UsesNpu(ledger, *it->tenant)) {
+      any_left = true;
+    } else {
+      Finish(it);
+    }
+  }
   environment_.journal.SaveSoon();
   if (any_left) {
     orphan_check_ =

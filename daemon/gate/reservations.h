@@ -62,6 +62,7 @@ class Reservations {
     bool granted = false;
     // Its command knows that it is not alone.
     bool warned = false;
+    bool finishing = false;
     std::shared_ptr<void> power_mode;
     EventLoop::Handle take_back;
   };
@@ -74,6 +75,9 @@ class Reservations {
   void OnOffered(Position reservation);
   void OnGranted(Position reservation);
   void OnEndOrder(Position reservation);
+  // Ends one that was granted, once any power mode of its own is restored: some
+  // drivers refuse that while a context exists.
+  void Finish(Position reservation);
   void WarnOfOutsiders();
   void OnDecision(Position reservation, const core::Decision& decision);
   bool StepBack(Position nested);

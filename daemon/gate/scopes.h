@@ -59,6 +59,9 @@ class Scopes {
 
   // Takes kWatch.
   void Watch(uid_t uid, GateConnection& connection, uint64_t untrusted_id);
+  bool IsKeeper(const GateConnection& connection) const {
+    return kept_.contains(&connection);
+  }
   void OnHangUp(const GateConnection& connection) { kept_.erase(&connection); }
 
  private:

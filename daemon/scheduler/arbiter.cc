@@ -93,9 +93,11 @@ Holder::~Holder() {
 }
 
 void Holder::End(EndOrder order) {
-  if (end_order_) return;
-  end_order_ = std::move(order);
-  if (on_end_) return on_end_();
+  if (on_end_) {
+    if (end_order_) return;
+    end_order_ = std::move(order);
+    return on_end_();
+  }
   for (const auto& [id, slot] : arbiter_.scheduler_.ledger().slots) {
     if (slot.holder == id_) arbiter_.Evict(id, core::Eviction::kRequested);
   }

@@ -211,9 +211,9 @@ class Holder {
   // The slot whose context has this key, if it still takes leases.
   std::optional<core::SlotId> Find(std::string_view key) const;
 
-  // Has it give up all that it holds. Only the first order counts. `on_end`
-  // carries it out, and must not destroy the holder at once. Without one, its
-  // contexts are evicted.
+  // Has it give up all that it holds. `on_end` carries out the first order,
+  // which is then kept, and must not destroy the holder at once. A holder
+  // without one only has its contexts evicted, and may make new ones.
   void End(EndOrder order);
   void OnEnd(std::function<void()> on_end) { on_end_ = std::move(on_end); }
   const std::optional<EndOrder>& end_order() const { return end_order_; }
@@ -225,6 +225,9 @@ class Holder {
   const Owner& owner() const { return *command_.owner; }
   Usage& usage() { return usage_; }
   const Usage& usage() const { return usage_; }
+  // The power mode that was set for it, if any. It is a literal.
+  const char* power_mode() const { return power_mode_; }
+  void set_power_mode(const char* mode) { power_mode_ = mode; }
   uint64_t swaps() const { return swaps_; }
   // The process that has the contexts; by default the owner's.
   pid_t process() const { return process_; }
@@ -244,6 +247,7 @@ class Holder {
   bool stopped_ = false;
   uint64_t swaps_ = 0;
   Usage usage_;
+  const char* power_mode_ = "";
   std::function<void()> on_end_;
   std::optional<EndOrder> end_order_;
 };

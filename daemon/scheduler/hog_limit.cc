@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 
@@ -38,20 +39,21 @@ void HogLimit::Plan() {
 
 void HogLimit::EndOldest() {
   const absl::Time now = loop_.Now();
-  Holder* oldest = nullptr;
-  absl::Time since = absl::InfiniteFuture();
+  std::vector<std::pair<core::HolderId, const Hold*>> due;
   for (const auto& [id, hold] : arbiter_.holds().all()) {
-    if (DueOf(id, hold) > now || hold.holding_since >= since) continue;
-    oldest = arbiter_.FindHolder(id);
-    since = hold.holding_since;
+    if (DueOf(id, hold) <= now) due.emplace_back(id, &hold);
   }
-  if (oldest != nullptr) {
+  std::ranges::stable_sort(
+      due, {}, [](const auto& entry) { return entry.second->holding_since; });
+  for (const auto& [id, hold] : due) {
+    if (hold->tenant != due.front().second->tenant) continue;
     last_ended_ = now;
-    oldest->End({.text = absl::StrCat(
-                     "ended, because it kept others waiting after it had held "
-                     "the NPU for npud's max-hold of ",
-                     absl::FormatDuration(limit_),
-                     "; if it needs longer, ask npud's administrator")});
+    arbiter_.FindHolder(id)->End(
+        {.text =
+             absl::StrCat("ended, because it kept others waiting after it "
+                          "had held the NPU for npud's max-hold of ",
+                          absl::FormatDuration(limit_),
+                          "; if it needs longer, ask npud's administrator")});
   }
   Plan();
 }

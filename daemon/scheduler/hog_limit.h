@@ -7,10 +7,10 @@
 
 namespace npud::daemon {
 
-// npud's setting max-hold. It has a holder ended that has held for that long
-// without a break, once that has kept others out for a few seconds. Those leave
-// it the time to give way by itself. It ends one holder at a time, the oldest
-// first, since that may be enough.
+// npud's setting max-hold. It has a tenant's holders ended when they have held
+// for that long without a break, once they have kept others out for a few
+// seconds. Those leave them the time to give way by themselves. It takes one
+// tenant at a time, the oldest first, since that may be enough.
 class HogLimit {
  public:
   // An infinite `limit` is none. The arbiter must not settle once this is gone.

@@ -15,8 +15,18 @@ void Accrue(Hold& hold, absl::Duration time) {
   if (hold.now.blocked) hold.latest_blocker.time += time;
 }
 
-void Track(absl::Time& since, bool is_so, absl::Time now) {
-  since = is_so ? std::min(since, now) : absl::InfiniteFuture();
+// Sets each hold's `field` to the time from which `is_so` has been true of some
+// hold of its tenant. `since` carries those times from call to call.
+void Track(std::map<core::HolderId, Hold>& holds, absl::Time Hold::* field,
+           bool (*is_so)(const Hold&), absl::Time now,
+           std::map<core::TenantId, absl::Time>& since) {
+  auto before = std::exchange(since, {});
+  for (auto& [id, hold] : holds) {
+    hold.*field = absl::InfiniteFuture();
+    if (!is_so(hold)) continue;
+    hold.*field = since[hold.tenant] =
+        before.try_emplace(hold.tenant, now).first->second;
+  }
 }
 
 // Keeps only those for which `test` holds, unless that is none.
@@ -37,15 +47,20 @@ void Holds::Update(absl::Time now, Outsiders outsiders) {
   CountHoldings();
   // Jobs alone, which come by the ten thousand a second, pay for no more.
   if (!std::exchange(had_any_, !holds_.empty()) && holds_.empty()) return;
+  Track(
+      holds_, &Hold::holding_since, [](const Hold& h) { return h.holding(); },
+      now, holding_since_);
+  holding_.clear();
   for (auto& [id, hold] : holds_) {
-    Track(hold.holding_since, hold.holding(), now);
+    if (hold.holding()) holding_.push_back(&hold);
     hold.peak_contexts = std::max(hold.peak_contexts, hold.now.contexts);
     if (hold.exclusive && outsiders.counted_at >= hold.holding_since)
       hold.outsiders = std::max(hold.outsiders, outsiders.count);
   }
   for (const core::Waiter& waiter : core_.queue()) Blame(waiter);
-  for (auto& [id, hold] : holds_)
-    Track(hold.blocking_since, hold.now.blocks > 0, now);
+  Track(
+      holds_, &Hold::blocking_since,
+      [](const Hold& h) { return h.now.blocks > 0; }, now, blocking_since_);
   for (const auto& callback : callbacks_) callback();
 }
 
@@ -90,18 +105,18 @@ void Holds::CountHoldings() {
 }
 
 std::vector<Hold*> Holds::InTheWayOf(const core::Waiter& waiter,
-                                     bool& for_good) {
+                                     bool& for_good) const {
   const core::Request& request = waiter.request;
   const Wait wait = waiter.waits_for();
   const bool wants_room = wait == Wait::kSlot || wait == Wait::kRelease;
   std::vector<Hold*> holds;
   if (!wants_room && wait != Wait::kTenancy && wait != Wait::kExclusive)
     return holds;
-  for (auto& [id, hold] : holds_) {
+  for (Hold* hold : holding_) {
     // A pin takes a slot, but gives way to whoever needs the whole device.
-    if (hold.holding() && hold.tenant != request.tenant &&
-        (wants_room || hold.kind != Kind::kPinned)) {
-      holds.push_back(&hold);
+    if (hold->tenant != request.tenant &&
+        (wants_room || hold->kind != Kind::kPinned)) {
+      holds.push_back(hold);
     }
   }
   for_good = wait != Wait::kSlot ||

@@ -54,7 +54,9 @@ struct Hold {
   bool exclusive = false;
 
   Present now;
-  // Both are infinite while it is not so.
+  // Since when some holder of its tenant has done so without a break, since
+  // short processes that overlap keep the NPU too. Both are infinite while this
+  // one does not.
   absl::Time holding_since = absl::InfiniteFuture();
   absl::Time blocking_since = absl::InfiniteFuture();
 
@@ -98,11 +100,16 @@ class Holds {
   void CountHoldings();
   // The holds that keep `waiter` out. `for_good` is set unless they are only
   // having their turn.
-  std::vector<Hold*> InTheWayOf(const core::Waiter& waiter, bool& for_good);
+  std::vector<Hold*> InTheWayOf(const core::Waiter& waiter,
+                                bool& for_good) const;
   void Blame(const core::Waiter& waiter);
 
   const core::Scheduler& core_;
   std::map<core::HolderId, Hold> holds_;
+  // Those that held at the last update. Only that update uses it.
+  std::vector<Hold*> holding_;
+  std::map<core::TenantId, absl::Time> holding_since_;
+  std::map<core::TenantId, absl::Time> blocking_since_;
   absl::Time updated_;
   std::vector<std::function<void()>> callbacks_;
   bool had_any_ = false;

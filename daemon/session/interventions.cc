@@ -102,7 +102,9 @@ absl::StatusOr<v1::KillResponse> Interventions::Kill(
   Holder& holder = *arbiter_.FindHolder(hold->first);
   if (!viewer.Oversees(holder.owner().uid)) return NotYours(what);
   v1::KillResponse response;
-  if (const pid_t pid = holder.owner().pid; !hold->second.now.ending) {
+  // npud does not follow a library client's process, whose pid may be stale.
+  if (const pid_t pid = holder.owner().pid;
+      !hold->second.now.ending && hold->second.kind != core::Kind::kPinned) {
     if (const std::optional<ProcessStat> stat = ReadProcessStat(pid)) {
       response.set_pid(pid);
       response.set_start_time(stat->start_time);

@@ -105,8 +105,9 @@ struct Event {
   std::string detail;
   // Null unless it is a command.
   std::shared_ptr<const CommandFacts> command;
-  // Set by the log.
+  // A literal. If it is empty, the log sets the present one.
   const char* power_mode = "";
+  // Set by the log.
   uint64_t sequence = 0;
 };
 

@@ -36,12 +36,13 @@ bool IsWarmRun(const Event& event) {
 }
 
 void EventLog::Checkpoint(Event command) {
-  command.power_mode = power_mode_;
+  if (*command.power_mode == '\0') command.power_mode = power_mode_;
   if (checkpoint_sink_) checkpoint_sink_(command);
 }
 
 void EventLog::Record(Event event) {
-  if (event.is_work() || event.type == EventType::kPower)
+  if ((event.is_work() || event.type == EventType::kPower) &&
+      *event.power_mode == '\0')
     event.power_mode = power_mode_;
   event.sequence = ++last_sequence_;
   for (const Sink& sink : sinks_) sink(event);

@@ -68,6 +68,7 @@ Event History::EntryOf(core::HolderId id) const {
   facts.submissions = holder.usage().submissions;
   facts.hung_runs = holder.usage().hung_runs;
   event.npu = holder.usage().device_time;
+  event.power_mode = holder.power_mode();
 
   std::vector<std::string> details;
   if (facts.hung_runs > 0) {

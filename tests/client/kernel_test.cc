@@ -180,7 +180,7 @@ TEST_F(KernelTest, StatusNamesTheOwner) {
   EXPECT_EQ(label_of({}), program_invocation_short_name);
   setenv("NPUD_LABEL", "nightly", 1);
   EXPECT_EQ(label_of({}), "nightly");
-  EXPECT_EQ(label_of({.label = "a\xff\n"}), "a\\xff\\x0a");
+  EXPECT_EQ(label_of({.label = "a\xff\n"}), "nightly / a\\xff\\x0a");
   unsetenv("NPUD_LABEL");
   EXPECT_EQ(Status().budget.limit, 6);
   EXPECT_EQ(client.device().generation, "npu1");

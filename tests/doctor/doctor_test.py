@@ -35,7 +35,7 @@ def test_a_healthy_machine(device, driver, warnings):
         checks = doctor(bench, 0)
         assert " ".join(checks) == (
             "driver firmware iommu permissions xrt plugin memlock open socket gate "
-            "outsiders health"
+            "outsiders holders history health"
         )
         assert having(checks, "warning", "skipped") == warnings
         assert bench.assert_orderly()["contexts_created"] == 1

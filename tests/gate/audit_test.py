@@ -31,6 +31,14 @@ def test_an_audit_passes_a_gated_suite_beside_an_outsider_from_before():
         assert len(jobs(bench)) == 3
 
 
+def test_an_audit_waits_for_a_dormant_npud_to_count_what_is_there():
+    with Bench(flags=["--idle-timeout", "100ms"]) as bench:
+        wait_for(lambda: not bench.report()["in_use"], "npud to close the NPU")
+        bench.outsider().hold()
+        bench.set(open_ms=700)
+        assert "already hold 1" in bench.run(*AUDIT, "true").stderr
+
+
 def test_an_audit_keeps_the_commands_exit_code_and_signals():
     with Bench() as bench:
         bench.run(*AUDIT, "sh", "-c", "exit 7", expect=7)

@@ -76,6 +76,27 @@ def test_max_hold_reaches_stopped_deaf_and_orphaned_processes():
         until_dead(int(bench.run(*prefix, "sh", "-c", script, expect=124).stdout))
 
 
+def test_max_hold_lets_a_holder_clean_up():
+    with Bench() as bench:
+        actor = bench.actor("--max-hold", "500ms")
+        actor("setattr(sys, 'pause', __import__('time').sleep)")
+        actor("signal.signal(15, lambda *_: (sys.pause(0.3), sys.exit('cleaned up')))")
+        actor.hold()
+        assert actor.process.wait(PATIENCE) == 124 and "cleaned up" in actor.stderr
+
+
+def test_with_max_hold_a_terminals_hang_up_reaches_the_command():
+    with Bench() as bench:
+        ours, theirs = os.openpty()
+        script = f'exec "$@" <{os.ttyname(theirs)}'
+        prefix = gated("--max-hold", "1h", "--contexts", "1")
+        command = bench.start("bash", "-c", script, "bash", *prefix, *HANG)
+        bench.await_used(1)
+        os.close(theirs)
+        os.close(ours)
+        assert command.wait(PATIENCE) == -signal.SIGHUP
+
+
 def test_an_inner_max_hold_spares_the_rest_and_an_outer_one_covers_it():
     with Bench() as bench:
         inner = " ".join(gated("--max-hold", "100ms", "--contexts", "1") + HANG)
@@ -153,6 +174,20 @@ def test_on_npu1_a_hog_gives_way_with_no_person_involved(hog):
         assert "max_hold" in {e["outcome"] for e in jobs(bench, "--label", "hog")}
         assert waiter["outcome"] == "ended" and waiter["blocker_label"] == "hog"
         assert entry["held_ns"] > 1e9
+
+
+def test_a_commands_overlapping_processes_count_as_one_holder():
+    with Bench("npu1", ["--max-hold", "1h"]) as bench:
+        command = {"NPUD_COMMAND": "suite", "NPUD_FIRM": "1"}
+        first = bench.actor("--label", "first", env=command).hold()
+        bench.actor().send("create()")
+        wait_for(lambda: hold_of(bench, "first")["blocking_ms"] > 500, "a long wait")
+        bench.actor("--label", "second", env=command).hold()
+        before = hold_of(bench, "first")
+        first.end()
+        after = hold_of(bench, "second")
+        assert after["held_ms"] >= before["held_ms"]
+        assert after["blocking_ms"] >= before["blocking_ms"]
 
 
 def test_an_orphan_keeps_its_commands_max_hold():
@@ -237,6 +272,9 @@ def test_kill_takes_back_a_clients_exclusivity_and_pins():
         rig.npuctl("kill", hold_of(rig, "pins")["job"])
         with fails(Code.DATA_LOSS):
             pinned.check()
+        pinned.client.call("Evict", kernel=pinned.id)
+        pinned.check()
+        rig.npuctl("kill", hold_of(rig, "pins")["job"])
         kernel = rig.connect().hello(label="alone", exclusive=True).load("add_1")
         kernel.check()
         rig.npuctl("kill", hold_of(rig, "alone")["job"])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.daemon.rig import Rig, children, needs_sys_admin, run_arguments
+from tests.daemon.rig import Rig, children, needs_sys_admin, run_arguments, stop
 from tests.gate.bench import gated
 from tests.harness import PATIENCE, finish, wait_for
 from tests.observe.views import events, until_event
@@ -91,6 +91,22 @@ def test_the_mode_is_restored_however_things_end(victim):
         if victim == "npud":
             rig.start_npud()
         until_mode(rig, "default")
+
+
+@needs_sys_admin
+def test_no_waiter_gets_the_npu_before_the_mode_is_back():
+    with Rig(*ALLOW) as rig:
+        benchmark = rig.gated(*TURBO)
+        benchmark("1")
+        (helper,) = helpers(rig)
+        stop(helper)
+        waiter = rig.gated().send("create()")
+        rig.until_queued(1)
+        benchmark.leave()
+        rig.until(lambda s: s.reservations[0].owner.pid == 0, "the command to end")
+        assert len(rig.state().queue) == 1
+        os.kill(helper, signal.SIGCONT)
+        assert waiter.result() > 0 and rig.state().device.power_mode == "default"
 
 
 @needs_sys_admin

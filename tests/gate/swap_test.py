@@ -127,7 +127,7 @@ def test_a_command_that_opts_out_is_told_when_the_npu_is_full(flags):
         actor = bench.actor(*flags).hold(2)
         assert actor("create()") == -errno.EINVAL
         assert "holds 2 that cannot be swapped out" in actor.stderr
-        assert "npud-gate" not in threads(actor("os.getpid()"))
+        assert not any(context["swappable"] for context in bench.status()["contexts"])
 
 
 @pytest.mark.parametrize(

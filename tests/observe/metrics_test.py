@@ -76,7 +76,8 @@ def test_metrics_follow_the_work_with_a_fixed_set_of_series(rig):
     until_event(rig, type="queued", kind="gated", reason="headroom")
 
     after = metrics(rig)
-    assert after.keys() == before.keys()
+    (blocker,) = after.keys() ^ before.keys()
+    assert blocker.startswith("npud_blocker_info{")
     expected = {
         'npud_jobs_total{result="completed"}': 5,
         'npud_jobs_total{result="failed"}': 1,

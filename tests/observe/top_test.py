@@ -74,8 +74,8 @@ def test_a_crowd_fits_the_screen_at_any_size():
         futures = crowd(rig)
         screen = terminal.until(
             r"\[G{12}rroo\]  14 of 16 used, 2 outsiders, 30 waiting",
-            r"^12 +gated +firm .* big é+>$",
-            r"^2 +outsider",
+            r"^\d+ +12 +gated +firm .* big é+>$",
+            r"^- +2 +outsider",
             r" job +a free slot .* waiter-\d+$",
             r" error .* broken: ",
             r"and \d+ more",

@@ -40,6 +40,7 @@ def test_every_setting_is_a_key(check):
     found = re.findall(r"(?m)^  --([\w-]+) ([A-Z]+)", settings)
     values = {"N": 3, "TIME": '"2s"', "SIZE": '"1 MiB"', "GROUP": 0, "LEVEL": '"off"'}
     values["ADDRESS"] = '"127.0.0.1:9464"'
+    values["MODES"] = '"high, turbo"'
     assert len(found) > 20
     lines = [key + " = " + str(values.get(kind, '"x"')) for key, kind in found]
     assert check("\n".join(lines)) == []

@@ -63,7 +63,8 @@ std::string Advice(uint64_t job, const v1::KillResponse& target, bool holds) {
             : StrCat("job ", job, " has lost its reservation, but runs on");
   if (target.pid() == 0) {
     return start +
-           ": it does not answer, and npud cannot see its process; stop "
+           ": npud has no process to name. A run ends at its timeout; for a "
+           "program that does not answer, stop "
            "its container";
   }
   return StrCat(

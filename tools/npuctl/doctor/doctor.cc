@@ -139,7 +139,7 @@ void CheckHistory(const v1::DaemonStatus& status, Findings& findings) {
     findings.Warn("history", status.history_fault(),
                   "see `journalctl -u npud`; jobs run as usual");
   } else if (status.history_file().empty()) {
-    findings.Skip("history", "it is kept in memory only; see `npud --history`");
+    findings.Ok("history", "it is kept in memory only; see `npud --history`");
   } else {
     findings.Ok("history", "it is stored in " + status.history_file());
   }

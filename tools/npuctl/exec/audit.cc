@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
@@ -23,6 +24,8 @@ using npuctl::DaemonLink;
 constexpr absl::Duration kPeriod = absl::Milliseconds(250);
 // Signals for the command wait this long at most.
 constexpr absl::Duration kPatience = absl::Seconds(2);
+// A dormant npud has to open the NPU first.
+constexpr absl::Duration kTimeToCount = absl::Seconds(20);
 constexpr size_t kMostNames = 8;
 
 // Adds up what npud, or one npud after another, has seen.
@@ -31,6 +34,8 @@ class Watch {
   absl::Status Start() {
     NPUD_ASSIGN_OR_RETURN(const auto patient, DaemonLink::Open());
     NPUD_ASSIGN_OR_RETURN(last_, patient->Audit());
+    // Or those that an idle npud has not noticed would seem new.
+    LookAfresh(/*adds=*/false);
     if (last_.present() > 0) {
       npuctl::Say(absl::StrCat("programs outside npud already hold ",
                                Counted(last_.present(), "context"),
@@ -39,7 +44,17 @@ class Watch {
     return absl::OkStatus();
   }
 
-  void Look() {
+  // Takes in a count that begins after this call, or notes that there is none.
+  void LookAfresh(bool adds) {
+    const absl::Time end = absl::Now() + kTimeToCount;
+    for (Look(adds); last_.stale() && link_ != nullptr; Look(adds)) {
+      if (absl::Now() > end)
+        return void(gaps_.insert("the NPU did not answer"));
+      absl::SleepFor(absl::Milliseconds(10));
+    }
+  }
+
+  void Look(bool adds = true) {
     absl::StatusOr<v1::AuditResponse> now = Ask();
     if (!now.ok()) link_ = nullptr;
     if (!now.ok() || now->npud_id() != last_.npud_id())
@@ -49,7 +64,7 @@ class Watch {
     // To a new npud, those that were there before are new too.
     const uint64_t known =
         now->npud_id() == last_.npud_id() ? last_.created() : last_.present();
-    if (now->created() > known) {
+    if (adds && now->created() > known) {
       created_ += now->created() - known;
       if (!now->latest().empty() && names_.size() < kMostNames)
         names_.insert(Printable(now->latest()));
@@ -107,10 +122,8 @@ int Audit(const AuditOptions& options) {
                                             : kExitCannotExecute;
   }
   std::optional<Exit> exit;
-  while (!exit) {
-    exit = relay->Wait(*child, kPeriod);
-    watch.Look();
-  }
+  while (!(exit = relay->Wait(*child, kPeriod))) watch.Look();
+  watch.LookAfresh(/*adds=*/true);
   const bool clean = watch.Conclude();
   const int code = exit->Imitate();
   return code != kExitOk || clean ? code : kExitJobFailed;

@@ -11,6 +11,16 @@
 #include "common/os/errors.h"
 
 namespace npud::npuctl {
+namespace {
+
+// A terminal signals its whole process group, but tells only the session's
+// leader of a hang-up.
+bool ReachesTheCommand(const signalfd_siginfo& signal) {
+  return signal.ssi_code == SI_KERNEL && signal.ssi_signo != SIGALRM &&
+         (signal.ssi_signo != SIGHUP || getsid(0) != getpid());
+}
+
+}  // namespace
 
 absl::StatusOr<Relay> Relay::Create() {
   // If it were ignored, the command would leave no exit status.
@@ -36,8 +46,7 @@ std::optional<Exit> Relay::Wait(pid_t child, absl::Duration timeout,
         timeout == absl::InfiniteDuration() ? nullptr : &longest, nullptr);
   signalfd_siginfo signal;
   while (read(signals_.get(), &signal, sizeof(signal)) > 0) {
-    // What a terminal sends reaches the command by itself.
-    if (signal.ssi_signo != SIGCHLD && signal.ssi_code != SI_KERNEL)
+    if (signal.ssi_signo != SIGCHLD && !ReachesTheCommand(signal))
       kill(child, static_cast<int>(signal.ssi_signo));
   }
   int status = 0;
