@@ -14,7 +14,7 @@ import pytest
 
 from tests.daemon.rig import Rig, needs_root
 from tests.harness import wait_for
-from tests.observe.views import ask, events, jobs, metrics, stored, until_stored
+from tests.observe.views import ask, ask_for_context, events, jobs, metrics, stored, until_event, until_stored
 
 
 @pytest.fixture
@@ -49,7 +49,9 @@ def until_no_fault(rig):
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_history_and_job_ids_go_on_after_a_restart(rig, how):
-    first = run_a_job(start(rig), "before")
+    start(rig)
+    until_stored(rig.file, "device")
+    first = run_a_job(rig, "before")
     if how == signal.SIGKILL:
         until_stored(rig.file, "job")
     rig.stop_npud(how)
@@ -66,6 +68,33 @@ def test_history_and_job_ids_go_on_after_a_restart(rig, how):
     assert [s["name"] for s in spans].count("create") == 2
     for file in rig.dir.glob("history.db*"):
         assert stat.S_IMODE(file.stat().st_mode) == 0o600
+
+
+def test_a_hog_that_outlives_npud_is_named_and_counted_once(rig):
+    hog = start(rig, "--budget", 3).gated("--label", "hog").hold(3)
+    victim = ask_for_context(rig.gated("--label", "victim"))
+    rig.until_queued(1)
+
+    def heaviest():
+        return next(iter(ask(rig, "report")["rows"]), {})
+
+    wait_for(lambda: heaviest().get("kept_waiting_s"), "the hog in a report")
+    assert (heaviest()["name"], heaviest()["running"]) == ("hog", 1)
+    assert jobs(rig) == []
+    for label in ("hog", "victim"):
+        until_stored(rig.file, "command", label)
+    rig.stop_npud(signal.SIGKILL)
+    start(rig, "--budget", 3)
+    (entry,) = jobs(rig, "--label", "hog")
+    assert entry["detail"] == "npud stopped while it ran" and entry["held_ns"] > 0
+    assert f"waited for job {entry['job']} (" in rig.npuctl("jobs").stdout
+    rig.until_used(3)
+    hog.leave()
+    assert victim.result() > 0
+    until_event(rig, type="command", label="hog", continued=True)
+    row = next(row for row in ask(rig, "report")["rows"] if row["name"] == "hog")
+    assert (row["commands"], row["running"], row["peak_contexts"]) == (1, 0, 3)
+    assert row["held_s"] > entry["held_ns"] / 1e9
 
 
 def test_a_follower_gets_each_event_once_although_an_npud_came_and_went(rig):

@@ -61,10 +61,13 @@ int PrintPages(Reader& reader,
                absl::FunctionRef<int(const v1::ReadEventsResponse&)> print) {
   int code = kExitOk;
   std::string fault;
+  bool has_since = reader.request.since_us() != 0;
   const absl::Status status =
       npuctl::ReadPages(*reader.link, reader.request, [&](const auto& page) {
         if (std::exchange(fault, page.history_fault()) != page.history_fault())
           npuctl::SayHistoryFault(fault);
+        if (page.npud_start() == 0 && std::exchange(has_since, false))
+          npuctl::Say("the running npud is too old to apply --since");
         MovePast(page, reader.request);
         code = print(page);
         return code == kExitOk;

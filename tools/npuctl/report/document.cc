@@ -96,7 +96,7 @@ Section Waiters(const v1::Report& report) {
                      .note = report.waiters().empty() ? "Nobody." : "",
                      .columns = {{NameTitle(report), Kind::kName},
                                  {"Waited", Kind::kNumber},
-                                 {"Longest for", Kind::kName}}};
+                                 {"Blocked by", Kind::kName}}};
   for (const v1::ReportRow& row : report.waiters()) {
     section.rows.push_back({NameOf(row.name()), Seconds(row.waited_s()),
                             OrDash(Cut(row.blocker()))});
