@@ -1,5 +1,7 @@
 #include "client/cpp/link.h"
 
+#include <sys/utsname.h>
+
 #include <cerrno>
 #include <cstdlib>
 #include <utility>
@@ -31,8 +33,10 @@ std::string_view Variable(const char* name) {
 // Printable also makes text the valid UTF-8 that protobuf insists on.
 v1::HelloRequest Greeting(const ClientOptions& options) {
   std::string label = InheritLabel(options.label, kLabelBytes);
-  if (label.empty()) label = Printable(program_invocation_short_name);
   v1::HelloRequest request;
+  if (utsname machine; label.empty() && uname(&machine) == 0)
+    request.set_host(Printable(machine.nodename));
+  if (label.empty()) label = Printable(program_invocation_short_name);
   request.set_label(label);
   request.set_share_group(Printable(options.share_group));
   request.set_command(Printable(Variable(kCommandVariable)));

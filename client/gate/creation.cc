@@ -1,7 +1,10 @@
 #include "client/gate/creation.h"
 
-#include <pthread.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <charconv>
 #include <cstddef>
@@ -20,7 +23,8 @@ namespace npud::gate {
 namespace {
 
 struct Creations {
-  pthread_mutex_t lock;
+  // A futex, since a timed mutex takes libpthread before glibc 2.34.
+  std::atomic<uint32_t> locked;
 };
 
 constinit WipedOnFork<Creations> creations;
@@ -32,7 +36,7 @@ class CreationLock {
     constexpr int64_t kSliceMs = 20;
     // The thread that has it gives up first, and says more.
     constexpr int64_t kSlackMs = 10'000;
-    held_ = pthread_mutex_trylock(&creations->lock) == 0;
+    held_ = creations->locked.exchange(1) == 0;
     if (held_) return;
     if (MonotonicMs() - since_ms > StartupSettings().timeout_ms + kSlackMs) {
       Say(
@@ -41,17 +45,17 @@ class CreationLock {
       Quit(kExitQueueDeadline);
     }
     const Sleeper sleeper;
-    timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    const timespec end =
-        ToTimespec(now.tv_sec * 1000 + now.tv_nsec / kNsPerMs + kSliceMs);
-    held_ = pthread_mutex_timedlock(&creations->lock, &end) == 0;
+    const timespec slice = ToTimespec(kSliceMs);
+    syscall(SYS_futex, &creations->locked, FUTEX_WAIT_PRIVATE, 1, &slice);
+    held_ = creations->locked.exchange(1) == 0;
     interrupted_ = !sleeper.Sleep(0);
   }
   CreationLock(const CreationLock&) = delete;
   CreationLock& operator=(const CreationLock&) = delete;
   ~CreationLock() {
-    if (held_) pthread_mutex_unlock(&creations->lock);
+    if (!held_) return;
+    creations->locked = 0;
+    syscall(SYS_futex, &creations->locked, FUTEX_WAKE_PRIVATE, 1);
   }
 
   bool held() const { return held_; }

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@
 
 #include "client/gate/link.h"
 #include "client/gate/mark.h"
+#include "client/gate/next.h"
 #include "client/gate/settings.h"
 #include "client/gate/swap.h"
 #include "client/gate/system.h"
@@ -104,7 +106,7 @@ bool StaysOn(uint32_t* bells, bool able) {
 }
 
 void* Run(void* page) {
-  pthread_setname_np(pthread_self(), "npud-gate");
+  prctl(PR_SET_NAME, "npud-gate");
   auto* const bells = static_cast<uint32_t*>(page);
   std::optional<int64_t> waiting_since;
   while (StaysOn(bells, /*able=*/true)) {
@@ -127,10 +129,15 @@ void* Run(void* page) {
 }
 
 bool StartThread(uint32_t* bells) {
+  // Before glibc 2.34, a program has these only if it has loaded libpthread.
+  static constinit Next<int(pthread_t*, const pthread_attr_t*, void* (*)(void*),
+                            void*)>
+      create("pthread_create");
+  static constinit Next<int(pthread_t)> detach("pthread_detach");
+  if (!MayLookForMissing() || *create == nullptr) return false;
   const BlockedSignals inherited(BlockedSignals::All());
   pthread_t thread;
-  return pthread_create(&thread, nullptr, Run, bells) == 0 &&
-         pthread_detach(thread) == 0;
+  return (*create)(&thread, nullptr, Run, bells) == 0 && (*detach)(thread) == 0;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <alloca.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -16,6 +17,7 @@
 #include <optional>
 
 #include "client/gate/calls.h"
+#include "client/gate/container.h"
 #include "client/gate/creation.h"
 #include "client/gate/ending.h"
 #include "client/gate/handover.h"
@@ -54,8 +56,11 @@ constinit Next<int(int, const char*, Words, Words, int)> next_execveat(
 [[gnu::constructor]] void Start() {
   const auto look_up = [](auto&... next) { (*next, ...); };
   look_up(next_ioctl, next_open, next_open64, next_open_2, next_open64_2,
-          next_close, next_close_range, next_closefrom, next_dup2, next_dup3,
-          next_execve, next_execvpe, next_fexecve, next_execveat);
+          next_close, next_dup2, next_dup3, next_execve, next_execvpe,
+          next_fexecve);
+  if (MayLookForMissing())
+    look_up(next_close_range, next_closefrom, next_execveat);
+  ReserveForContainer();
   StartupSettings();
   AdoptHolds();
 }
@@ -66,6 +71,16 @@ constinit Next<int(int, const char*, Words, Words, int)> next_execveat(
   const PreserveThreadState preserved;
   Tally();
   DeliverTally();
+}
+
+// For what glibc has only since 2.34. A program that looks such a function up
+// finds the gate's.
+template <typename Function, typename... Arguments>
+int CallLibcOrKernel(Next<Function>& next, long number,
+                     Arguments... arguments) {
+  return MayLookForMissing() && *next != nullptr
+             ? (*next)(arguments...)
+             : static_cast<int>(syscall(number, arguments...));
 }
 
 bool IsCreation(const Call& call) {
@@ -202,13 +217,18 @@ NPUD_EXPORT int close(int fd) {
 }
 
 NPUD_EXPORT int close_range(unsigned first, unsigned last, int flags) noexcept {
-  const auto call = [=] { return (*next_close_range)(first, last, flags); };
+  const auto call = [=] {
+    return CallLibcOrKernel(next_close_range, SYS_close_range, first, last,
+                            flags);
+  };
   return (flags & CLOSE_RANGE_CLOEXEC) != 0 ? call()
                                             : Close(first, last, false, call);
 }
 
 NPUD_EXPORT void closefrom(int first) noexcept {
   Close(first < 0 ? 0 : first, ~0U, true, [=] {
+    if (!MayLookForMissing() || *next_closefrom == nullptr)
+      return CallLibcOrKernel(next_close_range, SYS_close_range, first, ~0U, 0);
     (*next_closefrom)(first);
     return 0;
   });
@@ -249,7 +269,8 @@ NPUD_EXPORT int fexecve(int fd, Words arguments, Words environment) noexcept {
 NPUD_EXPORT int execveat(int folder, const char* path, Words arguments,
                          Words environment, int flags) noexcept {
   return Exec(environment, [=](Words e) {
-    return (*next_execveat)(folder, path, arguments, e, flags);
+    return CallLibcOrKernel(next_execveat, SYS_execveat, folder, path,
+                            arguments, e, flags);
   });
 }
 

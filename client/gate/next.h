@@ -12,9 +12,19 @@
 #include <cstddef>
 #include <cstring>
 
+// Before glibc 2.34, a program has dlsym only if it links libdl, and libc has
+// just the function behind it.
+#pragma weak dlsym
+extern "C" [[gnu::weak]] void* _dl_sym(void* handle, const char* name,
+                                       void* caller);
+
 namespace npud::gate {
 
-// The definition that a hook hides, from another preload or from libc.
+// If not, looking for a function that is not there ends the process.
+inline bool MayLookForMissing() { return &dlsym != nullptr; }
+
+// The definition that a hook hides, from another preload or from libc. Make it
+// static, since its address tells the loader who asks.
 template <typename Function>
 class Next {
  public:
@@ -23,7 +33,8 @@ class Next {
   Function* operator*() {
     void* address = address_.load(std::memory_order_relaxed);
     if (address == nullptr) [[unlikely]] {
-      address = dlsym(RTLD_NEXT, name_);
+      address = MayLookForMissing() ? dlsym(RTLD_NEXT, name_)
+                                    : _dl_sym(RTLD_NEXT, name_, this);
       address_.store(address, std::memory_order_relaxed);
     }
     return reinterpret_cast<Function*>(address);

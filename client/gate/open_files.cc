@@ -27,7 +27,7 @@ bool IsSameOpenFile(int a, int b) {
   if (const long same = syscall(SYS_fcntl, a, kDupfdQuery, b); same >= 0) {
     return same == 1;
   }
-  const pid_t self = gettid();
+  const auto self = static_cast<pid_t>(syscall(SYS_gettid));
   return syscall(SYS_kcmp, self, self, KCMP_FILE, a, b) <= 0;
 }
 

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <charconv>
 #include <cstdlib>
@@ -61,6 +62,10 @@ Settings ReadSettings() {
       .full_is_enoent = Variable(kFullErrorVariable) == "ENOENT",
       .firm = Variable(kFirmVariable, "0") != "0",
       .probe = Variable(kProbeVariable, "0") != "0",
+      .exclusive = Variable(kExclusiveVariable, "0") != "0",
+      .contexts = Variable(kContextsVariable).empty()
+                      ? 0
+                      : ReadNumber<int32_t>(kContextsVariable, -1),
       .priority = ReadNumber<int32_t>(kPriorityVariable, 0),
       .timeout_ms = ReadMs(kTimeoutVariable, kDefaultTimeoutMs),
       .idle_after_ms = ReadMs(kIdleAfterVariable, kDefaultIdleAfterMs),
@@ -69,13 +74,21 @@ Settings ReadSettings() {
   SetText(settings.command, Variable(kCommandVariable));
   SetText(settings.label,
           Variable(kLabelVariable, program_invocation_short_name));
+  settings.default_label =
+      Variable(kLabelVariable).empty() ||
+      Variable(kLabelVariable) == Variable(kDefaultLabelVariable);
   return settings;
 }
 
 const Settings& StartupSettings() {
-  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  static constinit pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static constinit std::atomic<bool> read = false;
   static constinit Settings settings;
-  pthread_once(&once, [] { settings = ReadSettings(); });
+  if (read) return settings;
+  pthread_mutex_lock(&lock);
+  if (!read) settings = ReadSettings();
+  read = true;
+  pthread_mutex_unlock(&lock);
   return settings;
 }
 

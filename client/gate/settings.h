@@ -24,6 +24,9 @@ inline constexpr char kFullErrorVariable[] = "NPUD_FULL_ERROR";
 inline constexpr char kFirmVariable[] = "NPUD_FIRM";
 // See Terms::idle_after_ms.
 inline constexpr char kIdleAfterVariable[] = "NPUD_IDLE_AFTER_MS";
+// As `npuctl exec --contexts` and `--exclusive`; see container.h.
+inline constexpr char kContextsVariable[] = "NPUD_CONTEXTS";
+inline constexpr char kExclusiveVariable[] = "NPUD_EXCLUSIVE";
 // See Terms::priority and Terms::probe.
 inline constexpr char kPriorityVariable[] = "NPUD_PRIORITY";
 inline constexpr char kProbeVariable[] = "NPUD_PROBE";
@@ -39,6 +42,9 @@ struct Settings {
   bool full_is_enoent = false;
   bool firm = false;
   bool probe = false;
+  bool exclusive = false;
+  // Negative if it is not a number.
+  int32_t contexts = 0;
   int32_t priority = 0;
   int64_t timeout_ms = 0;
   int64_t idle_after_ms = 0;
@@ -47,6 +53,8 @@ struct Settings {
   char socket[sizeof(sockaddr_un::sun_path)] = {};
   char command[kCommandBytes] = {};
   char label[kLabelBytes] = {};
+  // Nobody has given that label.
+  bool default_label = false;
 };
 
 Settings ReadSettings();

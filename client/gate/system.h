@@ -84,11 +84,11 @@ struct Inode {
 class BlockedSignals {
  public:
   explicit BlockedSignals(const sigset_t& signals) {
-    pthread_sigmask(SIG_BLOCK, &signals, &before_);
+    sigprocmask(SIG_BLOCK, &signals, &before_);
   }
   BlockedSignals(const BlockedSignals&) = delete;
   BlockedSignals& operator=(const BlockedSignals&) = delete;
-  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  ~BlockedSignals() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
 
   static sigset_t All();
   const sigset_t& before() const { return before_; }

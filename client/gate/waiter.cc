@@ -1,5 +1,6 @@
 #include "client/gate/waiter.h"
 
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -82,6 +83,8 @@ std::optional<Waiter::Outcome> Waiter::Send(Request request, Terms terms) {
     terms.priority = settings_.priority;
     terms.probe = settings_.probe ? 1 : 0;
     terms.scopes = settings_.scopes;
+    if (utsname machine; settings_.default_label && uname(&machine) == 0)
+      SetText(terms.host, machine.nodename);
     // If these fail, Receive() finds out why.
     link_.Send(std::bit_cast<Request>(terms));
     link_.Send(request);
@@ -95,8 +98,10 @@ std::optional<Waiter::Outcome> Waiter::Send(Request request, Terms terms) {
     return Outcome::kNoDescriptor;
   }
   if (error == EACCES || error == EPERM) {
-    return Fail(kExitNoPermission, {"this user may not use npud at '", path,
-                                    "'; join the group that owns that socket"});
+    return Fail(kExitNoPermission,
+                {"this user may not use npud at '", path,
+                 "'; join the group that owns that socket, or give it to the "
+                 "container with --group-add"});
   }
   // npud is there, and its backlog is full.
   if (error == EAGAIN) return std::nullopt;

@@ -135,7 +135,9 @@ struct Terms {
   int64_t power_mode = -1;
   // Those that the process is in, the innermost first.
   std::array<Scope, kMostScopes> scopes = {};
-  char unused[72] = {};
+  // The host name, if the label is only a default. It names a container.
+  char host[64] = {};
+  char unused[8] = {};
 };
 
 // What the process has done since its last Usage.
@@ -179,7 +181,8 @@ struct Reply {
   Type type = Type::kFailed;
   uint64_t id = 0;
   int32_t exit_code = 0;
-  // For kHello: a Generation, and how many slots there are.
+  // For kHello: a Generation, and how many slots there are. `text` is then the
+  // command that the peer is part of if it names none.
   int32_t generation = 0;
   int32_t budget = 0;
   char text[728] = {};

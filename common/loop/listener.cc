@@ -1,5 +1,6 @@
 #include "common/loop/listener.h"
 
+#include <poll.h>
 #include <spdlog/spdlog.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -7,9 +8,21 @@
 #include <cerrno>
 
 #include "common/base/status_macros.h"
+#include "common/os/container.h"
 #include "common/os/errors.h"
 
 namespace npud {
+namespace {
+
+// Older kernels cannot tell.
+bool HasExited(int connection) {
+  const UniqueFd pidfd = GetPeerPidfd(connection);
+  if (!pidfd.valid()) return errno != ENOPROTOOPT;
+  pollfd request = {.fd = pidfd.get(), .events = POLLIN};
+  return poll(&request, 1, 0) > 0;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Create(
     EventLoop& loop, const std::string& path, int type) {
@@ -46,7 +59,12 @@ void Listener::OnReadable() {
     return Pause(ErrnoError(errno, "cannot accept a connection"));
   }
   // Over TCP the kernel names nobody, which is no error.
-  if (const auto peer = GetPeer(connection.get()); peer.ok()) {
+  if (auto peer = GetPeer(connection.get()); peer.ok()) {
+    Whereabouts place = Locate(peer->pid);
+    // Its pid may be another's by now.
+    if (HasExited(connection.get())) place = Locate(0);
+    peer->container = std::move(place.container);
+    peer->confined = place.confined;
     handler_(std::move(connection), *peer);
   }
 }

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 #include <vector>
 
 #include "absl/strings/numbers.h"
@@ -52,9 +53,24 @@ std::optional<ProcessStat> ReadProcessStat(pid_t pid) {
     return std::nullopt;
   }
   stat.stopped = fields[0] == "T" || fields[0] == "t";
+  constexpr uint32_t kExitingFlag = 4;
+  uint32_t flags = 0;
+  stat.exiting =
+      absl::SimpleAtoi(fields[6], &flags) && (flags & kExitingFlag) != 0;
   // Other threads can outlive the first.
   stat.dead = fields[0] == "Z" && fields[17] == "1";
   return stat;
+}
+
+std::vector<pid_t> ListProcesses() {
+  std::vector<pid_t> pids;
+  std::error_code error;
+  for (std::filesystem::directory_iterator it("/proc", error), end;
+       !error && it != end; it.increment(error)) {
+    if (pid_t pid = 0; absl::SimpleAtoi(it->path().filename().native(), &pid))
+      pids.push_back(pid);
+  }
+  return pids;
 }
 
 }  // namespace npud

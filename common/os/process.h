@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace npud {
 
@@ -28,6 +29,8 @@ struct Exit {
 
 struct ProcessStat {
   bool stopped = false;
+  // Its first thread has begun to exit, or has.
+  bool exiting = false;
   // It has exited, and only waits to be reaped.
   bool dead = false;
   pid_t parent = 0;
@@ -37,6 +40,9 @@ struct ProcessStat {
 
 // Nothing if there is no such process, or /proc hides it.
 std::optional<ProcessStat> ReadProcessStat(pid_t pid);
+
+// Those that /proc shows.
+std::vector<pid_t> ListProcesses();
 
 }  // namespace npud
 

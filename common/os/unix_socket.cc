@@ -117,6 +117,15 @@ absl::StatusOr<Peer> GetPeer(int socket) {
   return peer;
 }
 
+UniqueFd GetPeerPidfd(int socket) {
+  // SO_PEERPIDFD, which older headers lack.
+  constexpr int kPeerPidfd = 77;
+  int pidfd = -1;
+  socklen_t size = sizeof(pidfd);
+  getsockopt(socket, SOL_SOCKET, kPeerPidfd, &pidfd, &size);
+  return UniqueFd(pidfd);
+}
+
 absl::StatusOr<bool> SendPacket(int socket, std::string_view bytes, int fd) {
   iovec data = {const_cast<char*>(bytes.data()), bytes.size()};
   msghdr message = {.msg_iov = &data, .msg_iovlen = 1};

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/base/user_id.h"
 #include "common/os/unique_fd.h"
 
 namespace npud {
@@ -35,8 +36,17 @@ struct Peer {
   pid_t pid = 0;
   // The primary group, and then the others.
   std::vector<gid_t> groups;
+  // As in Whereabouts. GetPeer leaves them to whoever needs them.
+  std::string container;
+  bool confined = false;
+
+  UserId user() const { return {uid, container}; }
 };
 absl::StatusOr<Peer> GetPeer(int socket);
+
+// A pidfd of the process that connected. Sets errno, to ENOPROTOOPT before
+// Linux 6.5.
+UniqueFd GetPeerPidfd(int socket);
 
 struct Packet {
   std::string bytes;

@@ -157,7 +157,7 @@ void Daemon::OnOpened(const wire::Opened& report) {
   }
 }
 
-void Daemon::AddClients(uid_t viewer, v1::DaemonStatus& status) const {
+void Daemon::AddClients(const UserId& viewer, v1::DaemonStatus& status) const {
   const ArtifactStore::Usage usage = store_.UsageOf(viewer);
   v1::Store& store = *status.mutable_store();
   store.set_artifacts(usage.count);

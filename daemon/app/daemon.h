@@ -65,7 +65,7 @@ class Daemon {
          Sockets sockets, StartHandler on_start);
 
   void OnOpened(const wire::Opened& report);
-  void AddClients(uid_t viewer, v1::DaemonStatus& status) const;
+  void AddClients(const UserId& viewer, v1::DaemonStatus& status) const;
 
   EventLoop& loop_;
   Options options_;

@@ -7,13 +7,14 @@ namespace npud::daemon {
 std::shared_ptr<const Executor::Membership> Executor::Join(const Owner& owner) {
   const bool shared = !owner.share_group.empty();
   auto entry = std::ranges::find_if(entries_, [&](const Entry& e) {
-    return shared && e.owner.uid == owner.uid &&
+    return shared && e.owner.user() == owner.user() &&
            e.owner.share_group == owner.share_group;
   });
   if (entry == entries_.end()) {
-    const Owner name =
-        shared ? Owner{.uid = owner.uid, .share_group = owner.share_group}
-               : owner;
+    const Owner name = shared ? Owner{.uid = owner.uid,
+                                      .share_group = owner.share_group,
+                                      .container = owner.container}
+                              : owner;
     entry = entries_.insert(
         entries_.end(), {name, environment_.arbiter.NewTenant(),
                          std::make_unique<Domain>(environment_, name,

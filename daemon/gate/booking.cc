@@ -25,7 +25,8 @@ constexpr absl::Duration kCallPeriod = absl::Seconds(1);
 Owner OwnerOf(const gate::Request& untrusted, const Peer& peer) {
   return {.uid = peer.uid,
           .pid = peer.pid,
-          .label = Printable(gate::GetText(untrusted.label))};
+          .label = Printable(gate::GetText(untrusted.label)),
+          .container = peer.container};
 }
 
 int CountOf(const gate::Request& untrusted) {

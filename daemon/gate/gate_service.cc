@@ -10,7 +10,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/exit_code.h"
+#include "common/base/labels.h"
 #include "common/base/status_macros.h"
+#include "common/os/container.h"
 
 namespace npud::daemon {
 namespace {
@@ -23,6 +25,20 @@ constexpr size_t kMaxConnections =
     GatedContexts::kMaxWaiting + Reservations::kMaxPerProcess + 32;
 // For a process whose user is at the limit.
 constexpr size_t kFewConnections = 2;
+
+// Gives the request its container's command and name, where it has none.
+Request AsSentBy(const Peer& peer, const GateConnection& connection,
+                 Request untrusted) {
+  if (untrusted.type == Request::Type::kUsage) return untrusted;
+  gate::SetText(untrusted.command,
+                CommandOf(peer.user(), gate::GetText(untrusted.command)));
+  if (peer.user().in_known_container() && connection.terms()) {
+    gate::SetText(untrusted.label,
+                  NestLabel(gate::GetText(connection.terms()->host),
+                            gate::GetText(untrusted.label), gate::kLabelBytes));
+  }
+  return untrusted;
+}
 
 }  // namespace
 
@@ -45,14 +61,17 @@ GateService::GateService(EventLoop& loop, Arbiter& arbiter, EventLog& events,
 void GateService::Restore() {
   int restored = 0;
   for (Grant& grant : environment_.journal.Load()) {
-    const Peer peer = {.uid = grant.uid, .pid = grant.process.pid};
+    const Peer peer = {.uid = grant.uid,
+                       .pid = grant.process.pid,
+                       .container = Locate(grant.process.pid).container};
     auto identity = ReopenProcess(grant.process, grant.start_time);
     const absl::StatusOr<Process*> process =
         identity.ok() ? Follow(*std::move(identity), peer) : identity.status();
     restored += process.ok() ? 1 : 0;
     if (grant.is_reservation()) {
       if (!process.ok()) grant.process = {};
-      reservations_.Restore(grant);
+      reservations_.Restore(grant,
+                            process.ok() ? peer : Peer{.uid = grant.uid});
     } else if (process.ok()) {
       auto& contexts = (*process)->contexts;
       if (!contexts)
@@ -111,7 +130,7 @@ void GateService::Serve(UniqueFd connection, const Peer& peer) {
   process.connections.push_back(std::make_shared<GateConnection>(
       environment_.loop, std::move(connection),
       [this, &process](GateConnection& from, const Request& untrusted) {
-        OnRequest(process, from, untrusted);
+        OnRequest(process, from, AsSentBy(process.peer, from, untrusted));
       },
       [this, &process](GateConnection& closed) { OnHangUp(process, closed); }));
   if (process.connections.size() >
@@ -157,7 +176,8 @@ bool GateService::MakeRoomFor(const Process& process) {
   uint64_t count = process.connections.size();
   std::vector<ProcessKey> idle;
   for (const auto& [key, other] : processes_) {
-    if (other.peer.uid != process.peer.uid || &other == &process) continue;
+    if (other.peer.user() != process.peer.user() || &other == &process)
+      continue;
     // Keepers have a limit of their own.
     if (other.connections.size() == 1 &&
         environment_.scopes.IsKeeper(*other.connections.front())) {
@@ -191,13 +211,16 @@ void GateService::CloseSpareConnection(Process& process) {
 void GateService::OnRequest(Process& process, GateConnection& connection,
                             const Request& untrusted) {
   switch (untrusted.type) {
-    case Request::Type::kHello:
-      connection.Send({.type = Reply::Type::kGranted,
-                       .id = untrusted.id,
-                       .generation = static_cast<int32_t>(generation_),
-                       .budget = environment_.arbiter.scheduler().budget(),
-                       .traits = Reply::kScopes});
+    case Request::Type::kHello: {
+      Reply reply = {.type = Reply::Type::kGranted,
+                     .id = untrusted.id,
+                     .generation = static_cast<int32_t>(generation_),
+                     .budget = environment_.arbiter.scheduler().budget(),
+                     .traits = Reply::kScopes};
+      gate::SetText(reply.text, CommandOf(process.peer.user(), ""));
+      connection.Send(reply);
       return;
+    }
     case Request::Type::kAcquire:
       if (!process.contexts) {
         process.contexts = std::make_unique<GatedContexts>(

@@ -1,7 +1,6 @@
 #include "daemon/gate/peer_process.h"
 
 #include <poll.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -15,16 +14,11 @@
 namespace npud::daemon {
 namespace {
 
-// SO_PEERPIDFD and PID_FS_MAGIC, which older headers lack.
-constexpr int kPeerPidfd = 77;
+// PID_FS_MAGIC, which older headers lack.
 constexpr long kPidfsMagic = 0x50494446;
 
 UniqueFd OpenPidfd(int socket, pid_t pid) {
-  int pidfd = -1;
-  socklen_t size = sizeof(pidfd);
-  if (getsockopt(socket, SOL_SOCKET, kPeerPidfd, &pidfd, &size) == 0) {
-    return UniqueFd(pidfd);
-  }
+  if (UniqueFd pidfd = GetPeerPidfd(socket); pidfd.valid()) return pidfd;
   if (errno != ENOPROTOOPT || pid == 0) return {};
   return UniqueFd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
 }

@@ -102,10 +102,8 @@ Reservations::Position Reservations::Add(ProcessKey process, const Peer& peer,
   return it;
 }
 
-void Reservations::Restore(const Grant& grant) {
-  const auto it =
-      Add(grant.process, {.uid = grant.uid, .pid = grant.process.pid}, nullptr,
-          grant.request, grant.terms);
+void Reservations::Restore(const Grant& grant, const Peer& peer) {
+  const auto it = Add(grant.process, peer, nullptr, grant.request, grant.terms);
   it->granted = true;
   if (const std::optional<uint8_t> mode = PowerModeOf(it->terms)) {
     it->holder->set_power_mode(PowerModeName(*mode));

@@ -36,7 +36,7 @@ class Reservations {
 
   // Takes over a grant of the last npud. If its process is gone, OnExit() must
   // follow once all has been restored.
-  void Restore(const Grant& grant);
+  void Restore(const Grant& grant, const Peer& peer);
   // Appends what has been granted, leaving out the processes' start times.
   void ListGrants(std::vector<Grant>& grants) const;
 

@@ -92,7 +92,9 @@ TEST_F(HistoryFileTest, ReadsAndWritesAFileOfVersion1) {
   ASSERT_TRUE(file.EndLeftovers(kStart).ok());
   Write(file, {{Make(EventType::kJob, Outcome::kCompleted)}});
 
-  const v1::ReadEventsResponse page = Page(Everything());
+  Query query = Everything();
+  query.viewer.owner.container = "c1";
+  const v1::ReadEventsResponse page = Page(query);
   ASSERT_EQ(page.events_size(), 4);
   EXPECT_FALSE(page.events(0).has_uid());
   EXPECT_EQ(
@@ -106,7 +108,8 @@ TEST_F(HistoryFileTest, ReadsAndWritesAFileOfVersion1) {
       "slot_ns: 12000000000 peak_contexts: 2 submissions: 40 "
       "kept_waiting_ns: 5000000000 blocker_job: 4 blocker_uid: 1001 "
       "blocker_label: \"other\" outsiders: 16 part_of: 5 continued: true "
-      "hung_runs: 17 npud_start: 1700000000000000 simulated: true");
+      "hung_runs: 17 npud_start: 1700000000000000 simulated: true "
+      "container: \"c1\" blocker_container: \"c2\"");
   EXPECT_EQ(page.events(2).label(), "hog");
   EXPECT_EQ(page.events(2).detail(), "npud stopped while it ran");
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "daemon/history/schema.h"
@@ -53,6 +54,11 @@ absl::StatusOr<Statement> Select(Database& file, std::string sql,
     StrAppend(&sql, " AND outcome != 'cancelled'");
     if (!query.viewer.administrator)
       StrAppend(&sql, " AND uid = ", query.viewer.owner.uid);
+    if (query.viewer.confined) {
+      StrAppend(&sql, " AND container = CAST(x'",
+                absl::BytesToHexString(query.viewer.owner.container),
+                "' AS TEXT)");
+    }
   }
   if (!request.label().empty()) StrAppend(&sql, " AND instr(label, ?) > 0");
   StrAppend(&sql, backwards ? " ORDER BY npud_start DESC, sequence DESC"
@@ -156,12 +162,13 @@ absl::StatusOr<Position> FindStart(const Query& query, Database* file) {
 
 // Each column costs time, so a shelf is asked only for those that it uses.
 constexpr char kWorkColumns[] =
-    "SELECT npud_start, sequence, start_us, duration_ns, uid, label, "
+    "SELECT npud_start, sequence, start_us, duration_ns, uid, container, "
+    "label, "
     "simulated, queue_ns";
 constexpr char kJobColumns[] = ", pid, count, load_ns + sync_ns + npu_ns";
 constexpr char kCommandColumns[] =
     ", held_ns, slot_ns, kept_waiting_ns, peak_contexts, submissions, part_of, "
-    "continued, blocker_uid, blocker_label";
+    "continued, blocker_uid, blocker_container, blocker_label";
 
 // Reads those columns, from the third on. Returns the next one's number.
 int ReadWork(const Statement& row, Work& work) {
@@ -169,6 +176,7 @@ int ReadWork(const Statement& row, Work& work) {
   work.start_us = row.Number(column++);
   work.duration_ns = row.Number(column++);
   work.uid = row.Number(column++);
+  work.container = row.Text(column++);
   work.label = row.Text(column++);
   work.simulated = row.Number(column++) != 0;
   work.queue_ns = row.Number(column++);
@@ -192,6 +200,7 @@ void ReadCommand(const Statement& row, int column, Work& work) {
   work.continued = row.Number(column++) != 0;
   if (row.IsNull(column)) return;
   work.blocker_uid = row.Number(column++);
+  work.blocker_container = row.Text(column++);
   work.blocker_label = row.Text(column);
 }
 

@@ -53,6 +53,7 @@ Work Work::Of(const v1::Event& event) {
   return {.is_command = command,
           .simulated = event.simulated(),
           .uid = event.uid(),
+          .container = event.container(),
           .label = event.label(),
           .outcome = event.outcome(),
           .start_us = number(event.start_us()),
@@ -71,6 +72,7 @@ Work Work::Of(const v1::Event& event) {
           .blocker_uid = event.has_blocker_uid()
                              ? std::optional(event.blocker_uid())
                              : std::nullopt,
+          .blocker_container = event.blocker_container(),
           .blocker_label = event.blocker_label()};
 }
 
@@ -117,10 +119,12 @@ void ReportBuilder::Row::Fill(std::string_view name, v1::ReportRow& out) const {
   out.set_longest_hold_end_us(longest_hold_end_us);
 }
 
-std::string_view ReportBuilder::NameOf(uint32_t uid, std::string_view label) {
+std::string_view ReportBuilder::NameOf(uint32_t uid, std::string_view container,
+                                       std::string_view label) {
   switch (grouping_) {
     case Grouping::kUser:
-      return user_name_ = absl::StrCat(uid);
+      user_name_ = absl::StrCat(uid, container.empty() ? "" : "@");
+      return user_name_ += container;
     case Grouping::kRun:
       return label.substr(0, label.find(kNesting));
     case Grouping::kTest:
@@ -139,7 +143,7 @@ std::string_view ReportBuilder::Keep(std::string_view text) {
 }
 
 ReportBuilder::Row& ReportBuilder::RowOf(const Work& work) {
-  const std::string_view name = NameOf(work.uid, work.label);
+  const std::string_view name = NameOf(work.uid, work.container, work.label);
   auto it = rows_.find(name);
   if (it == rows_.end()) {
     // Rehashing and long chains would be most of the time for a million rows.
@@ -161,7 +165,8 @@ void ReportBuilder::Add(const Work& work) {
   sums.runs = work.runs;
   sums.longest_hold_ns = static_cast<int64_t>(sums.held_ns);
   sums.longest_hold_end_us = end_us;
-  if (NamesFailure(work.outcome) && viewer_.Oversees(work.uid)) {
+  if (NamesFailure(work.outcome) &&
+      viewer_.Oversees({work.uid, std::string(work.container)})) {
     sums.failures = 1;
     ++failures_[std::string(work.outcome)];
   }
@@ -209,7 +214,8 @@ ReportBuilder::Row ReportBuilder::SumsOfCommand(const Work& command, Row& row) {
       .peak_contexts = static_cast<uint32_t>(command.peak_contexts)};
   if (command.blocker_uid && command.queue_ns > row.blocked_ns) {
     row.blocked_ns = command.queue_ns;
-    row.blocker = Keep(NameOf(*command.blocker_uid, command.blocker_label));
+    row.blocker = Keep(NameOf(*command.blocker_uid, command.blocker_container,
+                              command.blocker_label));
   }
   if (command.is_part) return sums;
   sums.commands = command.continued ? 0 : 1;

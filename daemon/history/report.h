@@ -31,6 +31,7 @@ struct Work {
   bool running = false;
   bool simulated = false;
   uint32_t uid = 0;
+  std::string_view container;
   std::string_view label;
   std::string_view outcome;
   int64_t start_us = 0;
@@ -51,6 +52,7 @@ struct Work {
   bool is_part = false;
   bool continued = false;
   std::optional<uint32_t> blocker_uid;
+  std::string_view blocker_container;
   std::string_view blocker_label;
 };
 
@@ -98,7 +100,8 @@ class ReportBuilder {
   };
 
   // Valid until the next call.
-  std::string_view NameOf(uint32_t uid, std::string_view label);
+  std::string_view NameOf(uint32_t uid, std::string_view container,
+                          std::string_view label);
   // A copy that lasts as long as this object.
   std::string_view Keep(std::string_view text);
   Row& RowOf(const Work& work);

@@ -19,15 +19,25 @@ constexpr int kApplicationId = 0x6e707564;  // "npud"
 
 // After `shelf`. What filters and reports need comes first, since SQLite reads
 // a row from its start.
-constexpr std::array kColumns = {
-    "npud_start",  "sequence",  "start_us",  "duration_ns",     "uid",
-    "label",       "job",       "type",      "outcome",         "simulated",
-    "queue_ns",    "pid",       "count",     "load_ns",         "sync_ns",
-    "npu_ns",      "held_ns",   "slot_ns",   "kept_waiting_ns", "peak_contexts",
-    "submissions", "part_of",   "continued", "blocker_uid",     "blocker_label",
-    "blocker_job", "kind",      "reason",    "context",         "swaps",
-    "power_mode",  "outsiders", "hung_runs", "detail",          "share_group",
-    "design"};
+constexpr std::array kColumns = {"npud_start",    "sequence",
+                                 "start_us",      "duration_ns",
+                                 "uid",           "container",
+                                 "label",         "job",
+                                 "type",          "outcome",
+                                 "simulated",     "queue_ns",
+                                 "pid",           "count",
+                                 "load_ns",       "sync_ns",
+                                 "npu_ns",        "held_ns",
+                                 "slot_ns",       "kept_waiting_ns",
+                                 "peak_contexts", "submissions",
+                                 "part_of",       "continued",
+                                 "blocker_uid",   "blocker_container",
+                                 "blocker_label", "blocker_job",
+                                 "kind",          "reason",
+                                 "context",       "swaps",
+                                 "power_mode",    "outsiders",
+                                 "hung_runs",     "detail",
+                                 "share_group",   "design"};
 
 const std::vector<const Field*>& Fields() {
   static const auto* const fields = [] {

@@ -22,8 +22,8 @@ class BufferService {
   void Serve(UniqueFd connection, const Peer& peer);
 
  private:
-  void OnPacket(uint64_t channel, uid_t uid, Packet& untrusted);
-  absl::StatusOr<uint64_t> Attach(uid_t uid, Packet& untrusted) const;
+  void OnPacket(uint64_t channel, const UserId& user, Packet& untrusted);
+  absl::StatusOr<uint64_t> Attach(const UserId& user, Packet& untrusted) const;
 
   EventLoop& loop_;
   const Connections& connections_;

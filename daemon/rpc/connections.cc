@@ -26,7 +26,7 @@ Connections::~Connections() {
 
 absl::StatusOr<UniqueFd> Connections::Add(UniqueFd socket, const Peer& peer) {
   auto connection = std::make_shared<Connection>();
-  UserQuotas& quotas = environment_.users.Of(peer.uid);
+  UserQuotas quotas = environment_.users.Of(peer.user());
   connection->charge = quotas.connections.Take(1);
   if (connection->charge != nullptr) {
     connection->session = std::make_unique<Session>(environment_, peer);
@@ -82,11 +82,11 @@ std::shared_ptr<Connections::Connection> Connections::FindByPeer(
   return it == by_peer_.end() ? nullptr : it->second;
 }
 
-Session* Connections::FindByToken(uid_t uid,
+Session* Connections::FindByToken(const UserId& user,
                                   const std::string& untrusted_token) const {
   for (const auto& [name, connection] : by_peer_) {
     Session* session = connection->session.get();
-    if (session != nullptr && session->uid() == uid &&
+    if (session != nullptr && session->user() == user &&
         connection->token == untrusted_token) {
       return session;
     }

@@ -40,8 +40,9 @@ class Connections {
 
   // Null if that connection has ended.
   std::shared_ptr<Connection> FindByPeer(const std::string& grpc_peer) const;
-  // Null unless a connection of `uid` has that token.
-  Session* FindByToken(uid_t uid, const std::string& untrusted_token) const;
+  // Null unless a connection of `user` has that token.
+  Session* FindByToken(const UserId& user,
+                       const std::string& untrusted_token) const;
 
   void ForEach(absl::FunctionRef<void(Session&)> visit) const;
   size_t size() const { return by_peer_.size(); }

@@ -3,6 +3,20 @@
 #include <algorithm>
 
 namespace npud::daemon {
+namespace {
+
+constexpr std::string_view kContainerCommand = "container-";
+
+}  // namespace
+
+std::string CommandOf(const UserId& user, std::string_view untrusted_token) {
+  if (!untrusted_token.empty() &&
+      !untrusted_token.starts_with(kContainerCommand))
+    return std::string(untrusted_token);
+  if (!user.in_known_container()) return "";
+  // Short enough for the gate's protocol.
+  return std::string(kContainerCommand) + user.container.substr(0, 48);
+}
 
 Arbiter::Arbiter(EventLoop& loop, const core::Policy& policy,
                  std::shared_ptr<core::Observer> observer)
@@ -38,6 +52,8 @@ std::shared_ptr<const core::TenantId> Arbiter::JoinCommand(
     uid_t uid, std::string_view token) {
   std::erase_if(commands_,
                 [](const auto& entry) { return entry.second.expired(); });
+  // A container's processes may have several uids.
+  if (token.starts_with(kContainerCommand)) uid = 0;
   auto& known = commands_[{uid, std::string(token)}];
   if (auto tenant = known.lock()) return tenant;
   auto tenant = std::make_shared<const core::TenantId>(NewTenant());
@@ -113,7 +129,8 @@ void Holder::Stamp(core::Request& request, core::TicketId ticket) {
   request.ticket =
       ticket != core::TicketId{} ? ticket : core::TicketId{arbiter_.next_id_++};
   request.holder = id_;
-  request.user = owner().uid;
+  request.user =
+      std::hash<std::string>()(owner().container) << 32 | owner().uid;
   if (request.origin.owner != nullptr) return;
   if (command_.job == 0) command_ = arbiter_.NewJob(command_.owner);
   request.origin = command_;

@@ -29,6 +29,10 @@ using core::Owner;
 
 class Holder;
 
+// The $NPUD_COMMAND that holds for a process that has sent this one. Without
+// one, a container is one command, which nobody else can join.
+std::string CommandOf(const UserId& user, std::string_view untrusted_token);
+
 // Why a holder has to end.
 struct EndOrder {
   // By `npuctl kill`, and otherwise for a max-hold.
@@ -129,7 +133,7 @@ class Arbiter {
   }
 
   core::TenantId NewTenant();
-  // The tenant that `uid`'s processes with this $NPUD_COMMAND share. It is
+  // The tenant that `uid`'s processes with this CommandOf() share. It is
   // forgotten when the last pointer to it goes.
   std::shared_ptr<const core::TenantId> JoinCommand(uid_t uid,
                                                     std::string_view token);

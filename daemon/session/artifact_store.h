@@ -1,8 +1,6 @@
 #ifndef NPUD_DAEMON_SESSION_ARTIFACT_STORE_H_
 #define NPUD_DAEMON_SESSION_ARTIFACT_STORE_H_
 
-#include <sys/types.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -33,27 +31,27 @@ class ArtifactStore {
 
   // The stored artifact, or else the uploaded one, which is then stored. Null
   // if there is neither.
-  Uploads::Result Get(uid_t uid, ArtifactRole role, const std::string& sha256,
-                      const Uploads& uploads);
+  Uploads::Result Get(const UserId& user, ArtifactRole role,
+                      const std::string& sha256, const Uploads& uploads);
 
-  Usage UsageOf(uid_t uid) const;
+  Usage UsageOf(const UserId& user) const;
   uint64_t max_user_bytes() const { return max_user_bytes_; }
 
  private:
-  using Key = std::tuple<uid_t, ArtifactRole, std::string>;
+  using Key = std::tuple<UserId, ArtifactRole, std::string>;
   struct Entry {
     Key key;
     std::shared_ptr<const Artifact> artifact;
   };
 
-  bool MakeRoom(uid_t uid, uint64_t bytes);
+  bool MakeRoom(const UserId& user, uint64_t bytes);
 
   const uint64_t max_bytes_;
   const uint64_t max_user_bytes_;
   // Each takes a descriptor. One user may have three quarters of these.
   const size_t max_count_;
   uint64_t bytes_ = 0;
-  std::map<uid_t, Usage> users_;
+  std::map<UserId, Usage> users_;
   // Least recently used first.
   std::list<Entry> entries_;
   std::map<Key, std::list<Entry>::iterator> index_;

@@ -35,7 +35,8 @@ absl::StatusOr<v1::CancelResponse> Interventions::Cancel(
   }
   const std::string what =
       untrusted.has_job() ? absl::StrCat("job ", untrusted.job()) : "that work";
-  if (untrusted.has_uid() && !viewer.Oversees(untrusted.uid())) {
+  if (untrusted.has_uid() &&
+      !viewer.Oversees({untrusted.uid(), viewer.owner.container})) {
     return NotYours(what);
   }
   // Only the queue, which anyone can see, tells that it is another user's.
@@ -48,7 +49,11 @@ absl::StatusOr<v1::CancelResponse> Interventions::Cancel(
         (origin.job == 0 || origin.job != untrusted.job())) {
       continue;
     }
-    if (!viewer.Oversees(origin.owner->uid)) return NotYours(what);
+    if (!viewer.Oversees(origin.owner->user())) {
+      // The same uid in another container is not meant.
+      if (untrusted.has_uid()) continue;
+      return NotYours(what);
+    }
     found = true;
     if (request.kind == core::Kind::kGated ||
         request.kind == core::Kind::kReservation) {
@@ -63,7 +68,7 @@ absl::StatusOr<v1::CancelResponse> Interventions::Cancel(
                    " with `npuctl cancel`; the job did not run")));
   for_each_session_([&](Session& session) {
     JobQueue* jobs = session.jobs();
-    if (jobs == nullptr || !viewer.Oversees(session.uid())) return;
+    if (jobs == nullptr || !viewer.Oversees(session.user())) return;
     const size_t before = jobs->size();
     found |= jobs->contains(untrusted.job());
     jobs->EndUnstarted(untrusted.job(), cause);
@@ -100,7 +105,7 @@ absl::StatusOr<v1::KillResponse> Interventions::Kill(
         "cancel` ends a wait"));
   }
   Holder& holder = *arbiter_.FindHolder(hold->first);
-  if (!viewer.Oversees(holder.owner().uid)) return NotYours(what);
+  if (!viewer.Oversees(holder.owner().user())) return NotYours(what);
   v1::KillResponse response;
   // npud does not follow a library client's process, whose pid may be stale.
   if (const pid_t pid = holder.owner().pid;
@@ -126,7 +131,7 @@ absl::StatusOr<v1::EvictContextsResponse> Interventions::Evict(
   v1::EvictContextsResponse response;
   for (const auto& [id, slot] : arbiter_.scheduler().ledger().slots) {
     const Holder& holder = *arbiter_.FindHolder(slot.holder);
-    const bool allowed = viewer.Oversees(holder.owner().uid);
+    const bool allowed = viewer.Oversees(holder.owner().user());
     if (untrusted.all() ? !allowed || slot.kind != core::Kind::kCached
                         : id != core::SlotId{untrusted.context()}) {
       continue;
@@ -156,6 +161,11 @@ absl::StatusOr<v1::EvictContextsResponse> Interventions::Evict(
 }
 
 absl::Status Interventions::Administer(const Viewer& viewer, const char* kind) {
+  if (viewer.confined) {
+    return absl::PermissionDeniedError(
+        "nobody administers npud from a container or a sandbox; do this where "
+        "npud runs");
+  }
   if (!viewer.administrator) {
     return absl::PermissionDeniedError(
         "only root and members of npud's --admin-group may do this; use sudo");

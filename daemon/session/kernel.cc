@@ -81,7 +81,8 @@ Uploads::Result KernelLoader::Resolve(ArtifactRole role,
         "no ", name, " given: send the data, or its SHA-256 as 64 ",
         "lower-case hex digits"));
   }
-  Uploads::Result result = store_.Get(uid_, role, untrusted.sha256(), uploads_);
+  Uploads::Result result =
+      store_.Get(user_, role, untrusted.sha256(), uploads_);
   if (!result.ok() || *result != nullptr) return result;
   return absl::NotFoundError(absl::StrCat("npud does not have the ", name, " ",
                                           untrusted.sha256(),

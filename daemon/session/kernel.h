@@ -52,9 +52,12 @@ struct Kernel {
 // Turns one request's artifacts into kernels.
 class KernelLoader {
  public:
-  KernelLoader(ArtifactStore& store, const formats::Target& target, uid_t uid,
+  KernelLoader(ArtifactStore& store, const formats::Target& target, UserId user,
                const Uploads& uploads)
-      : store_(store), target_(target), uid_(uid), uploads_(uploads) {}
+      : store_(store),
+        target_(target),
+        user_(std::move(user)),
+        uploads_(uploads) {}
 
   // The hashes in `spec` that are neither stored nor uploaded.
   std::vector<std::string> Missing(const v1::KernelSpec& spec);
@@ -74,7 +77,7 @@ class KernelLoader {
 
   ArtifactStore& store_;
   const formats::Target target_;
-  const uid_t uid_;
+  const UserId user_;
   const Uploads& uploads_;
 };
 

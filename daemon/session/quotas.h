@@ -13,6 +13,7 @@
 #include <memory>
 
 #include "absl/time/time.h"
+#include "common/base/user_id.h"
 
 namespace npud::daemon {
 
@@ -61,6 +62,8 @@ class Quota {
 
   uint64_t limit() const { return limit_; }
   uint64_t used() const { return *used_; }
+  // Whether it has a copy or a charge.
+  bool shared() const { return used_.use_count() > 1; }
 
  private:
   uint64_t limit_;
@@ -70,6 +73,12 @@ class Quota {
 
 // What one user's connections share.
 struct UserQuotas {
+  bool InUse() const {
+    return connections.shared() || side_connections.shared() || jobs.shared() ||
+           unread_bytes.shared() || buffer_bytes.shared() ||
+           kept_bytes.shared() || buffers.shared();
+  }
+
   Quota connections;
   // On the buffer socket, and connections kept only to tell them of a refusal.
   Quota side_connections;
@@ -92,9 +101,12 @@ class Users {
   explicit Users(const Limits& limits)
       : limits_(limits), all_buffers_(limits.descriptors / 4 * 3) {}
 
-  UserQuotas& Of(uid_t uid) {
-    auto it = users_.find(uid);
+  UserQuotas Of(const UserId& user) {
+    auto it = users_.find(user);
     if (it != users_.end()) return it->second;
+    // Containers come and go without end.
+    std::erase_if(users_,
+                  [](const auto& entry) { return !entry.second.InUse(); });
     const uint64_t connections = limits_.ConnectionsOfAUser();
     const UserQuotas quotas = {
         .connections = Quota(connections),
@@ -106,13 +118,13 @@ class Users {
         .kept_bytes = Quota(2 * limits_.user_buffer_bytes),
         .buffers = Quota(all_buffers_.limit() / 4 * 3),
         .all_buffers = all_buffers_};
-    return users_.emplace(uid, quotas).first->second;
+    return users_.emplace(user, quotas).first->second;
   }
 
  private:
   const Limits limits_;
   const Quota all_buffers_;
-  std::map<uid_t, UserQuotas> users_;
+  std::map<UserId, UserQuotas> users_;
 };
 
 }  // namespace npud::daemon

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/labels.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/os/file.h"
@@ -19,12 +20,24 @@ constexpr size_t kMaxNameBytes = 256;
 
 Session::Session(SessionEnvironment& environment, const Peer& peer)
     : environment_(environment),
-      owner_(std::make_shared<const Owner>(Owner{peer.uid, peer.pid})),
-      administrator_(peer.uid == 0 || peer.uid == geteuid() ||
-                     std::ranges::count(peer.groups, environment.admin_group) >
-                         0),
-      quotas_(environment.users.Of(peer.uid)),
-      buffers_(quotas_) {}
+      owner_(std::make_shared<const Owner>(Owner{
+          .uid = peer.uid, .pid = peer.pid, .container = peer.container})),
+      confined_(peer.confined),
+      administrator_(
+          !peer.confined &&
+          (peer.uid == 0 || peer.uid == geteuid() ||
+           std::ranges::count(peer.groups, environment.admin_group) > 0)),
+      quotas_(environment.users.Of(peer.user())),
+      buffers_(quotas_) {
+  JoinCommand("");
+}
+
+void Session::JoinCommand(const std::string& untrusted_token) {
+  const std::string token =
+      CommandOf(user(), untrusted_token.substr(0, kMaxNameBytes));
+  if (!token.empty())
+    command_ = environment_.machine.arbiter.JoinCommand(owner_->uid, token);
+}
 
 absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
   if (membership_ != nullptr || next_kernel_ > 1) {
@@ -39,12 +52,14 @@ absl::Status Session::Hello(const v1::HelloRequest& untrusted) {
         "printable text of up to ", kMaxNameBytes, " bytes"));
   }
   wants_exclusivity_ = untrusted.exclusive();
-  owner_ = std::make_shared<const Owner>(Owner{
-      uid(), owner_->pid, Printable(untrusted.label(), kMaxNameBytes), group});
-  if (!untrusted.command().empty()) {
-    command_ = environment_.machine.arbiter.JoinCommand(
-        uid(), untrusted.command().substr(0, kMaxNameBytes));
-  }
+  Owner owner = *owner_;
+  owner.label =
+      user().in_known_container()
+          ? NestLabel(untrusted.host(), untrusted.label(), kMaxNameBytes)
+          : Printable(untrusted.label(), kMaxNameBytes);
+  owner.share_group = group;
+  owner_ = std::make_shared<const Owner>(std::move(owner));
+  JoinCommand(untrusted.command());
   return absl::OkStatus();
 }
 
@@ -76,7 +91,7 @@ absl::StatusOr<v1::LoadKernelResponse> Session::LoadKernel(
     return absl::ResourceExhaustedError(absl::StrCat(
         "this client has ", kMaxKernels, " kernels already; release some"));
   }
-  KernelLoader loader(environment_.store, environment_.target, uid(), uploads);
+  KernelLoader loader(environment_.store, environment_.target, user(), uploads);
   if (const auto missing = loader.Missing(untrusted); !missing.empty()) {
     v1::LoadKernelResponse response;
     response.mutable_missing()->Assign(missing.begin(), missing.end());
@@ -122,7 +137,7 @@ absl::StatusOr<JobId> Session::Submit(std::shared_ptr<const v1::Job> untrusted,
   job->request.origin = machine.arbiter.NewJob(owner_);
   job->submitted = machine.loop.Now();
   const auto check = std::make_shared<JobCheck>(kernels_, buffers_, own);
-  KernelLoader loader(environment_.store, environment_.target, uid(), uploads);
+  KernelLoader loader(environment_.store, environment_.target, user(), uploads);
   absl::Status status =
       check->Check(*untrusted, loader, environment_.limits, *job);
   if (status.ok())

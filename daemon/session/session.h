@@ -33,7 +33,8 @@ struct SessionEnvironment {
   Limits limits;
   const bool simulated;
   bool batching = false;
-  // Members of this group may administer npud, as may root and its own user.
+  // Members of this group may administer npud, as may root and its own user,
+  // but none of them from a container.
   std::optional<gid_t> admin_group;
   Users users{limits};
   // Known once the device is open, which is before any session is asked.
@@ -73,10 +74,11 @@ class Session {
   JobQueue* jobs() { return jobs_ ? &*jobs_ : nullptr; }
 
   const Owner& owner() const { return *owner_; }
-  uid_t uid() const { return owner_->uid; }
-  Viewer viewer() const { return {*owner_, administrator_}; }
+  UserId user() const { return owner_->user(); }
+  Viewer viewer() const { return {*owner_, administrator_, confined_}; }
 
  private:
+  void JoinCommand(const std::string& untrusted_token);
   // Joins the domain on first use.
   Domain& domain();
   std::shared_ptr<Pin> PinFor(const Kernel& kernel);
@@ -88,10 +90,11 @@ class Session {
   SessionEnvironment& environment_;
   // Hello replaces it.
   std::shared_ptr<const Owner> owner_;
+  const bool confined_;
   const bool administrator_;
-  UserQuotas& quotas_;
+  UserQuotas quotas_;
   absl::Status refusal_;
-  // The `npuctl exec` that it runs under, if any.
+  // The `npuctl exec` or the container that it runs under, if any.
   std::shared_ptr<const core::TenantId> command_;
   // Declared before the jobs, which use the domain as they end.
   std::shared_ptr<const Executor::Membership> membership_;

@@ -113,11 +113,17 @@ struct Event {
 
 // Who looks, or steps in.
 struct Viewer {
-  // Whether it may act on `uid`'s things, and see more of them than `ps` would.
-  bool Oversees(uid_t uid) const { return administrator || uid == owner.uid; }
+  // Whether it may act on the user's things, and see more of them than `ps`
+  // would. On the host, a uid may also signal its processes in containers.
+  bool Oversees(const UserId& user) const {
+    return administrator ||
+           (user.uid == owner.uid && (!confined || user == owner.user()));
+  }
 
   Owner owner;
   bool administrator = false;
+  // As in Peer.
+  bool confined = false;
 };
 
 }  // namespace npud::daemon

@@ -37,8 +37,8 @@ std::shared_ptr<void> EventFeed::Read(const v1::ReadEventsRequest& request,
     return nullptr;
   }
   std::erase_if(followers_, [](const auto& f) { return f.expired(); });
-  if (std::ranges::count(followers_, viewer.owner.uid, [](const auto& f) {
-        return f.lock()->viewer.owner.uid;
+  if (std::ranges::count(followers_, viewer.owner.user(), [](const auto& f) {
+        return f.lock()->viewer.owner.user();
       }) >= kMaxFollowersPerUser) {
     reply(absl::ResourceExhaustedError(
         absl::StrCat("this user follows the events ", kMaxFollowersPerUser,

@@ -28,6 +28,7 @@ void AddFacts(const CommandFacts& facts, v1::Event& out) {
     out.set_blocker_job(facts.blocker.job);
     out.set_blocker_uid(blocker->uid);
     out.set_blocker_label(blocker->label);
+    out.set_blocker_container(blocker->container);
   }
 }
 
@@ -44,7 +45,7 @@ bool Matches(const Event& event, const EventStamp& stamp,
   return (!request.jobs_only() || event.is_work()) &&
          (!request.failures_only() ||
           (IsFailure(event.outcome) &&
-           (!owner || viewer.Oversees(owner->uid)))) &&
+           (!owner || viewer.Oversees(owner->user())))) &&
          (request.job() == 0 || request.job() == event.origin.job) &&
          (!request.has_uid() || (owner && owner->uid == request.uid())) &&
          (request.label().empty() ||
@@ -80,6 +81,7 @@ v1::Event ToMessage(const Event& event, const EventStamp& stamp) {
   if (const Owner* owner = event.origin.owner.get()) {
     out.set_uid(owner->uid);
     out.set_pid(owner->pid);
+    out.set_container(owner->container);
     out.set_label(owner->label);
     out.set_share_group(owner->share_group);
     out.set_design(event.design);
@@ -89,8 +91,9 @@ v1::Event ToMessage(const Event& event, const EventStamp& stamp) {
 
 void Redact(const Viewer& viewer, v1::Event& event) {
   if (!event.has_uid()) return;
-  if (event.uid() != viewer.owner.uid) event.clear_design();
-  if (viewer.Oversees(event.uid())) return;
+  const UserId user = {event.uid(), event.container()};
+  if (user != viewer.owner.user()) event.clear_design();
+  if (viewer.Oversees(user)) return;
   event.clear_outcome();
   event.clear_hung_runs();
   event.clear_detail();

@@ -159,6 +159,7 @@ std::string Describe(const Event& event) {
   if (const Owner* owner = event.origin.owner.get()) {
     absl::StrAppend(&line, " uid=", owner->uid);
     add("pid", owner->pid);
+    if (!owner->container.empty()) add("container", Quoted(owner->container));
     if (!owner->label.empty()) add("label", Quoted(owner->label));
   }
   add_time("total", event.end - event.start);

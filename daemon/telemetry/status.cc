@@ -47,8 +47,9 @@ v1::Owner ToProto(const Owner& owner, const Viewer& viewer) {
   v1::Owner result;
   result.set_uid(owner.uid);
   result.set_pid(owner.pid);
+  result.set_container(owner.container);
   result.set_label(owner.label);
-  if (viewer.Oversees(owner.uid)) result.set_share_group(owner.share_group);
+  if (viewer.Oversees(owner.user())) result.set_share_group(owner.share_group);
   return result;
 }
 
@@ -93,7 +94,7 @@ void ReportLedger(const Arbiter& arbiter, const Viewer& viewer, absl::Time now,
       context.set_job(hold->second.origin.job);
     }
     *context.mutable_owner() = owner_of(slot.holder);
-    if (context.owner().uid() == viewer.owner.uid) {
+    if (holder.owner().user() == viewer.owner.user()) {
       context.set_design(DesignOf(slot));
       context.set_columns(slot.columns);
     }
@@ -201,7 +202,7 @@ v1::DaemonStatus Reporter::Status(const Viewer& viewer) const {
   ReportLedger(sources_.arbiter, viewer, sources_.loop.Now(), status);
   ReportHolds(sources_.arbiter, viewer, sources_.loop.Now(), status);
   *status.mutable_counters() = metrics_.Counters();
-  sources_.add_clients(viewer.owner.uid, status);
+  sources_.add_clients(viewer.owner.user(), status);
   return status;
 }
 

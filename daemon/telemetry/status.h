@@ -29,7 +29,7 @@ class Reporter {
     const WorkerPool& pool;
     const Monitor& monitor;
     // Adds the connections, and what this user has stored.
-    std::function<void(uid_t, v1::DaemonStatus&)> add_clients;
+    std::function<void(const UserId&, v1::DaemonStatus&)> add_clients;
     // How many events could not be stored.
     std::function<uint64_t()> history_dropped;
   };

@@ -2,8 +2,8 @@
 # Runs a container whose programs share the NPU through the host's npud.
 # Usage: container.sh [ENGINE_FLAGS...] IMAGE COMMAND...
 #
-# The image needs XRT and glibc 2.34 or newer, and nothing of npud: the gate is
-# mounted and preloaded, and each process counts as a command of its own. In an
+# The image needs XRT and glibc 2.28 or newer, and nothing of npud: the gate is
+# mounted and preloaded, and the container counts as one command. In an
 # image that has npuctl, drop the last two lines of flags and use `npuctl exec`.
 set -euo pipefail
 

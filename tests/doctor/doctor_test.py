@@ -1,6 +1,7 @@
 """`npuctl doctor` names each fault, and nothing else."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -12,7 +13,10 @@ from tests.harness import ROOT, Machine, wait_for
 
 def doctor(machine, expect, program="npuctl", **options):
     result = machine.run(program, "doctor", "--json", expect=expect, **options)
-    return {check["check"]: check for check in json.loads(result.stdout)["checks"]}
+    # These depend on what the host has installed.
+    engines = ("cdi", "engine-memlock", "rootless")
+    checks = json.loads(result.stdout)["checks"]
+    return {check["check"]: check for check in checks if check["check"] not in engines}
 
 
 def having(checks, *verdicts):
@@ -114,3 +118,27 @@ def test_a_probe_that_is_missing_or_crashes():
 
 def test_npuctl_does_not_link_xrt():
     assert b"xrt" not in subprocess.check_output(["ldd", ROOT / "bin/npuctl"])
+
+
+@pytest.mark.parametrize(
+    "programs, fault",
+    [
+        ({"dockerd": "Docker version 26.1.5, build 1"}, "Docker has CDI off"),
+        ({"dockerd": "Docker version 28.2.2, build 1"}, None),
+        (
+            {"kubelet": "", "containerd": "  enable_cdi = false"},
+            "containerd has CDI off",
+        ),
+        ({"kubelet": "", "containerd": "  enable_cdi = true"}, None),
+    ],
+)
+def test_an_engine_with_cdi_off_is_named(programs, fault, tmp_path):
+    for name, says in programs.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\necho '{says}'\n")
+        (tmp_path / name).chmod(0o755)
+    with Bench() as bench:
+        env = {"PATH": f"{tmp_path}:{bench.env['PATH']}"}
+        result = bench.run("npuctl", "doctor", "--json", env=env)
+        checks = {c["check"]: c for c in json.loads(result.stdout)["checks"]}
+        off = re.findall(r"\w+ has CDI off", checks["cdi"]["detail"])
+        assert off == ([fault] if fault else [])

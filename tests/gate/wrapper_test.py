@@ -38,14 +38,24 @@ def install(prefix):
     return copies
 
 
-def test_gate_needs_only_glibc_2_34():
+# Each of these is in glibc 2.28's libc.so.6 itself. `tools/dev check containers`
+# loads the gate there.
+OLD_LIBC = """__errno_location __stack_chk_fail _exit access clock_gettime connect
+    environ fflush_unlocked ftrylockfile getenv getpid lseek madvise memchr memcmp memcpy
+    memmove memset mmap munmap poll ppoll prctl process_vm_readv
+    program_invocation_short_name pthread_mutex_lock pthread_mutex_unlock
+    pthread_setcancelstate read recv sched_yield send setenv sigaction sigaddset sigdelset
+    sigemptyset sigfillset sigismember sigprocmask sigtimedwait socket stdout strlen
+    syscall uname unsetenv write"""
+
+
+def test_gate_needs_only_glibc_2_28():
     dynamic = subprocess.check_output(["readelf", "-dVW", GATE], text=True)
     assert re.findall(r"NEEDED.*\[(.*)\]", dynamic) == ["libc.so.6"]
-    versions = re.findall(r"Name: (\S+)", dynamic)
-    assert versions
-    for version in versions:
-        assert re.fullmatch(r"GLIBC_2(\.\d+)+", version)
-        assert int(version.split(".")[1]) <= 34
+    assert "GLIBC_" not in dynamic
+    symbols = subprocess.check_output(["readelf", "--dyn-syms", "-W", GATE], text=True)
+    needed = set(re.findall(r"GLOBAL +DEFAULT +UND (\w+)", symbols))
+    assert "syscall" in needed and not needed - set(OLD_LIBC.split())
 
 
 def test_npuctl_loads_no_large_library():

@@ -20,6 +20,7 @@
 #include "common/base/text.h"
 #include "common/base/version.h"
 #include "common/os/errors.h"
+#include "tools/npuctl/cdi/cdi.h"
 #include "tools/npuctl/common/terminal.h"
 #include "tools/npuctl/control/control.h"
 #include "tools/npuctl/control/kill.h"
@@ -380,6 +381,16 @@ void DeviceFlags(CLI::App& app, Options& options) {
   JsonFlag(app, options);
 }
 
+void CdiFlags(CLI::App& app, CdiOptions& options) {
+  app.footer(
+      "With the spec in /etc/cdi or /run/cdi, a container joins "
+      "with\n`--device npud/npu=shared`.");
+  app.add_option("FILE", options.path,
+                 "Replace this file in one step (default: print)")
+      ->transform(npuctl::OutputPath);
+  DeviceFlags(app, options);
+}
+
 void DoctorFlags(CLI::App& app, DoctorOptions& options) {
   app.footer(
       "It exits 1 if a check failed. Warnings leave the exit code at 0.");
@@ -455,6 +466,8 @@ int main(int argc, char** argv) try {
            npud::WriteMetrics);
   line.Add("devices", "List the NPUs; needs no npud",
            npud::JsonFlag<npud::DevicesOptions>, npud::ShowDevices);
+  line.Add("cdi", "Print the spec through which containers join; needs no npud",
+           npud::CdiFlags, npud::WriteCdiSpec);
   line.Add("cancel", "End jobs that are still waiting", npud::CancelFlags,
            npud::Cancel);
   line.Add("kill", "End commands that hold the NPU", npud::KillFlags,

@@ -9,6 +9,7 @@ CREATE TABLE events (
   start_us INTEGER NOT NULL,
   duration_ns INTEGER NOT NULL,
   uid INTEGER,
+  container TEXT NOT NULL,
   label TEXT NOT NULL,
   job INTEGER NOT NULL,
   type TEXT NOT NULL,
@@ -28,6 +29,7 @@ CREATE TABLE events (
   part_of INTEGER NOT NULL,
   continued INTEGER NOT NULL,
   blocker_uid INTEGER,
+  blocker_container TEXT NOT NULL,
   blocker_label TEXT NOT NULL,
   blocker_job INTEGER NOT NULL,
   kind TEXT NOT NULL,
@@ -43,15 +45,15 @@ CREATE TABLE events (
   PRIMARY KEY (shelf, npud_start, sequence)
 ) WITHOUT ROWID;
 INSERT INTO events VALUES (
-  5, 1700000000000000, 1, 1700000000000000, 0, NULL, '', 0, 'device', '', 0,
-  0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL, '', 0, 'ready', '', 0, 0, '',
+  5, 1700000000000000, 1, 1700000000000000, 0, NULL, '', '', 0, 'device', '', 0,
+  0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, NULL, '', '', 0, 'ready', '', 0, 0, '',
   0, 0, '', '', '');
 INSERT INTO events VALUES (
-  3, 1700000000000000, 2, 1700000001000000, 9000000000, 1000,
+  3, 1700000000000000, 2, 1700000001000000, 9000000000, 1000, 'c1',
   'nightly / gemm', 7, 'command', 'timeout', 1, 2000000000, 4711, 3, 11, 12,
-  13, 6000000000, 12000000000, 5000000000, 2, 40, 5, 1, 1001, 'other', 4,
+  13, 6000000000, 12000000000, 5000000000, 2, 40, 5, 1, 1001, 'c2', 'other', 4,
   'gated', 'why', 14, 15, 'turbo', 16, 17, 'a run hung', 'ci', 'abc');
 INSERT INTO events VALUES (
-  6, 1700000000000000, 8, 1700000002000000, 10000000000, 1000, 'hog', 8,
+  6, 1700000000000000, 8, 1700000002000000, 10000000000, 1000, '', 'hog', 8,
   'command', 'ended', 0, 0, 0, 0, 0, 0, 0, 10000000000, 0, 0, 0, 0, 0, 0,
-  NULL, '', 0, 'exclusive', '', 0, 0, '', 0, 0, '', '', '');
+  NULL, '', '', 0, 'exclusive', '', 0, 0, '', 0, 0, '', '', '');

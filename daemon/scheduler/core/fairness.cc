@@ -27,7 +27,7 @@ class Round {
   }
 
  private:
-  std::vector<std::pair<uint32_t, bool>> places_;
+  std::vector<std::pair<uint64_t, bool>> places_;
 };
 
 Position EndOfRound(Position it, Position end) {
@@ -80,7 +80,7 @@ void Enqueue(State& state, Waiter waiter) {
   State::Queue& queue = state.queue;
   if (waiter.request.exclusive) return queue.push_back(std::move(waiter));
 
-  const uint32_t user = waiter.request.user;
+  const uint64_t user = waiter.request.user;
   const Position next = NextPlace(state, waiter.request);
   auto place = queue.insert(next, std::move(waiter));
   // Priority trades places only among the user's own waiters.

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "absl/time/time.h"
+#include "common/base/user_id.h"
 #include "common/base/waits.h"
 
 namespace npud::core {
@@ -30,6 +31,10 @@ struct Owner {
   pid_t pid = 0;
   std::string label;
   std::string share_group;
+  // As in UserId.
+  std::string container;
+
+  UserId user() const { return {uid, container}; }
 };
 
 // A job or a gated command, and whose it is. One client's have one pointer.
@@ -90,7 +95,8 @@ struct Request {
   TicketId ticket{};
   HolderId holder{};
   TenantId tenant{};
-  uint32_t user = 0;
+  // The same for all of one user's requests.
+  uint64_t user = 0;
   Origin origin;
   Kind kind = Kind::kCached;
   // Leases: a holder's requests with equal keys share a context.

@@ -44,7 +44,7 @@ step_install() {
   systemctl is-enabled npud.socket
   systemctl is-active npud.socket
   [[ $(property ActiveState) == inactive ]]
-  systemd-analyze verify --man=no npud.service npud-{power,recovery}@1.service
+  systemd-analyze verify --man=no npud.service npud-cdi.service npud-{power,recovery}@1.service
   systemd-analyze security --threshold=20 npud.service | tail -n 1
 }
 
@@ -188,6 +188,25 @@ step_recovery_runs_as_root() {
   eventually grep -sx 0 /root/recovered
   eventually status_is '.device.state == "ready"'
   job member add_9
+}
+
+step_the_cdi_spec_is_kept_current() {
+  install -D /dev/stdin /run/systemd/system/npud-cdi.service.d/npusim.conf <<'END'
+[Unit]
+ConditionPathExistsGlob=
+[Service]
+ExecStart=
+ExecStart=npusim -- npuctl cdi /run/cdi/npud.json
+PrivateTmp=yes
+END
+  systemctl daemon-reload
+  systemctl stop npud.socket npud
+  systemctl start npud.socket
+  eventually test -s /run/cdi/npud.json
+  # shellcheck disable=SC2016  # That variable is jq's.
+  as member jq -e --argjson gid "$(getent group npud-users | cut -d: -f3)" \
+    'any(.devices[0].containerEdits.additionalGids[]; . == $gid)' /run/cdi/npud.json
+  udevadm verify /usr/lib/udev/rules.d/70-npud.rules
 }
 
 step_history_is_private_and_outlives_npud() {

@@ -21,7 +21,8 @@ std::string OrDash(uint64_t number) {
   return number == 0 ? "-" : absl::StrCat(number);
 }
 
-std::string UserName(uint32_t uid) {
+std::string UserName(uint32_t uid, const std::string& container) {
+  if (!container.empty()) return UserName(uid, "") + "@" + container;
   // A look-up may go over the network.
   static auto& names = *new std::map<uint32_t, std::string>;
   const auto [it, added] = names.try_emplace(uid);

@@ -16,8 +16,8 @@ namespace npud::npuctl {
 std::string OrDash(const std::string& text);
 std::string OrDash(uint64_t number);
 
-// The number, if the user has no name here.
-std::string UserName(uint32_t uid);
+// The number, if the user has no name here, and then "@" and any container.
+std::string UserName(uint32_t uid, const std::string& container);
 
 // At most 6 characters: "52us", "1.2ms", "35ms", "4.0s", "12m03s", "3h05m".
 std::string ShortTime(absl::Duration time);

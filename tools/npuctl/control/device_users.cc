@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/device/device.h"
 #include "common/os/file.h"
+#include "common/os/process.h"
 
 namespace npud::npuctl {
 namespace {
@@ -45,14 +45,10 @@ DeviceUsers FindDeviceUsers(std::span<const uint32_t> known) {
   };
   for (const uint32_t pid : known) add(pid);
   const std::vector<Device> devices = ListDevices();
-  std::error_code error;
-  for (fs::directory_iterator it("/proc", error), end; !error && it != end;
-       it.increment(error)) {
-    uint32_t pid = 0;
-    if (!absl::SimpleAtoi(it->path().filename().native(), &pid)) continue;
+  for (const pid_t pid : ListProcesses()) {
     std::error_code hidden;
     if (std::ranges::any_of(devices, [&](const Device& device) {
-          return Uses(it->path(), device, hidden);
+          return Uses(absl::StrCat("/proc/", pid), device, hidden);
         }))
       add(pid);
     users.incomplete |= hidden == std::errc::permission_denied;

@@ -21,6 +21,7 @@
 #include "tools/npuctl/common/cells.h"
 #include "tools/npuctl/common/daemon_link.h"
 #include "tools/npuctl/common/terminal.h"
+#include "tools/npuctl/doctor/engine_checks.h"
 #include "tools/npuctl/doctor/machine_checks.h"
 #include "tools/npuctl/exec/exec.h"
 
@@ -118,7 +119,7 @@ void CheckHolders(const v1::DaemonStatus& status, absl::Duration long_wait,
     if (absl::Milliseconds(hold.blocking_ms()) < long_wait) continue;
     const v1::Owner& owner = hold.owner();
     hogs.push_back(StrCat("job ", hold.job(), " (", Quoted(owner.label()), ", ",
-                          npuctl::UserName(owner.uid()),
+                          npuctl::UserName(owner.uid(), owner.container()),
                           owner.pid() == 0 ? "" : StrCat(", pid ", owner.pid()),
                           ") has held the NPU for ", time(hold.held_ms()),
                           " and kept others waiting for ",
@@ -213,6 +214,7 @@ int Doctor(const DoctorOptions& options) {
                                        : options.device,
                                    findings);
   }
+  if (machine) doctor::CheckEngines(machine->device, findings);
   CheckSocket(daemon, findings);
   const bool gated = daemon.ok() && machine && CheckGate(findings);
   CheckOutsiders(daemon, machine, findings);

@@ -117,6 +117,23 @@ ProbeResult RunProbe(std::vector<std::string> words, absl::Duration timeout,
   return result;
 }
 
+std::string Ask(std::vector<std::string> command, absl::Duration timeout) {
+  std::array<int, 2> ends = {-1, -1};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return "";
+  const UniqueFd reader(ends[0]);
+  UniqueFd writer(ends[1]);
+  const auto pid =
+      Spawn(std::move(command),
+            {.descriptors = {{STDOUT_FILENO, writer.get()},
+                             {STDERR_FILENO, SpawnOptions::kNull}}});
+  if (!pid.ok()) return "";
+  writer.Reset();
+  std::string text;
+  if (!ReadToEnd(reader.get(), timeout, text)) kill(*pid, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(*pid, nullptr, 0));
+  return text;
+}
+
 std::optional<int> TryOpen(const std::string& node, absl::Duration timeout) {
   std::array<int, 2> ends = {-1, -1};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return errno;

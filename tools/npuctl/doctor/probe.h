@@ -45,6 +45,9 @@ ProbeResult RunProbe(std::vector<std::string> words, absl::Duration timeout,
 // has not returned within `timeout`.
 std::optional<int> TryOpen(const std::string& node, absl::Duration timeout);
 
+// What another program prints, or what it has by `timeout`.
+std::string Ask(std::vector<std::string> command, absl::Duration timeout);
+
 }  // namespace npud::doctor
 
 #endif  // NPUD_TOOLS_NPUCTL_DOCTOR_PROBE_H_

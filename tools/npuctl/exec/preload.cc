@@ -98,6 +98,10 @@ absl::StatusOr<fs::path> PreloadablePath(const fs::path& gate) {
 }  // namespace
 
 absl::Status PreloadGate() {
+  // In a container that has npud's device, every program has a gate already.
+  if (absl::StrContains(ReadFile("/etc/ld.so.preload", 1 << 16).value_or(""),
+                        kGateName))
+    return absl::OkStatus();
   NPUD_ASSIGN_OR_RETURN(const fs::path folder, InstalledPath("lib/npud"));
   NPUD_ASSIGN_OR_RETURN(const fs::path gate,
                         PreloadablePath(folder / kGateName));

@@ -3,12 +3,10 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
@@ -25,13 +23,8 @@ constexpr absl::Duration kTimeToDie = absl::Seconds(1);
 constexpr absl::Duration kPause = absl::Milliseconds(20);
 
 std::map<pid_t, ProcessStat> OtherProcesses() {
-  namespace fs = std::filesystem;
   std::map<pid_t, ProcessStat> processes;
-  std::error_code error;
-  for (fs::directory_iterator it("/proc", error), end; !error && it != end;
-       it.increment(error)) {
-    pid_t pid = 0;
-    if (!absl::SimpleAtoi(it->path().filename().native(), &pid)) continue;
+  for (const pid_t pid : ListProcesses()) {
     const std::optional<ProcessStat> stat = ReadProcessStat(pid);
     if (stat && !stat->dead && pid != getpid()) processes[pid] = *stat;
   }

@@ -46,8 +46,8 @@ std::string Remarks(const v1::Event& event) {
   add(!event.detail().empty(), event.detail());
   if (event.has_blocker_uid()) {
     add(true, "waited for job ", event.blocker_job(), " (",
-        UserName(event.blocker_uid()), ", ", Quoted(event.blocker_label()),
-        ")");
+        UserName(event.blocker_uid(), event.blocker_container()), ", ",
+        Quoted(event.blocker_label()), ")");
   }
   add(event.kept_waiting_ns() > 0, "kept others waiting for ",
       Time(event.kept_waiting_ns()));
@@ -127,7 +127,7 @@ std::string Headline(const v1::Event& event) {
 
 std::string DescribeOwner(const v1::Event& event) {
   if (!event.has_uid()) return "";
-  std::string text = UserName(event.uid());
+  std::string text = UserName(event.uid(), event.container());
   if (event.pid() != 0) absl::StrAppend(&text, ", pid ", event.pid());
   if (!event.label().empty())
     absl::StrAppend(&text, ", ", Quoted(event.label()));
@@ -149,7 +149,7 @@ void JobsTable::Add(const v1::Event& job) {
                    OrDash(job.outcome()), KindOf(job), Time(job.queue_ns()),
                    Time(job.load_ns()), Time(job.sync_ns()), Time(job.npu_ns()),
                    Time(job.held_ns()), Time(job.duration_ns()),
-                   UserName(job.uid()), OrDash(job.pid()),
+                   UserName(job.uid(), job.container()), OrDash(job.pid()),
                    OrDash(job.label())});
   if (const std::string remarks = Remarks(job); !remarks.empty())
     rows_.push_back({"", remarks});

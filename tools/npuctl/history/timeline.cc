@@ -80,6 +80,7 @@ v1::Event SoFar(const char* type, const v1::Owner& owner, uint64_t age_ms,
   event.set_start_us(absl::ToUnixMicros(now - absl::Milliseconds(age_ms)));
   event.set_duration_ns(age_ms * 1'000'000);
   event.set_uid(owner.uid());
+  event.set_container(owner.container());
   event.set_pid(owner.pid());
   event.set_label(owner.label());
   return event;

@@ -117,7 +117,7 @@ Section Failures(const v1::Report& report,
   for (const v1::Event& event : failures.events()) {
     section.rows.push_back({NameOf(event.label()), Cut(event.outcome()),
                             TimeOfDay(EndOf(event)), OrDash(event.job()),
-                            Cut(UserName(event.uid())),
+                            Cut(UserName(event.uid(), event.container())),
                             OrDash(Cut(event.detail()))});
   }
   std::ranges::reverse(section.rows);

@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "client/cpp/output_file.h"
 #include "common/base/exit_code.h"
 #include "common/base/status_macros.h"
@@ -23,13 +24,22 @@ constexpr uint32_t kRowsForPeople = 20;
 constexpr uint32_t kRowsInJson = 10'000;
 constexpr uint32_t kLatestFailures = 20;
 
+// Takes "UID" or "UID@CONTAINER".
+std::string NameUser(const std::string& text) {
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(text, absl::MaxSplits('@', 1));
+  uint32_t uid = 0;
+  return absl::SimpleAtoi(parts.first, &uid)
+             ? Printable(npuctl::UserName(uid, parts.second))
+             : text;
+}
+
 // npud may be in a container that does not know the names.
 void NameUsers(v1::Report& report) {
   for (auto* rows : {report.mutable_rows(), report.mutable_waiters()}) {
     for (v1::ReportRow& row : *rows) {
-      row.set_name(Printable(npuctl::UserName(row.uid())));
-      if (uint32_t uid = 0; absl::SimpleAtoi(row.blocker(), &uid))
-        row.set_blocker(Printable(npuctl::UserName(uid)));
+      row.set_name(NameUser(row.name()));
+      row.set_blocker(NameUser(row.blocker()));
     }
   }
 }

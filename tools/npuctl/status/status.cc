@@ -35,8 +35,9 @@ std::string Time(uint64_t ms) {
 // Appends the cells under USER, PID, GROUP and LABEL.
 std::vector<std::string> WithOwner(std::vector<std::string> row,
                                    const v1::Owner& owner) {
-  row.insert(row.end(), {npuctl::UserName(owner.uid()), OrDash(owner.pid()),
-                         OrDash(owner.share_group()), OrDash(owner.label())});
+  row.insert(row.end(), {npuctl::UserName(owner.uid(), owner.container()),
+                         OrDash(owner.pid()), OrDash(owner.share_group()),
+                         OrDash(owner.label())});
   return row;
 }
 

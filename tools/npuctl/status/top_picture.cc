@@ -21,7 +21,10 @@ using Lines = std::vector<std::string>;
 constexpr size_t kUserWidth = 10;
 
 std::string Time(uint64_t ms) { return ShortTime(absl::Milliseconds(ms)); }
-std::string User(uint32_t uid) { return Shorten(UserName(uid), kUserWidth); }
+template <typename Owned>
+std::string User(const Owned& thing) {
+  return Shorten(UserName(thing.uid(), thing.container()), kUserWidth);
+}
 
 std::string Label(const v1::Owner& owner) {
   return owner.label().empty() && !owner.share_group().empty()
@@ -91,8 +94,7 @@ Table Holders(const v1::DaemonStatus& status) {
   Table rows = {
       {"JOB", "HOLDS", "KIND", "STATE", "FOR", "USER", "PID", "LABEL"}};
   const auto add = [&](Lines row, const v1::Owner& owner) {
-    row.insert(row.end(),
-               {User(owner.uid()), OrDash(owner.pid()), Label(owner)});
+    row.insert(row.end(), {User(owner), OrDash(owner.pid()), Label(owner)});
     rows.push_back(row);
   };
   for (const v1::Reservation& entry : status.reservations()) {
@@ -144,7 +146,7 @@ Table Queue(const v1::DaemonStatus& status) {
     rows.push_back({OrDash(w.id()), w.kind(),
                     WaitInWords(w.waiting_for(), w.kind()), Time(w.waited_ms()),
                     w.timeout_ms() == 0 ? "-" : Time(w.timeout_ms()),
-                    User(w.owner().uid()), Label(w.owner())});
+                    User(w.owner()), Label(w.owner())});
   }
   return rows;
 }
@@ -154,8 +156,7 @@ Table Failures(const v1::ReadEventsResponse& failures) {
   Table rows = {{"JOB", "FAILED", "CAUSE", "USER", "LABEL"}};
   for (int i = failures.events_size() - 1; i >= 0; --i) {
     const v1::Event& e = failures.events(i);
-    rows.push_back({OrDash(e.job()), TimeOfDay(EndOf(e)), e.outcome(),
-                    User(e.uid()),
+    rows.push_back({OrDash(e.job()), TimeOfDay(EndOf(e)), e.outcome(), User(e),
                     StrCat(OrDash(e.label()), e.detail().empty() ? "" : ": ",
                            e.detail())});
   }

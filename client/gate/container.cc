@@ -1,0 +1,55 @@
+#include "client/gate/container.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <iterator>
+
+#include "client/gate/settings.h"
+#include "client/gate/system.h"
+#include "client/gate/waiter.h"
+#include "common/base/endpoints.h"
+#include "common/base/exit_code.h"
+#include "common/gate/protocol.h"
+
+namespace npud::gate {
+namespace {
+
+Reply Ask(const Settings& settings, Request::Type type, int count) {
+  Waiter waiter(settings);
+  const Waiter::Outcome outcome = waiter.Ask(type, NewId(), count);
+  if (outcome == Waiter::Outcome::kGranted) return waiter.reply();
+  Quit(outcome == Waiter::Outcome::kFailed ? waiter.reply().exit_code
+                                           : kExitNoDaemon);
+}
+
+// Makes any inner `npuctl exec` join the reservation, and not wait for it.
+void NameCommand(Settings& settings) {
+  if (settings.command[0] != '\0') return;
+  char name[kCommandBytes] = {};
+  SetText(name, GetText(Ask(settings, Request::Type::kHello, 0).text));
+  if (name[0] == '\0') std::to_chars(name, std::end(name), NewId());
+  SetText(settings.command, GetText(name));
+  setenv(kCommandVariable, name, 1);
+}
+
+}  // namespace
+
+void ReserveForContainer() {
+  Settings settings = ReadSettings();
+  if (settings.disabled || (settings.contexts == 0 && !settings.exclusive))
+    return;
+  const PreserveThreadState preserved;
+  if (settings.contexts < 0) {
+    Say({kContextsVariable, " must be a number of contexts, such as 3"});
+    Quit(kExitRefused);
+  }
+  NameCommand(settings);
+  if (settings.exclusive) Ask(settings, Request::Type::kExclude, 0);
+  if (settings.contexts > 0)
+    Ask(settings, Request::Type::kReserve, settings.contexts);
+  unsetenv(kContextsVariable);
+  unsetenv(kExclusiveVariable);
+  setenv(kFirmVariable, "1", 1);
+}
+
+}  // namespace npud::gate
