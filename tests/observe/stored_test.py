@@ -14,7 +14,16 @@ import pytest
 
 from tests.daemon.rig import Rig, needs_root
 from tests.harness import wait_for
-from tests.observe.views import ask, ask_for_context, events, jobs, metrics, stored, until_event, until_stored
+from tests.observe.views import (
+    ask,
+    ask_for_context,
+    events,
+    jobs,
+    metrics,
+    stored,
+    until_event,
+    until_stored,
+)
 
 
 @pytest.fixture
