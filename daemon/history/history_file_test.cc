@@ -194,6 +194,7 @@ TEST_F(HistoryFileTest, PagesFollowEachOther) {
   query.request.set_npud_start(first.npud_start());
   query.request.set_after(first.cursor());
   const v1::ReadEventsResponse second = Page(query);
+  ASSERT_FALSE(second.events().empty());
   EXPECT_EQ(second.events(0).job(), first.events_size() + 1);
   EXPECT_EQ(first.events_size() + second.events_size(), 3000);
   EXPECT_FALSE(second.more());
