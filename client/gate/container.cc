@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <iterator>
 
+#include "client/gate/next.h"
 #include "client/gate/settings.h"
 #include "client/gate/system.h"
 #include "client/gate/waiter.h"
@@ -29,7 +30,7 @@ void NameCommand(Settings& settings) {
   SetText(name, GetText(Ask(settings, Request::Type::kHello, 0).text));
   if (name[0] == '\0') std::to_chars(name, std::end(name), NewId());
   SetText(settings.command, GetText(name));
-  setenv(kCommandVariable, name, 1);
+  (*next_setenv)(kCommandVariable, name, 1);
 }
 
 }  // namespace
@@ -47,9 +48,9 @@ void ReserveForContainer() {
   if (settings.exclusive) Ask(settings, Request::Type::kExclude, 0);
   if (settings.contexts > 0)
     Ask(settings, Request::Type::kReserve, settings.contexts);
-  unsetenv(kContextsVariable);
-  unsetenv(kExclusiveVariable);
-  setenv(kFirmVariable, "1", 1);
+  (*next_unsetenv)(kContextsVariable);
+  (*next_unsetenv)(kExclusiveVariable);
+  (*next_setenv)(kFirmVariable, "1", 1);
 }
 
 }  // namespace npud::gate

@@ -11,6 +11,7 @@
 
 #include "client/gate/link.h"
 #include "client/gate/mark.h"
+#include "client/gate/next.h"
 #include "client/gate/open_files.h"
 #include "client/gate/settings.h"
 #include "client/gate/system.h"
@@ -143,7 +144,7 @@ void AdoptHolds() {
     }
     SendReports();
   }
-  unsetenv(kHoldsVariable);
+  (*next_unsetenv)(kHoldsVariable);
 }
 
 }  // namespace npud::gate

@@ -132,8 +132,9 @@ bool StartThread(uint32_t* bells) {
   // Before glibc 2.34, a program has these only if it has loaded libpthread.
   static constinit Next<int(pthread_t*, const pthread_attr_t*, void* (*)(void*),
                             void*)>
-      create("pthread_create");
-  static constinit Next<int(pthread_t)> detach("pthread_detach");
+      create("pthread_create", /*hidden=*/false);
+  static constinit Next<int(pthread_t)> detach("pthread_detach",
+                                               /*hidden=*/false);
   if (!MayLookForMissing() || *create == nullptr) return false;
   const BlockedSignals inherited(BlockedSignals::All());
   pthread_t thread;

@@ -28,13 +28,16 @@ inline bool MayLookForMissing() { return &dlsym != nullptr; }
 template <typename Function>
 class Next {
  public:
-  explicit constexpr Next(const char* name) : name_(name) {}
+  // Unless it is `hidden`, it is the one that the program itself would call.
+  explicit constexpr Next(const char* name, bool hidden = true)
+      : name_(name), hidden_(hidden) {}
 
   Function* operator*() {
     void* address = address_.load(std::memory_order_relaxed);
     if (address == nullptr) [[unlikely]] {
-      address = MayLookForMissing() ? dlsym(RTLD_NEXT, name_)
-                                    : _dl_sym(RTLD_NEXT, name_, this);
+      void* const where = hidden_ ? RTLD_NEXT : RTLD_DEFAULT;
+      address = MayLookForMissing() ? dlsym(where, name_)
+                                    : _dl_sym(where, name_, this);
       address_.store(address, std::memory_order_relaxed);
     }
     return reinterpret_cast<Function*>(address);
@@ -42,11 +45,15 @@ class Next {
 
  private:
   const char* const name_;
+  const bool hidden_;
   std::atomic<void*> address_ = nullptr;
 };
 
 inline constinit Next<int(int, unsigned long, ...)> next_ioctl("ioctl");
 inline constinit Next<int(const char*, int, ...)> next_open("open");
+// bash has its own of these two, which do nothing useful before its main().
+inline constinit Next<int(const char*, const char*, int)> next_setenv("setenv");
+inline constinit Next<int(const char*)> next_unsetenv("unsetenv");
 
 // Returns 0 or the errno.
 inline int CallDriver(int fd, unsigned long request, void* argument) {

@@ -1,10 +1,9 @@
 #include "common/os/container.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <csignal>
 #include <optional>
 #include <vector>
 
@@ -17,6 +16,7 @@
 #include "common/base/user_id.h"
 #include "common/os/file.h"
 #include "common/os/process.h"
+#include "common/os/unique_fd.h"
 
 namespace npud {
 namespace {
@@ -98,9 +98,6 @@ Whereabouts Locate(const ProcFiles& process, const ProcFiles& viewer) {
 Whereabouts Locate(pid_t pid) {
   const Whereabouts unknown = {kUnknownContainer, true};
   if (pid == 0) return unknown;
-  const std::string folder = absl::StrCat("/proc/", pid, "/");
-  if (access((folder + "cgroup").c_str(), R_OK) != 0)
-    return kill(pid, 0) == 0 || errno == EPERM ? Whereabouts() : unknown;
   bool whole = true;
   const auto read = [&whole](const std::string& path) {
     const absl::StatusOr<std::string> text = ReadFile(path, kMostBytes);
@@ -108,15 +105,27 @@ Whereabouts Locate(pid_t pid) {
     return text.value_or("");
   };
   // npud stays where it is.
-  static const ProcFiles* const own =
-      new ProcFiles{ReadFile("/proc/self/cgroup", kMostBytes).value_or(""),
-                    ReadFile("/proc/self/status", kMostBytes).value_or(""),
-                    ReadFile("/proc/self/mountinfo", kMostBytes).value_or("")};
+  static ProcFiles& own = *new ProcFiles;
+  if (own.status.empty()) {
+    own = {read("/proc/self/cgroup"), read("/proc/self/status"),
+           read("/proc/self/mountinfo")};
+    if (!whole) own = {};
+  }
+  if (!whole) return unknown;
+  const std::string folder = absl::StrCat("/proc/", pid, "/");
+  if (access((folder + "cgroup").c_str(), R_OK) != 0) {
+    // Its pid namespaces are all that hidepid leaves to be seen.
+    const UniqueFd pidfd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+    const ProcFiles files = {
+        .status = read(absl::StrCat("/proc/self/fdinfo/", pidfd.get()))};
+    return whole && Depth(files) <= Depth(own) ? Whereabouts() : unknown;
+  }
   ProcFiles files = {read(folder + "cgroup"), read(folder + "status")};
-  if (Depth(files) > Depth(*own)) files.mountinfo = read(folder + "mountinfo");
+  if (Locate(files, own) == Whereabouts{"", true})
+    files.mountinfo = read(folder + "mountinfo");
   // Last, since the kernel shows an exiting process as in no cgroup.
   const std::optional<ProcessStat> stat = ReadProcessStat(pid);
-  return whole && stat && !stat->exiting ? Locate(files, *own) : unknown;
+  return whole && stat && !stat->exiting ? Locate(files, own) : unknown;
 }
 
 }  // namespace npud

@@ -1,5 +1,5 @@
-// Tells which container a process is in, from what /proc shows to anybody. The
-// engine chooses those things, and a container cannot change them.
+// Tells which container a process is in, from what /proc shows to anybody.
+// docs/trust.md says how far that can be relied on.
 
 #ifndef NPUD_COMMON_OS_CONTAINER_H_
 #define NPUD_COMMON_OS_CONTAINER_H_
@@ -33,7 +33,8 @@ struct Whereabouts {
 Whereabouts Locate(const ProcFiles& process, const ProcFiles& viewer);
 
 // The same from this process. One that has no pid here, or has begun to exit,
-// is in kUnknownContainer. If /proc hides others' processes, they are in none.
+// is in kUnknownContainer, and so is a confined one that /proc hides. Not
+// thread-safe.
 Whereabouts Locate(pid_t pid);
 
 }  // namespace npud

@@ -156,6 +156,7 @@ void Monitor::OnSettled() {
       core.ledger().Committed() > 0)
     used_at_ = loop_.Now();
   outsiders_.Observe();
+  if (inspector_.busy()) strangers_.Observe();
   inspector_.OnSettled();
   AdvanceSoon();
 }
@@ -382,12 +383,14 @@ void Monitor::Count() {
   question.set_list(outsiders_.doubted() || outsiders_.count() > 0 ||
                     Facts().paused_for_watchdog || !drain_report_);
   outsiders_.BeginCount(loop_.Now());
-  question.set_list_beyond(outsiders_.most_own());
+  strangers_.Begin();
+  question.set_list_beyond(outsiders_.watched() ? 0 : outsiders_.most_own());
   for (Recounter& recounter : recounters_) recounter.counting = true;
   const bool for_drain =
       !drain_report_ && arbiter_.scheduler().ledger().Used() == 0;
   Inspect(question, [=, this](const wire::Inspection& result) {
-    OnCounted(result);
+    OnCounted(result, question.list() || question.list_beyond() == 0 ||
+                          result.listed_size() > 0);
     const auto& listed = result.listed();
     if (question.list() && std::cmp_equal(listed.size(), result.contexts()) &&
         std::ranges::none_of(listed, &wire::Inspection::Listed::running)) {
@@ -402,15 +405,21 @@ void Monitor::Count() {
   });
 }
 
-void Monitor::OnCounted(const wire::Inspection& result) {
+void Monitor::OnCounted(const wire::Inspection& result, bool listed) {
   health_.Opened();
   if (result.failure().empty()) {
     const int before = outsiders_.count();
-    outsiders_.EndCount(static_cast<int>(result.contexts()));
+    listed &= SeesDriversPids(device_);
+    strangers_.Observe();
+    const std::vector<pid_t> pids =
+        listed ? strangers_.In(result) : std::vector<pid_t>();
+    outsiders_.EndCount(
+        static_cast<int>(result.contexts()),
+        listed ? std::optional<int>(pids.size()) : std::nullopt);
     if (outsiders_.count() != before) {
       spdlog::info("contexts held outside npud: {}", outsiders_.count());
     }
-    if (outsiders_.count() > before) NameOutsiders(result);
+    if (outsiders_.count() > before) NameOutsiders(pids);
     if (outsiders_.count() > 0)
       arbiter_.tiles().Lose("a program outside npud has had a context");
     Withhold();
@@ -426,17 +435,15 @@ void Monitor::OnCounted(const wire::Inspection& result) {
   });
 }
 
-void Monitor::NameOutsiders(const wire::Inspection& result) {
-  outsider_names_.clear();
-  if (!SeesDriversPids(device_)) return;
-  std::set<pid_t> pids;
-  for (const auto& context : result.listed()) pids.insert(context.pid());
-  for (const auto& [id, slot] : arbiter_.scheduler().ledger().slots)
-    pids.erase(arbiter_.FindHolder(slot.holder)->process());
-  outsider_names_ = absl::StrJoin(pids, ", ", [](std::string* out, pid_t pid) {
-    const std::string name = Attribute(absl::StrCat("/proc/", pid, "/comm"));
-    absl::StrAppend(out, "pid ", pid, name.empty() ? "" : " " + Quoted(name));
-  });
+void Monitor::NameOutsiders(const std::vector<pid_t>& pids) {
+  outsider_names_ =
+      absl::StrJoin(std::set(pids.begin(), pids.end()), ", ",
+                    [](std::string* out, pid_t pid) {
+                      const std::string name =
+                          Attribute(absl::StrCat("/proc/", pid, "/comm"));
+                      absl::StrAppend(out, "pid ", pid,
+                                      name.empty() ? "" : " " + Quoted(name));
+                    });
 }
 
 void Monitor::Withhold() {

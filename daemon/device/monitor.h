@@ -20,6 +20,7 @@
 #include "daemon/device/interruptions.h"
 #include "daemon/device/outsiders.h"
 #include "daemon/device/recovery.h"
+#include "daemon/device/strangers.h"
 #include "daemon/device/worker_pool.h"
 #include "daemon/scheduler/arbiter.h"
 #include "proto/admin.pb.h"
@@ -104,8 +105,8 @@ class Monitor final : public Arbiter::Watcher {
   void Inspect(wire::Question question, const Inspector::Answer& answer);
   void Probe();
   void Count();
-  void OnCounted(const wire::Inspection& result);
-  void NameOutsiders(const wire::Inspection& result);
+  void OnCounted(const wire::Inspection& result, bool listed);
+  void NameOutsiders(const std::vector<pid_t>& pids);
   void Withhold();
 
   EventLoop& loop_;
@@ -115,6 +116,7 @@ class Monitor final : public Arbiter::Watcher {
   Health health_;
   Inspector inspector_;
   Outsiders outsiders_;
+  Strangers strangers_{arbiter_};
   EndingContexts ending_;
   FailureTally failures_;
   Interruptions interruptions_;

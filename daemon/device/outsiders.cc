@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 
 namespace npud::daemon {
 namespace {
@@ -21,15 +22,18 @@ constexpr absl::Duration kLongestDip = absl::Seconds(2);
 
 }  // namespace
 
-absl::Time Outsiders::Due() const {
-  const bool exclusive =
-      std::ranges::any_of(core_.ledger().reservations, [](const auto& entry) {
+bool Outsiders::BesideExclusive() const {
+  return std::ranges::any_of(
+      core_.ledger().reservations, [](const auto& entry) {
         return entry.second.exclusive && !entry.second.probe;
       });
-  if (!exclusive && counted_at_ >= watch_until_) return RoutineDue();
-  const absl::Duration pause = risky_      ? kWhileInUse
-                               : exclusive ? kBesideExclusive
-                                           : kWhileWatched;
+}
+
+absl::Time Outsiders::Due() const {
+  if (!watched()) return RoutineDue();
+  const absl::Duration pause = risky_              ? kWhileInUse
+                               : BesideExclusive() ? kBesideExclusive
+                                                   : kWhileWatched;
   return std::min(RoutineDue(), counted_at_ + pause);
 }
 
@@ -75,17 +79,22 @@ void Outsiders::BeginCount(absl::Time now) {
   Observe();
 }
 
-void Outsiders::EndCount(int contexts_on_device) {
+void Outsiders::EndCount(int contexts_on_device, std::optional<int> named) {
   Observe();
+  const int gone = std::max(0, named_ - named.value_or(named_));
+  count_ -= gone;
+  known_ = std::max(0, known_ - gone);
   count_ = std::max(0, std::clamp(count_, contexts_on_device - most_own_,
                                   contexts_on_device - fewest_own_));
+  count_ = std::max(count_, named.value_or(0));
+  named_ = named.value_or(std::min(named_, count_));
   as_of_ = counted_at_;
   created_ += std::max(0, count_ - known_);
   if (count_ >= known_ || as_of_ > confirmed_at_ + kLongestDip) {
     known_ = count_;
     confirmed_at_ = as_of_;
   }
-  known_ = std::min(known_, contexts_on_device);
+  known_ = std::min(known_, std::max(contexts_on_device, count_));
 }
 
 }  // namespace npud::daemon

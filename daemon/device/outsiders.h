@@ -2,6 +2,7 @@
 #define NPUD_DAEMON_DEVICE_OUTSIDERS_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/time/time.h"
 #include "daemon/scheduler/core/scheduler.h"
@@ -29,11 +30,17 @@ class Outsiders {
   // asked no more often than otherwise.
   void set_counts_are_risky(bool risky) { risky_ = risky; }
   bool counts_are_risky() const { return risky_; }
+  // Whether an audit or an exclusive command wants even short ones seen.
+  bool watched() const {
+    return counted_at_ < watch_until_ || BesideExclusive();
+  }
 
   // Call it whenever the core has settled, and around each count.
   void Observe();
   void BeginCount(absl::Time now);
-  void EndCount(int contexts_on_device);
+  // `named` is how many the driver's list showed to be outsiders', if there was
+  // a list.
+  void EndCount(int contexts_on_device, std::optional<int> named);
 
   int count() const { return count_; }
   // When the count behind that began.
@@ -44,6 +51,7 @@ class Outsiders {
   int most_own() const { return most_own_; }
 
  private:
+  bool BesideExclusive() const;
   // When one is due if nobody watches.
   absl::Time RoutineDue() const;
 
@@ -57,6 +65,7 @@ class Outsiders {
   // The outsiders that `created_` has counted and that may still be there, and
   // when the estimate last agreed.
   int known_ = 0;
+  int named_ = 0;
   absl::Time confirmed_at_ = absl::InfinitePast();
   absl::Time counted_at_ = absl::InfinitePast();
   uint64_t grants_at_count_ = 0;

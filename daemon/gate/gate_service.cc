@@ -249,7 +249,7 @@ void GateService::OnRequest(Process& process, GateConnection& connection,
         process.contexts->AddUsage(std::bit_cast<gate::Usage>(untrusted));
       return;
     case Request::Type::kWatch:
-      return environment_.scopes.Watch(process.peer.uid, connection,
+      return environment_.scopes.Watch(process.peer.user(), connection,
                                        untrusted.id);
     case Request::Type::kHere:
       reservations_.OnHere(process.identity.key, untrusted.id);

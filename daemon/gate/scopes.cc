@@ -20,7 +20,7 @@ Scopes::Membership::Membership(Scopes& scopes, Holder& holder,
   for (const gate::Scope& named : untrusted.scopes) {
     if (named.id == 0) break;
     Scope& scope =
-        *scopes_.emplace_back(scopes.Find(holder.owner().uid, named.id));
+        *scopes_.emplace_back(scopes.Find(holder.owner().user(), named.id));
     if (named.max_hold_ms > 0) {
       scope.max_hold = absl::Milliseconds(
           std::min(named.max_hold_ms, gate::kLongestTimeoutMs));
@@ -82,24 +82,24 @@ Scopes::Scopes(EventLoop& loop, Arbiter& arbiter, uint64_t most_keepers)
   });
 }
 
-void Scopes::Watch(uid_t uid, GateConnection& connection,
+void Scopes::Watch(const UserId& user, GateConnection& connection,
                    uint64_t untrusted_id) {
   const uint64_t keepers = std::ranges::count(
-      kept_, uid, [](const auto& entry) { return entry.second.first; });
+      kept_, user, [](const auto& entry) { return entry.second.first; });
   if (keepers >= most_keepers_) {
     connection.Send({.type = gate::Reply::Type::kBusy});
     return;
   }
-  const std::shared_ptr<Scope> scope = Find(uid, untrusted_id);
-  kept_[&connection] = {uid, scope};
+  const std::shared_ptr<Scope> scope = Find(user, untrusted_id);
+  kept_[&connection] = {user, scope};
   scope->keeper = connection.weak_from_this();
   scope->Deliver();
 }
 
-std::shared_ptr<Scopes::Scope> Scopes::Find(uid_t uid, uint64_t id) {
+std::shared_ptr<Scopes::Scope> Scopes::Find(const UserId& user, uint64_t id) {
   std::erase_if(scopes_,
                 [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<Scope>& known = scopes_[{uid, id}];
+  std::weak_ptr<Scope>& known = scopes_[{user, id}];
   if (auto scope = known.lock()) return scope;
   auto scope = std::make_shared<Scope>();
   known = scope;

@@ -7,8 +7,6 @@
 #ifndef NPUD_DAEMON_GATE_SCOPES_H_
 #define NPUD_DAEMON_GATE_SCOPES_H_
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -58,7 +56,8 @@ class Scopes {
   Scopes(EventLoop& loop, Arbiter& arbiter, uint64_t most_keepers);
 
   // Takes kWatch.
-  void Watch(uid_t uid, GateConnection& connection, uint64_t untrusted_id);
+  void Watch(const UserId& user, GateConnection& connection,
+             uint64_t untrusted_id);
   bool IsKeeper(const GateConnection& connection) const {
     return kept_.contains(&connection);
   }
@@ -84,14 +83,14 @@ class Scopes {
     bool explained = false;
   };
 
-  std::shared_ptr<Scope> Find(uid_t uid, uint64_t id);
+  std::shared_ptr<Scope> Find(const UserId& user, uint64_t id);
   void Count(Scope& scope);
 
   EventLoop& loop_;
   const Arbiter& arbiter_;
   const uint64_t most_keepers_;
-  std::map<std::pair<uid_t, uint64_t>, std::weak_ptr<Scope>> scopes_;
-  std::map<const GateConnection*, std::pair<uid_t, std::shared_ptr<Scope>>>
+  std::map<std::pair<UserId, uint64_t>, std::weak_ptr<Scope>> scopes_;
+  std::map<const GateConnection*, std::pair<UserId, std::shared_ptr<Scope>>>
       kept_;
 };
 

@@ -160,7 +160,7 @@ std::shared_ptr<void> HistoryService::Read(
     return std::bind_front(ReadPage, MakeQuery(request, viewer, most));
   };
   return queries_.Add(
-      viewer.owner.uid,
+      viewer.owner.user(),
       MakeTask<v1::ReadEventsResponse>(writer_, prepare, std::move(reply)));
 }
 
@@ -196,7 +196,7 @@ std::shared_ptr<void> HistoryService::Report(const v1::ReportRequest& untrusted,
       return report;
     };
   };
-  return queries_.Add(viewer.owner.uid,
+  return queries_.Add(viewer.owner.user(),
                       MakeTask<v1::Report>(writer_, prepare, std::move(reply)));
 }
 

@@ -38,9 +38,9 @@ QueryQueue::~QueryQueue() {
   for (Running& running : running_) running.signals->cancelled = true;
 }
 
-std::shared_ptr<void> QueryQueue::Add(uid_t uid, Task task) {
+std::shared_ptr<void> QueryQueue::Add(const UserId& user, Task task) {
   // A user is known here for as long as it has a turn or a running task.
-  const auto [it, is_new] = waiting_.try_emplace(uid);
+  const auto [it, is_new] = waiting_.try_emplace(user);
   std::erase_if(it->second, [](const auto& t) { return t.expired(); });
   if (it->second.size() == kMaxWaitingOfAUser) {
     task.done(absl::ResourceExhaustedError(
@@ -50,36 +50,36 @@ std::shared_ptr<void> QueryQueue::Add(uid_t uid, Task task) {
   }
   auto ticket = std::make_shared<Ticket>(std::move(task));
   it->second.push_back(ticket);
-  if (is_new) turns_.push_back(uid);
+  if (is_new) turns_.push_back(user);
   Advance();
   return ticket;
 }
 
 void QueryQueue::Advance() {
   while (running_.size() < kMaxRunning && !turns_.empty()) {
-    const uid_t uid = turns_.front();
-    auto& tickets = waiting_[uid];
+    const UserId user = turns_.front();
+    auto& tickets = waiting_[user];
     if (tickets.empty()) {
-      waiting_.erase(uid);
+      waiting_.erase(user);
       turns_.pop_front();
       continue;
     }
     const std::shared_ptr<Ticket> ticket = tickets.front().lock();
     tickets.pop_front();
     if (ticket == nullptr) continue;
-    const absl::Status status = Start(uid, ticket);
+    const absl::Status status = Start(user, ticket);
     status.ok() ? turns_.pop_front() : ticket->task.done(status);
   }
 }
 
-absl::Status QueryQueue::Start(uid_t uid,
+absl::Status QueryQueue::Start(const UserId& user,
                                const std::shared_ptr<Ticket>& ticket) {
   const auto signals = ticket->signals = std::make_shared<Signals>();
   signals->ended = UniqueFd(eventfd(0, EFD_CLOEXEC));
   if (!signals->ended.valid())
     return ErrnoError(errno, "npud cannot read its history");
   std::list<Running> started;
-  const auto it = started.insert(started.end(), {uid, ticket, signals});
+  const auto it = started.insert(started.end(), {user, ticket, signals});
   NPUD_ASSIGN_OR_RETURN(
       it->watch, loop_.Watch(signals->ended.get(), EPOLLIN, [this, it] {
         End(it, it->signals->returned
@@ -113,7 +113,7 @@ void QueryQueue::End(std::list<Running>::iterator running,
                      const absl::Status& status) {
   const std::shared_ptr<Ticket> ticket = running->ticket.lock();
   running->signals->cancelled = true;
-  turns_.push_back(running->uid);
+  turns_.push_back(running->user);
   running_.erase(running);
   if (ticket != nullptr) ticket->task.done(status);
   Advance();

@@ -6,8 +6,6 @@
 #ifndef NPUD_DAEMON_HISTORY_QUERY_QUEUE_H_
 #define NPUD_DAEMON_HISTORY_QUERY_QUEUE_H_
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <deque>
 #include <functional>
@@ -16,6 +14,7 @@
 #include <memory>
 
 #include "absl/status/status.h"
+#include "common/base/user_id.h"
 #include "common/loop/event_loop.h"
 
 namespace npud::daemon {
@@ -41,13 +40,13 @@ class QueryQueue {
   ~QueryQueue();
 
   // Dropping the returned token cancels the task.
-  std::shared_ptr<void> Add(uid_t uid, Task task);
+  std::shared_ptr<void> Add(const UserId& user, Task task);
 
  private:
   struct Ticket;
   struct Signals;
   struct Running {
-    uid_t uid;
+    UserId user;
     std::weak_ptr<Ticket> ticket;
     std::shared_ptr<Signals> signals;
     EventLoop::Handle watch;
@@ -55,13 +54,13 @@ class QueryQueue {
   };
 
   void Advance();
-  absl::Status Start(uid_t uid, const std::shared_ptr<Ticket>& ticket);
+  absl::Status Start(const UserId& user, const std::shared_ptr<Ticket>& ticket);
   void End(std::list<Running>::iterator running, const absl::Status& status);
 
   EventLoop& loop_;
-  std::map<uid_t, std::deque<std::weak_ptr<Ticket>>> waiting_;
+  std::map<UserId, std::deque<std::weak_ptr<Ticket>>> waiting_;
   // The users who have tasks waiting and none running, in their order.
-  std::deque<uid_t> turns_;
+  std::deque<UserId> turns_;
   std::list<Running> running_;
 };
 

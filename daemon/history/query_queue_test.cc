@@ -26,7 +26,7 @@ class QueryQueueTest : public testing::Test {
       (status.ok() ? answered_ : refused_).push_back(name);
       if (answered_.size() == wanted_) loop_->Stop();
     };
-    loop_->Call([&] { tokens_[name] = queue_->Add(uid, {prepare, done}); });
+    loop_->Call([&] { tokens_[name] = queue_->Add({uid}, {prepare, done}); });
   }
 
   void RunUntilAnswers(size_t count) {

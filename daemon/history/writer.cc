@@ -130,12 +130,15 @@ void HistoryWriter::Serve() {
     if (!is_retry) TakeBatch();
     const std::optional<uint64_t> final_job = final_job_;
     stuck_at_ = std::min(stuck_at_, Clock::now() + kStuckAfter);
+    const std::string was_aside = kept_aside;
     absl::StatusOr<bool> more;
     {
       const Unlocked unlocked(mutex_);
       more = StoreOrStartAnew(kept_aside);
     }
     stuck_at_ = Clock::time_point::max();
+    // A new file lacks the commands that are running.
+    if (kept_aside != was_aside) running_changed_ = woken_ = true;
     ids_known_ = tried_ = true;
     changed_.notify_all();
     // The process may be exiting, and its log gone.

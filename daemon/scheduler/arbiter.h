@@ -30,7 +30,7 @@ using core::Owner;
 class Holder;
 
 // The $NPUD_COMMAND that holds for a process that has sent this one. Without
-// one, a container is one command, which nobody else can join.
+// one, a container is one command, which no other container can name.
 std::string CommandOf(const UserId& user, std::string_view untrusted_token);
 
 // Why a holder has to end.

@@ -59,8 +59,9 @@ Event History::EntryOf(core::HolderId id) const {
   event.end = loop_.Now();
   const Holder& holder = *arbiter_.FindHolder(id);
   const Hold hold = arbiter_.holds().Of(id, event.end);
-  facts.held = hold.held;
-  facts.slot_time = hold.slot_time;
+  const Hold& covered = commands_.at(id).covered;
+  facts.held = hold.held - covered.held;
+  facts.slot_time = hold.slot_time - covered.slot_time;
   facts.kept_waiting = hold.kept_waiting;
   facts.peak_contexts = hold.peak_contexts;
   facts.outsiders = hold.outsiders;
@@ -69,6 +70,11 @@ Event History::EntryOf(core::HolderId id) const {
   facts.hung_runs = holder.usage().hung_runs;
   event.npu = holder.usage().device_time;
   event.power_mode = holder.power_mode();
+
+  for (const core::Waiter& waiter : arbiter_.scheduler().queue()) {
+    if (waiter.request.holder == id && waiter.reported)
+      event.queue += event.end - waiter.since;
+  }
 
   std::vector<std::string> details;
   if (facts.hung_runs > 0) {
@@ -84,6 +90,18 @@ Event History::EntryOf(core::HolderId id) const {
   event.detail = absl::StrJoin(details, "; ");
   event.command = std::make_shared<const CommandFacts>(std::move(facts));
   return event;
+}
+
+void History::Uncover(uint64_t job) {
+  for (const auto& [id, slot] : arbiter_.scheduler().ledger().slots) {
+    const auto it = commands_.find(slot.holder);
+    if (slot.ending() || it == commands_.end() ||
+        it->second.facts.part_of != job)
+      continue;
+    it->second.facts.part_of = 0;
+    it->second.facts.continued = true;
+    it->second.covered = arbiter_.holds().Of(slot.holder, loop_.Now());
+  }
 }
 
 // If npud dies, a tenth of a command's time is lost at most.
@@ -146,7 +164,7 @@ void History::OnFreed(core::SlotId id, const core::Slot& slot,
 void History::OnHolderGone(core::HolderId holder) {
   if (!commands_.contains(holder)) return;
   log_.Record(EntryOf(holder));
-  commands_.erase(holder);
+  Uncover(commands_.extract(holder).mapped().event.origin.job);
 }
 
 Event* History::CommandOf(core::HolderId holder) {

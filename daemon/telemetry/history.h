@@ -34,6 +34,8 @@ class History : public core::Observer {
   struct Command {
     Event event;
     CommandFacts facts;
+    // What a reservation's entry has counted, if this one has outlived that.
+    Hold covered;
     EventLoop::Handle checkpoint;
   };
 
@@ -41,6 +43,8 @@ class History : public core::Observer {
   uint64_t CoveringJob(const core::Request& request) const;
   // The command's entry, if it ended now.
   Event EntryOf(core::HolderId holder) const;
+  // Has those that outlive the reservation `job` count for themselves from now.
+  void Uncover(uint64_t job);
   void PlanCheckpoint(core::HolderId holder);
   // Null for a domain.
   Event* CommandOf(core::HolderId holder);

@@ -7,7 +7,7 @@ import pytest
 from tests.daemon.rig import Rig, run_arguments
 from tests.gate.bench import SCRIPTS, Actor, Bench, gated
 from tests.harness import DESIGNS, finish, wait_for
-from tests.observe.views import jobs
+from tests.observe.views import ask, jobs
 
 
 def entries(machine, count, *flags):
@@ -62,6 +62,24 @@ def test_a_wait_is_charged_to_the_holder_that_caused_it():
             "holder",
         )
         assert waited["queue_ns"] > 2e8
+
+
+def test_a_report_has_an_orphans_holding_and_a_wait_that_goes_on():
+    with Bench("npu1") as bench:
+        script = 'exec 3<&0; "$@" <&3 & wait'
+        orphan = Actor(
+            bench,
+            [*gated("--contexts", "1", "--label", "hog"), "sh", "-c", script, "sh"],
+        )
+        orphan.hold().process.kill()
+        bench.actor("--label", "waiter").send("create()")
+
+        def caught_up():
+            rows = {row["name"]: row for row in ask(bench, "report")["rows"]}
+            return "waiter" in rows and rows["waiter"]["waited_s"] > 1.5 and rows
+
+        hog = wait_for(caught_up, "the report to show the wait")["hog"]
+        assert hog["held_s"] > 1 and hog["commands"] == 1
 
 
 def test_a_command_under_its_own_reservation_counts_once():

@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from tests.gate.bench import ACTOR, Actor, Bench, gated
 from tests.harness import PATIENCE, finish, wait_for
 from tests.observe.views import jobs, until_event
@@ -19,6 +21,22 @@ def test_an_audit_fails_a_command_that_goes_round_npud():
         assert "at least 1 context" in actor.stderr and f"pid {pid} " in actor.stderr
         # That one is not held against the next.
         bench.run(*AUDIT, "true")
+
+
+def test_an_audit_sees_an_outsider_that_a_count_could_take_for_npuds_own():
+    with Bench() as bench:
+        bench.actor("--contexts", "4")("1")
+        actor = Actor(bench, AUDIT).hold()
+        until_event(bench, type="outsiders", count=1)
+        actor.end(expect=1)
+
+
+def test_an_audit_allows_a_program_that_the_gate_cannot_see_its_reservation():
+    with Bench() as bench:
+        unseen = [*gated("--contexts", "1"), "sh", "-c", 'NPUD_DISABLE=1 "$@"; :', "sh"]
+        actor = Actor(bench, AUDIT + unseen).hold()
+        assert bench.status()["budget"]["outsiders"] == 0
+        actor.end()
 
 
 def test_an_audit_passes_a_gated_suite_beside_an_outsider_from_before():
@@ -62,6 +80,14 @@ def test_an_audit_needs_npud_and_goes_on_after_its_restart():
         assert bench.status()["budget"]["outsiders"] == 1
         actor.end(expect=1)
         assert "npud was away" in actor.stderr
+
+
+@pytest.mark.parametrize("flags, code", [([], 0), (["--strict"], 1)])
+def test_a_strict_audit_fails_if_it_could_not_look(flags, code):
+    with Bench() as bench:
+        drain = ("--", "npuctl", "drain")
+        said = bench.run("npuctl", "audit", *flags, *drain, expect=code).stderr
+        assert "may have missed contexts: the NPU was drained" in said
 
 
 def test_an_exclusive_command_says_when_an_outsider_broke_in():

@@ -143,7 +143,7 @@ def test_a_container_stays_one_tenant_through_a_restart_of_npud():
 def test_variables_ask_for_a_reservation_that_descendants_share(contained):
     with Bench() as bench:
         prefix = (container(bench, "a") if contained else []) + PRELOAD
-        shell = ["sh", "-c", '"$@"; exit', "sh"]
+        shell = ["bash", "-c", '"$@"; exit', "bash"]
         env = {"NPUD_CONTEXTS": "3", "NPUD_EXCLUSIVE": "1"}
         actor = Actor(bench, prefix + shell + gated(), env=env).hold(2)
         status = bench.status()

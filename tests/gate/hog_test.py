@@ -135,6 +135,12 @@ def test_bad_flags_are_named(flags, cause):
         assert cause in bench.run(*gated(*flags), "true", expect=2).stderr
 
 
+def test_a_bad_priority_in_the_environment_is_named():
+    with Bench() as bench:
+        env = {"NPUD_PRIORITY": "low"}
+        assert "NPUD_PRIORITY" in bench.run(*gated(), "true", env=env, expect=2).stderr
+
+
 def test_max_hold_outlasts_a_restart_of_npud():
     with Bench() as bench:
         hog = bench.start(*gated("--max-hold", "3s", "--contexts", "1"), *HANG)
@@ -265,6 +271,15 @@ def test_kill_ends_a_holder(kind):
             bystander.hold().end()
 
 
+def test_a_killed_command_cannot_pass():
+    with Bench() as bench:
+        script = "trap 'exit 0' TERM; sleep 1000 & echo; wait"
+        hog = bench.start(*gated("--label", "hog", "--contexts", 1), "sh", "-c", script)
+        hog.stdout.readline()
+        bench.npuctl("kill", hold_of(bench, "hog")["job"])
+        assert "npuctl kill" in finish(hog, -signal.SIGKILL).stderr
+
+
 def test_kill_takes_back_a_clients_exclusivity_and_pins():
     with Rig() as rig:
         pinned = rig.client("pins").load("add_1", pinned=True)
@@ -298,6 +313,7 @@ def test_only_its_user_and_administrators_kill_and_none_needs_a_privilege():
         job = hold_of(rig, "stopped")["job"]
         said = npuctl_as(rig, ALICE, "kill", job, groups=[BOB], expect=1).stderr
         assert f"sudo kill -KILL {stopped.pid}" in said
+        assert "told to end" in rig.run("npuctl", "doctor").stdout
         stopped.send_signal(signal.SIGCONT)
         assert stopped.wait(PATIENCE) == 137
 

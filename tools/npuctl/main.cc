@@ -358,6 +358,8 @@ void AuditFlags(CLI::App& app, AuditOptions& options) {
   app.footer(
       "COMMAND is not gated. The exit code is its own, or 1 if it passed while "
       "any\nprogram on this machine created a context outside npud.");
+  app.add_flag("--strict", options.strict,
+               "Also fail if npud could not look all the time");
 }
 
 void InspectFlags(CLI::App& app, InspectOptions& options) {

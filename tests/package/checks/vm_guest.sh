@@ -220,7 +220,7 @@ step_history_is_private_and_outlives_npud() {
 }
 
 step_an_administrator_kills_a_hog_that_neither_may_signal() {
-  exits_with 143 gated --exclusive &
+  exits_with 137 gated --exclusive &
   eventually status_is '.holds | length == 1'
   as admin npuctl kill "$(npuctl status --json | jq '.holds[0].job')"
   wait $!

@@ -116,7 +116,8 @@ void CheckHolders(const v1::DaemonStatus& status, absl::Duration long_wait,
   std::string jobs;
   bool ignored_npud = false;
   for (const v1::Hold& hold : status.holds()) {
-    if (absl::Milliseconds(hold.blocking_ms()) < long_wait) continue;
+    if (absl::Milliseconds(hold.blocking_ms()) < long_wait && !hold.ending())
+      continue;
     const v1::Owner& owner = hold.owner();
     hogs.push_back(StrCat("job ", hold.job(), " (", Quoted(owner.label()), ", ",
                           npuctl::UserName(owner.uid(), owner.container()),
@@ -130,9 +131,10 @@ void CheckHolders(const v1::DaemonStatus& status, absl::Duration long_wait,
   }
   if (hogs.empty())
     return findings.Ok("holders", "none has kept others waiting for long");
-  findings.Warn("holders", absl::StrJoin(hogs, "; "),
-                StrCat("run `", ignored_npud ? "sudo " : "", "npuctl kill",
-                       jobs, "`; npud's setting max-hold does so by itself"));
+  findings.Warn(
+      "holders", absl::StrJoin(hogs, "; "),
+      StrCat("run `", ignored_npud ? "sudo " : "", "npuctl kill", jobs,
+             ignored_npud ? "`" : "`; npud's setting max-hold can do that"));
 }
 
 void CheckHistory(const v1::DaemonStatus& status, Findings& findings) {

@@ -72,13 +72,13 @@ class Watch {
     last_ = *std::move(now);
   }
 
-  // Says what was seen, and returns whether that was nothing.
-  bool Conclude() const {
+  // Says what was seen, and returns whether the audit passes.
+  bool Conclude(bool strict) const {
     if (!gaps_.empty()) {
       npuctl::Say("the audit may have missed contexts: " +
                   absl::StrJoin(gaps_, "; "));
     }
-    if (created_ == 0) return true;
+    if (created_ == 0) return !strict || gaps_.empty();
     npuctl::Say(absl::StrCat(
         "the audit failed: programs outside npud created at least ",
         Counted(created_, "context"),
@@ -124,7 +124,7 @@ int Audit(const AuditOptions& options) {
   std::optional<Exit> exit;
   while (!(exit = relay->Wait(*child, kPeriod))) watch.Look();
   watch.LookAfresh(/*adds=*/true);
-  const bool clean = watch.Conclude();
+  const bool clean = watch.Conclude(options.strict);
   const int code = exit->Imitate();
   return code != kExitOk || clean ? code : kExitJobFailed;
 }

@@ -10,6 +10,7 @@ namespace npud {
 
 struct AuditOptions {
   std::vector<std::string> command;
+  bool strict = false;
 };
 
 // Runs the command as it is, with no gate, and returns the exit code.

@@ -14,6 +14,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
@@ -80,9 +81,15 @@ absl::Status CheckUsage(const ExecOptions& options) {
   if (options.contexts.value_or(1) < 1) {
     return absl::InvalidArgumentError("--contexts must be 1 or more");
   }
-  if (std::abs(int64_t{options.priority.value_or(0)}) >
-      gate::kHighestPriority) {
-    return absl::InvalidArgumentError("--priority must be from -2 to 2");
+  int priority = options.priority.value_or(0);
+  const char* inherited = std::getenv(gate::kPriorityVariable);
+  const bool inherits =
+      !options.priority && inherited != nullptr && *inherited != '\0';
+  if ((inherits && !absl::SimpleAtoi(inherited, &priority)) ||
+      std::abs(int64_t{priority}) > gate::kHighestPriority) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(inherits ? gate::kPriorityVariable : "--priority",
+                     " must be a number from -2 to 2"));
   }
   if (!options.power_mode.empty() && !options.exclusive) {
     return absl::InvalidArgumentError(

@@ -48,8 +48,9 @@ class Watch {
   int fd() const { return link_.fd(); }
 
   // Does what npud has sent. Returns the exit code once it has ended the
-  // command.
-  std::optional<int> Serve() {
+  // command. A keeper that is not its parent cannot choose that code, so it
+  // leaves the first process no chance to exit with 0.
+  std::optional<int> Serve(bool is_parent) {
     while (true) {
       Reply reply;
       const Link::Received received = link_.Receive(reply);
@@ -66,7 +67,7 @@ class Watch {
       if (poll(&output, 1, kRetryMs) > 0)
         gate::Say({gate::GetText(reply.text)});
       if (!ends) continue;
-      command_.End();
+      command_.End(/*kill_first=*/!is_parent);
       return reply.exit_code;
     }
   }
@@ -92,7 +93,7 @@ class Watch {
     std::array<pollfd, 2> fds = {
         {{STDIN_FILENO, POLLIN}, {watch.fd(), POLLIN}}};
     poll(fds.data(), fds.size(), retries ? kRetryMs : -1);
-    if (watch.Serve() || fds[0].revents != 0) _exit(0);
+    if (watch.Serve(/*is_parent=*/false) || fds[0].revents != 0) _exit(0);
   }
 }
 
@@ -115,7 +116,8 @@ int KeepChild(uint64_t scope, absl::FunctionRef<int()> command) {
   while (true) {
     const absl::Duration timeout = watch.Prepare();
     const std::optional<Exit> exit = relay->Wait(child, timeout, watch.fd());
-    if (const std::optional<int> code = watch.Serve()) return *code;
+    if (const std::optional<int> code = watch.Serve(/*is_parent=*/true))
+      return *code;
     if (exit) return exit->Imitate();
   }
 }

@@ -98,10 +98,6 @@ absl::StatusOr<fs::path> PreloadablePath(const fs::path& gate) {
 }  // namespace
 
 absl::Status PreloadGate() {
-  // In a container that has npud's device, every program has a gate already.
-  if (absl::StrContains(ReadFile("/etc/ld.so.preload", 1 << 16).value_or(""),
-                        kGateName))
-    return absl::OkStatus();
   NPUD_ASSIGN_OR_RETURN(const fs::path folder, InstalledPath("lib/npud"));
   NPUD_ASSIGN_OR_RETURN(const fs::path gate,
                         PreloadablePath(folder / kGateName));
@@ -113,7 +109,10 @@ absl::Status PreloadGate() {
   std::erase_if(preloads, [](const std::string& preload) {
     return fs::path(preload).filename() == kGateName;
   });
-  preloads.insert(preloads.begin(), gate);
+  // In a container that has npud's device, every program has one already.
+  if (!absl::StrContains(ReadFile("/etc/ld.so.preload", 1 << 16).value_or(""),
+                         kGateName))
+    preloads.insert(preloads.begin(), gate);
   std::string asan = Variable("ASAN_OPTIONS");
   if (!absl::StrContains(asan, kAsanOption)) {
     absl::StrAppend(&asan, asan.empty() ? "" : ":", kAsanOption);

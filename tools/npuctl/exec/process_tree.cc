@@ -46,13 +46,14 @@ bool IsMarked(pid_t pid, const std::string& mark) {
 }  // namespace
 
 ProcessTree::ProcessTree(pid_t first, uint64_t scope)
-    : mark_(absl::StrCat(scope, ":")) {
+    : first_(first), mark_(absl::StrCat(scope, ":")) {
   if (const std::optional<ProcessStat> stat = ReadProcessStat(first))
     members_[first] = stat->start_time;
 }
 
-void ProcessTree::End() {
+void ProcessTree::End(bool kill_first) {
   Refresh();
+  if (kill_first && members_.contains(first_)) kill(first_, SIGKILL);
   Signal(SIGTERM);
   Signal(SIGCONT);
   const absl::Time patience = absl::Now() + kTimeToCleanUp;

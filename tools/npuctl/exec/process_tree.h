@@ -16,14 +16,15 @@ class ProcessTree {
   ProcessTree(pid_t first, uint64_t scope);
 
   // Sends them SIGTERM, and SIGKILL to those that are left after 2 s. It spares
-  // the caller.
-  void End();
+  // the caller. With `kill_first`, the first process gets SIGKILL at once.
+  void End(bool kill_first);
 
  private:
   // Drops those that have gone, and adds those that are new.
   void Refresh();
   void Signal(int signal) const;
 
+  const pid_t first_;
   const std::string mark_;
   // With their start times, since a pid may be given out again.
   std::map<pid_t, uint64_t> members_;

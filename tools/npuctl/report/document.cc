@@ -106,14 +106,15 @@ Section Waiters(const v1::Report& report) {
 
 Section Failures(const v1::Report& report,
                  const v1::ReadEventsResponse& failures) {
-  Section section = {.title = "What failed",
-                     .note = "Nothing that you may see.",
-                     .columns = {{"Label", Kind::kName},
-                                 {"Outcome", Kind::kWord},
-                                 {"Ended", Kind::kWord},
-                                 {"Job", Kind::kNumber},
-                                 {"User", Kind::kWord},
-                                 {"Cause", Kind::kProse}}};
+  Section section = {
+      .title = "What failed",
+      .note = "No failures. Other users' show only to administrators.",
+      .columns = {{"Label", Kind::kName},
+                  {"Outcome", Kind::kWord},
+                  {"Ended", Kind::kWord},
+                  {"Job", Kind::kNumber},
+                  {"User", Kind::kWord},
+                  {"Cause", Kind::kProse}}};
   for (const v1::Event& event : failures.events()) {
     section.rows.push_back({NameOf(event.label()), Cut(event.outcome()),
                             TimeOfDay(EndOf(event)), OrDash(event.job()),
