@@ -19,6 +19,7 @@ MAINTAINER = "The npud authors <npud@npud.invalid>"
 # The first match decides.
 _OWNERS = {
     "npusim": ["*npusim*", "share/npud/designs/*"],
+    "npud-device-plugin": ["*npud-device-plugin*", "share/npud/kubernetes/*"],
     "python3-npud": ["lib/python3/*"],
     "libnpud0": ["lib/libnpud.so.*"],
     "libnpud-dev": [

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from deploy.package.help_text import Command, Section
 
-SECTIONS = {"npud": 8, "npuctl": 1, "npusim": 1}
+SECTIONS = {"npud": 8, "npuctl": 1, "npusim": 1, "npud-device-plugin": 8}
 
 
 def _escape(text: str) -> str:

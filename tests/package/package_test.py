@@ -50,7 +50,8 @@ def test_man_pages_have_every_flag_and_its_description(prepared):
     assert {"npud.8", "npuctl-run.1", "npusim.1"} <= {page.name for page in pages}
     for page in pages:
         text = page.read_text().replace("\\-", "-")
-        usage = output_of(*page.stem.split("-", 1), "--help")
+        words = [page.stem] if shutil.which(page.stem) else page.stem.split("-", 1)
+        usage = output_of(*words, "--help")
         for flag in re.findall(r"(?m)^  (?:-\w,)?(--[\w-]+)", usage):
             assert re.search(rf"\\fB{flag}\\fR.*\n[^.\n]", text), (page.name, flag)
 
@@ -84,6 +85,12 @@ def test_each_file_goes_to_its_debian_package(prepared, tmp_path):
         "libnpud0": ["libnpud.so.0"],
         "libnpud-dev": ["libnpud.so", "npud.h", "npud.pc", "npudConfig.cmake"],
         "npusim": ["libnpusim.so", "final.xclbin", "npusim.1.gz", "_npusim"],
+        "npud-device-plugin": [
+            "npud-device-plugin",
+            "npud-device-plugin.service",
+            "npud-device-plugin.8.gz",
+            "job.yaml",
+        ],
         "python3-npud": ["__init__.py"],
     }
     for package, names in expected.items():

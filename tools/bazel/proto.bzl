@@ -7,7 +7,7 @@ def _generate(name, src, imports, outs, flags):
         name = name + "_gen",
         srcs = [src] + imports,
         outs = outs,
-        cmd = "root=$$(dirname $$(dirname $(location %s))); protoc -I$$root %s=$(GENDIR)/$$root $(location %s)" % (src, flags, src),
+        cmd = "file=./$(location %s); root=$${file%%/%s/*}; protoc -I$$root %s=$(GENDIR)/$$root $$file" % (src, native.package_name(), flags),
     )
 
 def cc_proto(name, src, imports = [], deps = [], **kwargs):
