@@ -13,6 +13,7 @@ status_line_has() { property StatusText | grep -F "$1"; }
 has_failed() { [[ $(property ActiveState) == failed ]]; }
 status_is() { npuctl status --json | jq -e "$1" >/dev/null; }
 logged() { journalctl --unit npud --output cat | grep -F -- "$1"; }
+plugin_said() { journalctl --unit npud-device-plugin --output cat | grep -F -- "$1"; }
 simulate() { npusim --state /run/npud/npusim "$@"; }
 # Runs a member's command on the simulated NPU. It ends once the file stop exists.
 gated() {
@@ -254,6 +255,27 @@ step_the_watchdog_replaces_a_stuck_npud() {
   kill -STOP "$(property MainPID)"
   eventually logged "Watchdog timeout"
   eventually job member copy
+}
+
+# tools/dev check kubernetes has the kubelets. This has the unit.
+step_the_device_plugin_waits_for_a_kubelet() {
+  local plugin=npud-device-plugin folder=/var/lib/kubelet/device-plugins
+  dpkg --install /mnt/${plugin}_*.deb | cat
+  systemctl is-enabled $plugin
+  systemd-analyze verify --man=no $plugin.service
+  eventually plugin_said "the seats are healthy"
+  eventually plugin_said "waiting: no kubelet"
+  install -d -m 750 $folder
+  eventually test -S $folder/npud.sock
+  echo 'FLAGS="--seats 0"' >/etc/default/$plugin
+  systemctl restart $plugin || true
+  eventually plugin_said "--seats"
+  eventually systemctl is-failed $plugin
+  [[ ! -e $folder/npud.sock ]]
+  rm -r /etc/default/$plugin /var/lib/kubelet
+  systemctl restart $plugin
+  dpkg --purge $plugin
+  exits_with 1 pgrep --full "^\S*$plugin"
 }
 
 step_removal_leaves_nothing() {
