@@ -7,7 +7,7 @@ readonly CHECKS=$TOP/tests/package/checks
 
 command_check() {
   declare -F "check_${1:-}" >/dev/null ||
-    die "usage: tools/dev check driver|lintian|vm|consumers|moved-xrt|no-xrt"
+    die "usage: tools/dev check driver|containers|kubernetes|lintian|vm|consumers|moved-xrt|no-xrt"
   work=$(mktemp -d)
   trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
   "check_$1" "${@:2}"
