@@ -49,7 +49,8 @@ check_vm() {
   need_qemu
   [[ -d $guest ]] ||
     create_root "$guest" --include=systemd-sysv,udev,dbus,kmod,linux-image-cloud-amd64,jq,procps
-  satisfy_packages "$guest"
+  satisfy_packages "$guest" "$(dpkg-deb --field "$RELEASED"/npud_*.deb Depends)" \
+    "$(dpkg-deb --field "$RELEASED"/libnpud0_*.deb Depends)"
   as_root cat "$guest/vmlinuz" >"$work/vmlinuz"
   as_root cat "$guest/initrd.img" >"$work/initrd.img"
   install -D "$CHECKS/vm_guest.sh" "$work/payload/guest.sh"

@@ -241,12 +241,12 @@ END
   systemctl daemon-reload
   systemctl reload npud
   eventually logged "applied power-modes"
-  gated --exclusive --power-mode turbo &
+  exits_with 137 gated --exclusive --power-mode turbo &
   eventually status_is '.device.power_mode == "turbo"'
   systemctl restart npud
   eventually status_is '.device.power_mode == "turbo"'
   pkill -KILL --uid member
-  wait $! || true
+  wait $!
   eventually status_is '.device.power_mode == "default"'
   eventually history_has '.kind == "exclusive" and .power_mode == "turbo"'
 }
