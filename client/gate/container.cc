@@ -37,13 +37,13 @@ void NameCommand(Settings& settings) {
 
 void ReserveForContainer() {
   Settings settings = ReadSettings();
-  if (settings.disabled || (settings.contexts == 0 && !settings.exclusive))
-    return;
-  const PreserveThreadState preserved;
-  if (settings.contexts < 0) {
-    Say({kContextsVariable, " must be a number of contexts, such as 3"});
+  if (settings.disabled) return;
+  if (settings.bad_reservation != nullptr) {
+    Say({settings.bad_reservation});
     Quit(kExitRefused);
   }
+  if (settings.contexts == 0 && !settings.exclusive) return;
+  const PreserveThreadState preserved;
   NameCommand(settings);
   if (settings.exclusive) Ask(settings, Request::Type::kExclude, 0);
   if (settings.contexts > 0)

@@ -58,8 +58,11 @@ constinit Next<int(int, const char*, Words, Words, int)> next_execveat(
   look_up(next_ioctl, next_open, next_open64, next_open_2, next_open64_2,
           next_close, next_dup2, next_dup3, next_execve, next_execvpe,
           next_fexecve);
-  if (MayLookForMissing())
+  if (MayLookForMissing()) {
     look_up(next_close_range, next_closefrom, next_execveat);
+    // Else the program would find the gate's failure there.
+    if (*next_execveat == nullptr) dlerror();
+  }
   ReserveForContainer();
   StartupSettings();
   AdoptHolds();

@@ -15,6 +15,7 @@
 // Before glibc 2.34, a program has dlsym only if it links libdl, and libc has
 // just the function behind it.
 #pragma weak dlsym
+#pragma weak dlerror
 extern "C" [[gnu::weak]] void* _dl_sym(void* handle, const char* name,
                                        void* caller);
 

@@ -6,7 +6,9 @@
 #include <atomic>
 #include <cerrno>
 #include <charconv>
+#include <cstdint>
 #include <cstdlib>
+#include <optional>
 #include <string_view>
 
 #include "common/base/endpoints.h"
@@ -43,6 +45,24 @@ int64_t ReadMs(const char* name, int64_t fallback) {
   return ms < 0 ? fallback : std::min(ms, kLongestTimeoutMs);
 }
 
+bool IsNumber(const char* name, int64_t least, int64_t most) {
+  if (Variable(name).empty()) return true;
+  const int64_t number = ReadNumber(name, least - 1);
+  return number >= least && number <= most;
+}
+
+// As a YAML file or a person would spell it.
+std::optional<bool> ReadSwitch(const char* name) {
+  const std::string_view text = Variable(name, "0");
+  const auto is = [text](std::string_view word) {
+    return std::ranges::equal(text, word, {},
+                              [](char c) { return c < 'A' ? c : c | 0x20; });
+  };
+  if (is("1") || is("true") || is("yes") || is("on")) return true;
+  if (is("0") || is("false") || is("no") || is("off")) return false;
+  return std::nullopt;
+}
+
 std::array<Scope, kMostScopes> ReadScopes() {
   std::array<Scope, kMostScopes> scopes = {};
   std::string_view text = Variable(kScopesVariable);
@@ -54,6 +74,21 @@ std::array<Scope, kMostScopes> ReadScopes() {
   return scopes;
 }
 
+const char* BadReservation() {
+  if (!IsNumber(kContextsVariable, 0, INT32_MAX))
+    return "NPUD_CONTEXTS must be a number of contexts, such as 3";
+  if (!ReadSwitch(kExclusiveVariable)) return "NPUD_EXCLUSIVE must be 1 or 0";
+  return nullptr;
+}
+
+const char* BadTerms() {
+  if (!IsNumber(kTimeoutVariable, 0, INT64_MAX))
+    return "NPUD_TIMEOUT_MS is ignored; make it a number, such as 60000";
+  if (!IsNumber(kPriorityVariable, INT32_MIN, INT32_MAX))
+    return "NPUD_PRIORITY is ignored; make it a number from -2 to 2";
+  return nullptr;
+}
+
 }  // namespace
 
 Settings ReadSettings() {
@@ -62,14 +97,14 @@ Settings ReadSettings() {
       .full_is_enoent = Variable(kFullErrorVariable) == "ENOENT",
       .firm = Variable(kFirmVariable, "0") != "0",
       .probe = Variable(kProbeVariable, "0") != "0",
-      .exclusive = Variable(kExclusiveVariable, "0") != "0",
-      .contexts = Variable(kContextsVariable).empty()
-                      ? 0
-                      : ReadNumber<int32_t>(kContextsVariable, -1),
+      .exclusive = ReadSwitch(kExclusiveVariable).value_or(false),
+      .contexts = ReadNumber<int32_t>(kContextsVariable, 0),
       .priority = ReadNumber<int32_t>(kPriorityVariable, 0),
       .timeout_ms = ReadMs(kTimeoutVariable, kDefaultTimeoutMs),
       .idle_after_ms = ReadMs(kIdleAfterVariable, kDefaultIdleAfterMs),
-      .scopes = ReadScopes()};
+      .scopes = ReadScopes(),
+      .bad_reservation = BadReservation(),
+      .bad_terms = BadTerms()};
   SetText(settings.socket, Variable(kSocketVariable, kDefaultSocket));
   SetText(settings.command, Variable(kCommandVariable));
   SetText(settings.label,

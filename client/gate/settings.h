@@ -43,7 +43,6 @@ struct Settings {
   bool firm = false;
   bool probe = false;
   bool exclusive = false;
-  // Negative if it is not a number.
   int32_t contexts = 0;
   int32_t priority = 0;
   int64_t timeout_ms = 0;
@@ -55,6 +54,10 @@ struct Settings {
   char label[kLabelBytes] = {};
   // Nobody has given that label.
   bool default_label = false;
+  // What to say about a variable that cannot be read, or null: one that asks
+  // for a reservation, and one that only sets the terms of a wait.
+  const char* bad_reservation = nullptr;
+  const char* bad_terms = nullptr;
 };
 
 Settings ReadSettings();

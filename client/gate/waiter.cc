@@ -26,6 +26,7 @@ constexpr int64_t kOwnNoticeSlackMs = 2'000;
 constexpr int64_t kOwnDeadlineSlackMs = 5'000;
 
 constinit Once notice;
+constinit Once bad_terms;
 
 bool HasFolder(const Settings& settings) {
   const std::string_view path = GetText(settings.socket);
@@ -56,6 +57,7 @@ Waiter::Waiter(const Settings& settings, Need need, const OwnSwaps* own_swaps)
 
 Waiter::Outcome Waiter::Ask(Request::Type type, uint64_t id, int64_t count,
                             const Terms& terms) {
+  if (settings_.bad_terms != nullptr) bad_terms.Say({settings_.bad_terms});
   asked_ = false;
   swapping_ = own_swaps_ != nullptr;
   while (true) {

@@ -96,7 +96,7 @@ Whereabouts Locate(const ProcFiles& process, const ProcFiles& viewer) {
 }
 
 Whereabouts Locate(pid_t pid) {
-  const Whereabouts unknown = {kUnknownContainer, true};
+  Whereabouts unknown = {kUnknownContainer, true};
   if (pid == 0) return unknown;
   bool whole = true;
   const auto read = [&whole](const std::string& path) {

@@ -398,7 +398,9 @@ void Monitor::Count() {
     }
     if (!for_drain || arbiter_.scheduler().ledger().Ending() > 0) return;
     std::set<uint32_t> pids;
-    for (const auto& context : listed) pids.insert(context.pid());
+    for (const auto& context : listed) {
+      if (context.pid() > 0) pids.insert(context.pid());
+    }
     drain_report_.emplace();
     if (SeesDriversPids(device_))
       drain_report_->mutable_outsider_pids()->Assign(pids.begin(), pids.end());
@@ -411,15 +413,14 @@ void Monitor::OnCounted(const wire::Inspection& result, bool listed) {
     const int before = outsiders_.count();
     listed &= SeesDriversPids(device_);
     strangers_.Observe();
-    const std::vector<pid_t> pids =
-        listed ? strangers_.In(result) : std::vector<pid_t>();
-    outsiders_.EndCount(
-        static_cast<int>(result.contexts()),
-        listed ? std::optional<int>(pids.size()) : std::nullopt);
+    const Strangers::Found found = strangers_.In(result);
+    outsiders_.EndCount(static_cast<int>(result.contexts()),
+                        listed ? std::optional(found.outsiders) : std::nullopt);
     if (outsiders_.count() != before) {
       spdlog::info("contexts held outside npud: {}", outsiders_.count());
     }
-    if (outsiders_.count() > before) NameOutsiders(pids);
+    if (outsiders_.count() > before)
+      NameOutsiders(listed ? found.pids : std::vector<pid_t>());
     if (outsiders_.count() > 0)
       arbiter_.tiles().Lose("a program outside npud has had a context");
     Withhold();

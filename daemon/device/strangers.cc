@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "common/os/process.h"
 
@@ -24,41 +25,42 @@ std::vector<pid_t> Lineage(pid_t pid) {
 }  // namespace
 
 void Strangers::Begin() {
-  holders_.clear();
-  reservers_.clear();
+  std::set<pid_t> holding;
+  for (const auto& [id, slot] : arbiter_.scheduler().ledger().slots)
+    holding.insert(arbiter_.FindHolder(slot.holder)->process());
+  std::erase_if(holders_, [&](const auto& held) {
+    return !holding.contains(held.first);
+  });
+  spare_ = 0;
   Observe();
 }
 
 void Strangers::Observe() {
   const core::Ledger& ledger = arbiter_.scheduler().ledger();
-  for (const auto& [id, slot] : ledger.slots)
-    holders_.insert(arbiter_.FindHolder(slot.holder)->process());
-  for (const auto& [ticket, request] : ledger.reservations) {
-    if (request.contexts > 0)
-      reservers_.insert(arbiter_.FindHolder(request.holder)->process());
+  for (const auto& [id, slot] : ledger.slots) {
+    const pid_t pid = arbiter_.FindHolder(slot.holder)->process();
+    // Read now, since it may have ended when the list comes.
+    if (!holders_.contains(pid)) holders_[pid] = Lineage(pid);
   }
+  spare_ =
+      std::max(spare_, ledger.Used() - static_cast<int>(ledger.slots.size()));
 }
 
-std::vector<pid_t> Strangers::In(const wire::Inspection& result) const {
-  std::vector<pid_t> pids;
-  for (const auto& context : result.listed()) {
-    if (!holders_.contains(context.pid())) pids.push_back(context.pid());
-  }
-  if (pids.empty()) return pids;
+Strangers::Found Strangers::In(const wire::Inspection& result) const {
   // The driver names whoever opened the device, and a forked child may be the
   // one that has asked npud.
-  std::set<pid_t> openers;
-  for (const pid_t holder : holders_) {
-    for (const pid_t pid : Lineage(holder)) openers.insert(pid);
+  std::set<pid_t> known;
+  for (const auto& [pid, lineage] : holders_) {
+    known.insert(pid);
+    known.insert(lineage.begin(), lineage.end());
   }
-  std::erase_if(pids, [&](pid_t pid) {
-    const std::vector<pid_t> line = Lineage(pid);
-    // A program that the gate cannot see may be using its reservation.
-    return line.empty() || openers.contains(pid) ||
-           std::ranges::any_of(
-               line, [this](pid_t p) { return reservers_.contains(p); });
-  });
-  return pids;
+  Found found;
+  for (const auto& context : result.listed()) {
+    if (!known.contains(context.pid()) && ReadProcessStat(context.pid()))
+      found.pids.push_back(context.pid());
+  }
+  found.outsiders = std::max(0, static_cast<int>(found.pids.size()) - spare_);
+  return found;
 }
 
 }  // namespace npud::daemon

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include <set>
+#include <map>
 #include <vector>
 
 #include "daemon/scheduler/arbiter.h"
@@ -23,14 +23,21 @@ class Strangers {
   void Begin();
   void Observe();
 
-  // A pid for each listed context that is surely an outsider's.
-  std::vector<pid_t> In(const wire::Inspection& result) const;
+  struct Found {
+    // One for each listed context that surely has no slot.
+    std::vector<pid_t> pids;
+    // How many of them no reservation can account for. A program that the gate
+    // cannot see may be using one.
+    int outsiders = 0;
+  };
+  Found In(const wire::Inspection& result) const;
 
  private:
   const Arbiter& arbiter_;
-  // The processes that had a slot, and those that had reserved some.
-  std::set<pid_t> holders_;
-  std::set<pid_t> reservers_;
+  // The processes that had a slot since Begin, each with its ancestors.
+  std::map<pid_t, std::vector<pid_t>> holders_;
+  // The most reserved slots that were without a context since Begin.
+  int spare_ = 0;
 };
 
 }  // namespace npud::daemon

@@ -110,8 +110,9 @@ class Merge {
 
   // Moves past the event that Peek found, and puts it in `out` if that is set.
   absl::Status Take(Position next, v1::Event* out) {
-    const auto rows = std::ranges::find(
-        shelves_, next, [this](const Statement& s) { return PositionOf(s); });
+    const auto rows = std::ranges::find(shelves_, next, [](const Statement& s) {
+      return Merge::PositionOf(s);
+    });
     if (!recent_.empty() && PositionOf(*recent_.back()) == next) {
       if (out != nullptr && rows == shelves_.end())
         *out = ToMessage(*recent_.back(), stamp_);

@@ -122,8 +122,8 @@ class Scene {
             "just the proper buffers are taken");
     attached_ += size_.value_or(0);
     Users& users = environment_.users;
-    Require(users.Of(kSender).buffer_bytes.used() == attached_ &&
-                users.Of(kOther).buffer_bytes.used() == 0,
+    Require(users.Of({kSender}).buffer_bytes.used() == attached_ &&
+                users.Of({kOther}).buffer_bytes.used() == 0,
             "the sender is charged for those alone");
     Send();
   }

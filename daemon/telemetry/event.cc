@@ -32,9 +32,9 @@ const char* Name(EventType type) {
 
 const char* Name(Outcome outcome) {
   static constexpr std::array kNames = {
-      "",         "completed", "ended", "cancelled",    "rejected",
-      "deadline", "stalled",   "sick",  "context_gone", "error",
-      "abort",    "timeout",   "max_hold", "killed", "lost"};
+      "",         "completed", "ended",    "cancelled",    "rejected",
+      "deadline", "stalled",   "sick",     "context_gone", "error",
+      "abort",    "timeout",   "max_hold", "killed",       "lost"};
   static_assert(kNames.size() == static_cast<size_t>(Outcome::kLost) + 1);
   return kNames[static_cast<size_t>(outcome)];
 }

@@ -8,7 +8,7 @@ metadata:
   name: npu-tests
 spec:
   # For pods that the kubelet turns away because its seats have just become
-  # unhealthy, and for waits that time out.
+  # unhealthy, and for the codes that the last rule leaves out.
   backoffLimit: 3
   # Ignored failures have no other bound.
   activeDeadlineSeconds: 7200
@@ -19,19 +19,20 @@ spec:
         onPodConditions:
           - type: DisruptionTarget
             status: "True"
-      # npud is away (69) or the NPU is sick (74), so that node's seats are
-      # withdrawn. The command must pass these codes on.
+      # The NPU is sick (74), so that node's seats are withdrawn. The command
+      # must pass this code on.
       - action: Ignore
         onExitCodes:
           containerName: tests
           operator: In
-          values: [69, 74]
-      # Anything else but a wait that timed out (75) is the tests' own verdict.
+          values: [74]
+      # npud was away (69), a wait timed out (75), or the container was killed
+      # (137) or lost with its node (255). All else is the tests' own verdict.
       - action: FailJob
         onExitCodes:
           containerName: tests
           operator: NotIn
-          values: [75]
+          values: [69, 75, 137, 255]
   template:
     spec:
       restartPolicy: Never

@@ -25,7 +25,9 @@ def test_an_audit_fails_a_command_that_goes_round_npud():
 
 def test_an_audit_sees_an_outsider_that_a_count_could_take_for_npuds_own():
     with Bench() as bench:
-        bench.actor("--contexts", "4")("1")
+        # Its slot stays, since the gate does not see the device close.
+        bench.actor().hold()("libc.syscall(3, device)")
+        wait_for(lambda: not bench.report()["contexts_live"], "the context to go")
         actor = Actor(bench, AUDIT).hold()
         until_event(bench, type="outsiders", count=1)
         actor.end(expect=1)
@@ -37,6 +39,16 @@ def test_an_audit_allows_a_program_that_the_gate_cannot_see_its_reservation():
         actor = Actor(bench, AUDIT + unseen).hold()
         assert bench.status()["budget"]["outsiders"] == 0
         actor.end()
+
+
+def test_an_audit_fails_a_program_that_takes_more_than_is_reserved():
+    with Bench() as bench:
+        bench.actor("--contexts", "1")("1")
+        actor = Actor(bench, AUDIT).hold()
+        assert bench.status()["budget"]["outsiders"] == 0
+        actor.hold()
+        until_event(bench, type="outsiders", count=1)
+        actor.end(expect=1)
 
 
 def test_an_audit_passes_a_gated_suite_beside_an_outsider_from_before():

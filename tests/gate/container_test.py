@@ -101,6 +101,9 @@ def test_containers_take_turns_and_have_quotas_of_their_own():
             )
             bench.await_queue(count)
         assert bench.await_queue(3) == ["1", "3", "2"]
+        urgent = gated("--label", "4", "--priority", "2")
+        Actor(bench, container(bench, "c") + urgent).send("create()")
+        assert bench.await_queue(4)[0] == "4"
 
 
 @needs_namespaces
@@ -157,12 +160,31 @@ def test_variables_ask_for_a_reservation_that_descendants_share(contained):
 
 
 @pytest.mark.parametrize(
-    "count, cause", [("three", "NPUD_CONTEXTS"), ("17", "only 16")]
+    "env, cause",
+    [
+        ({"NPUD_CONTEXTS": "three"}, "NPUD_CONTEXTS"),
+        ({"NPUD_CONTEXTS": "17"}, "only 16"),
+        ({"NPUD_EXCLUSIVE": "maybe"}, "NPUD_EXCLUSIVE"),
+    ],
 )
-def test_a_bad_reservation_is_named(count, cause):
+def test_a_bad_reservation_is_named(env, cause):
     with Bench() as bench:
-        env = {"NPUD_CONTEXTS": count}
         assert cause in bench.run(*PRELOAD, "true", env=env, expect=2).stderr
+
+
+@pytest.mark.parametrize("word, held", [("False", 0), ("no", 0), ("true", 1)])
+def test_exclusivity_may_be_spelled_as_in_yaml(word, held):
+    with Bench() as bench:
+        Actor(bench, PRELOAD, env={"NPUD_EXCLUSIVE": word}).hold()
+        assert len(bench.status()["reservations"]) == held
+
+
+@pytest.mark.parametrize("name", ["NPUD_TIMEOUT_MS", "NPUD_PRIORITY"])
+def test_bad_terms_are_named_once(name):
+    with Bench() as bench:
+        actor = Actor(bench, PRELOAD, env={name: "5m"}).hold(2)
+        actor.end()
+        assert actor.stderr.count(f"{name} is ignored") == 1
 
 
 def test_the_cdi_spec_brings_the_node_the_sockets_and_the_gate():

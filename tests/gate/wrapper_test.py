@@ -41,12 +41,12 @@ def install(prefix):
 # Each of these is in glibc 2.28's libc.so.6 itself. `tools/dev check containers`
 # loads the gate there.
 OLD_LIBC = """__errno_location __stack_chk_fail _exit access clock_gettime connect
-    environ fflush_unlocked ftrylockfile getenv getpid lseek madvise memchr memcmp memcpy
-    memmove memset mmap munmap poll ppoll prctl process_vm_readv
+    environ fflush_unlocked ftrylockfile getenv getpid lseek madvise memchr memcmp
+    memcpy memmove memset mmap munmap poll ppoll prctl process_vm_readv
     program_invocation_short_name pthread_mutex_lock pthread_mutex_unlock
-    pthread_setcancelstate read recv sched_yield send setenv sigaction sigaddset sigdelset
-    sigemptyset sigfillset sigismember sigprocmask sigtimedwait socket stdout strlen
-    syscall uname unsetenv write"""
+    pthread_setcancelstate read recv sched_yield send setenv sigaction sigaddset
+    sigdelset sigemptyset sigfillset sigismember sigprocmask sigtimedwait socket stdout
+    strlen syscall uname unsetenv write"""
 
 
 def test_gate_needs_only_glibc_2_28():

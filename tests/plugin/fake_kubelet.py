@@ -83,7 +83,7 @@ class FakeKubelet(contextlib.AbstractContextManager):
         self._new = queue.Queue()
         folder.mkdir(exist_ok=True)
         for socket in folder.iterdir():
-            socket.unlink()
+            socket.unlink(missing_ok=True)
         methods = {"Register": grpc.unary_unary_rpc_method_handler(self._register)}
         service = grpc.method_handlers_generic_handler("v1beta1.Registration", methods)
         self._server = grpc.server(ThreadPoolExecutor(2), [service])

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/os/stopping_file.h"
 #include "common/os/unix_socket.h"
 #include "common/rpc/channel.h"
 
@@ -47,6 +48,8 @@ NpudWatch::View NpudWatch::Look() {
 }
 
 absl::StatusOr<v1::Device> NpudWatch::Ask() {
+  // It still answers on this connection, but takes no new ones.
+  if (IsStopping(socket_)) return absl::UnavailableError(kStopping);
   if (stub_ == nullptr) {
     if (Clock::now() < connect_at_) return lost_;
     NPUD_ASSIGN_OR_RETURN(UniqueFd fd, ConnectToDaemon(socket_, SOCK_STREAM));

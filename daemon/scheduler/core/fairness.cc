@@ -83,13 +83,17 @@ void Enqueue(State& state, Waiter waiter) {
   const uint64_t user = waiter.request.user;
   const Position next = NextPlace(state, waiter.request);
   auto place = queue.insert(next, std::move(waiter));
-  // Priority trades places only among the user's own waiters.
+  // Priority trades places only among the user's own waiters, and with less
+  // urgent ones of its uid in other containers.
   const auto rank = [&](const Waiter& w) {
     return w.since - w.request.priority * state.policy.priority_step;
   };
   for (auto it = place; it != queue.begin();) {
     if ((--it)->request.exclusive) break;
-    if (it->request.user != user) continue;
+    const bool gives_way = static_cast<uint32_t>(it->request.user) ==
+                               static_cast<uint32_t>(user) &&
+                           it->request.priority < place->request.priority;
+    if (it->request.user != user && !gives_way) continue;
     if (rank(*it) <= rank(*place)) break;
     std::iter_swap(it, std::exchange(place, it));
   }

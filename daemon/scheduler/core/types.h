@@ -95,7 +95,8 @@ struct Request {
   TicketId ticket{};
   HolderId holder{};
   TenantId tenant{};
-  // The same for all of one user's requests.
+  // The same for all of one user's requests. Its low half is the uid, which
+  // several containers may have.
   uint64_t user = 0;
   Origin origin;
   Kind kind = Kind::kCached;

@@ -98,11 +98,6 @@ absl::StatusOr<fs::path> PreloadablePath(const fs::path& gate) {
 }  // namespace
 
 absl::Status PreloadGate() {
-  NPUD_ASSIGN_OR_RETURN(const fs::path folder, InstalledPath("lib/npud"));
-  NPUD_ASSIGN_OR_RETURN(const fs::path gate,
-                        PreloadablePath(folder / kGateName));
-  NPUD_RETURN_IF_ERROR(CheckLoads(gate));
-
   // A second gate would wait for the turn that the first one has.
   std::vector<std::string> preloads = absl::StrSplit(
       Variable("LD_PRELOAD"), absl::ByAnyChar(" :"), absl::SkipEmpty());
@@ -111,8 +106,13 @@ absl::Status PreloadGate() {
   });
   // In a container that has npud's device, every program has one already.
   if (!absl::StrContains(ReadFile("/etc/ld.so.preload", 1 << 16).value_or(""),
-                         kGateName))
+                         kGateName)) {
+    NPUD_ASSIGN_OR_RETURN(const fs::path folder, InstalledPath("lib/npud"));
+    NPUD_ASSIGN_OR_RETURN(const fs::path gate,
+                          PreloadablePath(folder / kGateName));
+    NPUD_RETURN_IF_ERROR(CheckLoads(gate));
     preloads.insert(preloads.begin(), gate);
+  }
   std::string asan = Variable("ASAN_OPTIONS");
   if (!absl::StrContains(asan, kAsanOption)) {
     absl::StrAppend(&asan, asan.empty() ? "" : ":", kAsanOption);

@@ -114,7 +114,7 @@ int OpenFile::Handle(Caller caller, amdxdna::CreateHwctx& request) {
   const CallToken call(shared_, caller.fd);
   Creation creation{token_,
                     call.get(),
-                    getpid(),
+                    ThisProcess(),
                     geteuid(),
                     request.num_tiles / kCoreRows,
                     buffers_->has_heap() ? 0 : ENOENT,

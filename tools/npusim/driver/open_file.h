@@ -13,6 +13,7 @@
 #include "common/amdxdna/abi.h"
 #include "common/amdxdna/sync.h"
 #include "tools/npusim/driver/buffers.h"
+#include "tools/npusim/driver/queries.h"
 #include "tools/npusim/driver/queue.h"
 #include "tools/npusim/driver/sleep.h"
 #include "tools/npusim/driver/sync_object.h"
@@ -73,7 +74,7 @@ class OpenFile {
   SharedDevice& shared_;
   const Token token_;
   const std::shared_ptr<Buffers> buffers_;
-  const pid_t opener_ = getpid();
+  const pid_t opener_ = ThisProcess().pid;
   uint32_t last_handle_ = 0;
   // That of the contexts that it has destroyed.
   Nanos past_busy_time_ = 0;

@@ -1,6 +1,7 @@
 #include "tools/npusim/driver/queries.h"
 
 #include <linux/capability.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -58,6 +59,7 @@ amdxdna::ResourceInfo Resources(Device& device) {
 std::vector<amdxdna::HwctxEntry> VisibleContexts(Device& device) {
   const bool sees_all =
       device.identity.driver != Driver::kStaging || IsAdministrator();
+  const Process viewer = ThisProcess();
   std::vector<amdxdna::HwctxEntry> entries;
   for (const Context& context : device.contexts()) {
     if (!sees_all && context.uid != geteuid()) continue;
@@ -66,7 +68,10 @@ std::vector<amdxdna::HwctxEntry> VisibleContexts(Device& device) {
          .start_col = context.first_column,
          .num_col = context.columns,
          .hwctx_id = context.id,
-         .pid = context.pid,
+         // The driver gives the host's pid, which a container cannot learn.
+         .pid = context.process.pid_namespace == viewer.pid_namespace
+                    ? context.process.pid
+                    : -1,
          .command_submissions = context.submitted + context.dropped,
          .command_completions = context.finished,
          .errors = context.errors,
@@ -105,6 +110,16 @@ int ListSummaries(Device& device, amdxdna::GetInfo& request) {
 }
 
 }  // namespace
+
+Process ThisProcess() {
+  // Read as the device is first opened, since a sandbox may forbid it later.
+  static const auto pid_namespace = [] {
+    struct stat info = {};
+    stat("/proc/self/ns/pid", &info);
+    return static_cast<uint32_t>(info.st_ino);
+  }();
+  return {getpid(), pid_namespace};
+}
 
 int GetInfo(Device& device, Token file, amdxdna::GetInfo& request) {
   const Identity& identity = device.identity;

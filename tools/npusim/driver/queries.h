@@ -9,6 +9,9 @@
 
 namespace npud::sim {
 
+// The caller, as the lists of contexts know it.
+Process ThisProcess();
+
 int GetInfo(Device& device, Token file, amdxdna::GetInfo& request);
 int GetArray(Device& device, Token file, const Buffers& own,
              amdxdna::GetArray& request);

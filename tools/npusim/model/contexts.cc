@@ -167,7 +167,7 @@ Reply CreateContext(Device& device, const Creation& creation) {
   const bool now = device.identity.driver != Driver::kOutOfTree;
   if (now) CountOverlap(device);
   Context context{.file = creation.file,
-                  .pid = creation.pid,
+                  .process = creation.process,
                   .uid = creation.uid,
                   .in_firmware = now,
                   .switch_cost = device.settings.context_switch};

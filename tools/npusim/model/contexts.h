@@ -31,7 +31,7 @@ Reply PassThroughMutex(Device& device, Token file);
 
 struct Creation {
   Token file, caller;
-  int32_t pid;
+  Process process;
   uint32_t uid;
   uint32_t columns;
   int heap_error;  // Why the file's heap cannot hold another context, or 0.

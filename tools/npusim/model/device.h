@@ -33,11 +33,17 @@ struct Job {
   Outcome outcome;
 };
 
+// A pid means something only in its namespace.
+struct Process {
+  int32_t pid;
+  uint32_t pid_namespace;
+};
+
 struct Context {
   uint32_t id;      // Never reused.
   uint32_t handle;  // What its file calls it.
   Token file;
-  int32_t pid;
+  Process process;
   uint32_t uid;
   uint32_t first_column, columns;
   uint32_t epoch;  // Changes whenever the array loses the context's state.

@@ -17,7 +17,7 @@
 namespace npud::sim {
 namespace {
 
-constexpr uint64_t kFormat = 0x6e70'7573'696d'0003;
+constexpr uint64_t kFormat = 0x6e70'7573'696d'0004;
 
 SharedDevice::Mapping Map(int fd) {
   void* address = mmap(nullptr, sizeof(SharedDevice), PROT_READ | PROT_WRITE,
