@@ -225,7 +225,7 @@ def test_a_read_only_socket_folder_is_named():
         if rig.run(*mounted, "true", expect=None).returncode != 0:
             pytest.skip("needs a mount namespace")
         npud = ("npud", "--socket", folder / "npud.sock", "--", "true")
-        error = rig.run(*mounted, *npud, expect=2).stderr
+        error = rig.run(*mounted, *npud, expect=77).stderr
         assert "read-only" in error and str(folder) in error
 
 
