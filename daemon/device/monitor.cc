@@ -413,14 +413,16 @@ void Monitor::OnCounted(const wire::Inspection& result, bool listed) {
     const int before = outsiders_.count();
     listed &= SeesDriversPids(device_);
     strangers_.Observe();
-    const Strangers::Found found = strangers_.In(result);
+    const std::vector<pid_t> pids =
+        listed ? strangers_.In(result) : std::vector<pid_t>();
     outsiders_.EndCount(static_cast<int>(result.contexts()),
-                        listed ? std::optional(found.outsiders) : std::nullopt);
+                        listed && strangers_.sure()
+                            ? std::optional<int>(pids.size())
+                            : std::nullopt);
     if (outsiders_.count() != before) {
       spdlog::info("contexts held outside npud: {}", outsiders_.count());
     }
-    if (outsiders_.count() > before)
-      NameOutsiders(listed ? found.pids : std::vector<pid_t>());
+    if (outsiders_.count() > before) NameOutsiders(pids);
     if (outsiders_.count() > 0)
       arbiter_.tiles().Lose("a program outside npud has had a context");
     Withhold();

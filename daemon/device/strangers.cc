@@ -1,8 +1,8 @@
 #include "daemon/device/strangers.h"
 
-#include <algorithm>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "common/os/process.h"
 
@@ -31,7 +31,7 @@ void Strangers::Begin() {
   std::erase_if(holders_, [&](const auto& held) {
     return !holding.contains(held.first);
   });
-  spare_ = 0;
+  spare_ = false;
   Observe();
 }
 
@@ -42,11 +42,10 @@ void Strangers::Observe() {
     // Read now, since it may have ended when the list comes.
     if (!holders_.contains(pid)) holders_[pid] = Lineage(pid);
   }
-  spare_ =
-      std::max(spare_, ledger.Used() - static_cast<int>(ledger.slots.size()));
+  spare_ |= std::cmp_greater(ledger.Used(), ledger.slots.size());
 }
 
-Strangers::Found Strangers::In(const wire::Inspection& result) const {
+std::vector<pid_t> Strangers::In(const wire::Inspection& result) const {
   // The driver names whoever opened the device, and a forked child may be the
   // one that has asked npud.
   std::set<pid_t> known;
@@ -54,13 +53,12 @@ Strangers::Found Strangers::In(const wire::Inspection& result) const {
     known.insert(pid);
     known.insert(lineage.begin(), lineage.end());
   }
-  Found found;
+  std::vector<pid_t> pids;
   for (const auto& context : result.listed()) {
     if (!known.contains(context.pid()) && ReadProcessStat(context.pid()))
-      found.pids.push_back(context.pid());
+      pids.push_back(context.pid());
   }
-  found.outsiders = std::max(0, static_cast<int>(found.pids.size()) - spare_);
-  return found;
+  return pids;
 }
 
 }  // namespace npud::daemon

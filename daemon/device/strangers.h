@@ -23,21 +23,18 @@ class Strangers {
   void Begin();
   void Observe();
 
-  struct Found {
-    // One for each listed context that surely has no slot.
-    std::vector<pid_t> pids;
-    // How many of them no reservation can account for. A program that the gate
-    // cannot see may be using one.
-    int outsiders = 0;
-  };
-  Found In(const wire::Inspection& result) const;
+  // A pid for each listed context that surely has no slot.
+  std::vector<pid_t> In(const wire::Inspection& result) const;
+
+  // Whether those are all outsiders. They need not be while a reserved slot is
+  // unused, since a program that the gate cannot see may have taken it.
+  bool sure() const { return !spare_; }
 
  private:
   const Arbiter& arbiter_;
   // The processes that had a slot since Begin, each with its ancestors.
   std::map<pid_t, std::vector<pid_t>> holders_;
-  // The most reserved slots that were without a context since Begin.
-  int spare_ = 0;
+  bool spare_ = false;
 };
 
 }  // namespace npud::daemon

@@ -114,3 +114,11 @@ def test_an_exclusive_command_says_when_an_outsider_broke_in():
         broken = until_event(bench, type="command", kind="exclusive", label="broken")
         assert broken["outsiders"] == 1 and "not alone" in broken["detail"]
         assert not any(job["outsiders"] for job in jobs(bench, "--label", "calm"))
+
+
+def test_a_reservation_does_not_hide_an_outsider_from_before():
+    with Bench() as bench:
+        bench.outsider().hold(2)
+        assert bench.status()["budget"]["outsiders"] == 2
+        bench.actor("--contexts", "3")("1")
+        assert "already hold 2" in bench.run(*AUDIT, "true").stderr
