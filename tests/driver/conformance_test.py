@@ -8,6 +8,7 @@ import struct
 
 import pytest
 
+from tests.driver.module import ON_MODULE
 from tests.harness import DESIGNS, wait_for
 from tests.npusim.rig import Rig
 
@@ -285,10 +286,15 @@ def test_the_older_driver_destroys_contexts_when_a_copy_of_the_file_is_closed(ri
 
 @unhealthy
 @only(NEW)
-def test_a_context_that_waits_behind_a_hang_is_reset_first(rig):
+def test_a_context_that_waits_behind_a_hang_can_be_reset_first(rig):
     p = rig.puppet().do("hung, waiting = d.load('hang'), d.load('copy')")
     p.do("run = hung.start(a, b); time.sleep(1)")
-    assert p("timed(lambda: waiting.run(a, b)), run.state()") == [[2, "TIMEOUT"], "NEW"]
+    outcome = p("timed(lambda: waiting.run(a, b)), run.state()")
+    # Linux starts the timer just before it notes the submit as progress. So the
+    # timer may find a little less than 2 s without any, and the hung context's
+    # turn comes next. npusim always gives the harsher outcome.
+    spared = ON_MODULE and outcome == [[3, "COMPLETED"], "TIMEOUT"]
+    assert spared or outcome == [[2, "TIMEOUT"], "NEW"]
     assert p("run.wait()") == "TIMEOUT"
 
 

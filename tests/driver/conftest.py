@@ -1,12 +1,10 @@
 """Runs this folder's tests on the module in the driver check, and else on npusim."""
 
-import os
-
 import pytest
 
 from tests.driver import module
+from tests.driver.module import ON_MODULE
 
-ON_MODULE = "NPUD_TEST_MODULE" in os.environ
 # Most tests run on the first two.
 MACHINES = [
     ("npu2", "mainline-0.10"),

@@ -12,6 +12,7 @@ from pathlib import Path
 from tests.harness import wait_for
 from tests.npusim import raw_device
 
+ON_MODULE = "NPUD_TEST_MODULE" in os.environ
 PCI = Path("/sys/bus/pci/devices/0000:00:0a.0")
 MODULE = Path("/sys/module/amdxdna")
 # As in tools/firmware/controls.h.
