@@ -77,7 +77,10 @@ command_test() {
 }
 
 command_compdb() {
-  bazel build //proto/... //tools/bazel/pch:all >&2
+  # Tools that read the sources need every header that the build generates.
+  local headers
+  mapfile -t headers < <(bazel query 'filter("\.h$", kind("generated file", //...:*))')
+  bazel build //tools/bazel/pch:all "${headers[@]}" >&2
   bazel aquery --output=jsonproto --include_artifacts=false 'mnemonic(CppCompile, //...)' |
     python3 "$TOP/tools/devenv/compdb.py" "$TOP" "$(bazel info output_base)" \
       >"$TOP/compile_commands.json.$$"
