@@ -38,6 +38,9 @@ inline constexpr size_t kFirstSize = sizeof(T);
 template <>
 inline constexpr size_t kFirstSize<npud_result> =
     offsetof(npud_result, state_kept);
+template <>
+inline constexpr size_t kFirstSize<npud_kernel_info> =
+    offsetof(npud_kernel_info, scratchpad_bytes);
 
 // Element `index` of an array from a caller whose T may be shorter or longer
 // than ours. Null gives the defaults.

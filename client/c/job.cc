@@ -29,7 +29,7 @@ namespace {
 using std::chrono::milliseconds;
 
 // The C constants list the C++ enums' values in their order.
-static_assert(NPUD_ACCESS_READ_WRITE == static_cast<int>(Access::kReadWrite));
+static_assert(NPUD_ACCESS_SCRATCHPAD == static_cast<int>(Access::kScratchpad));
 static_assert(NPUD_STATE_LOST == static_cast<int>(RunState::kLost));
 static_assert(NPUD_CONTEXT_USE_RELOADED ==
               static_cast<int>(ContextUse::kReloaded));
@@ -42,8 +42,10 @@ absl::StatusOr<Argument> Convert(const npud_argument& given) {
   if (given.buffer == nullptr) return Argument();
   NPUD_RETURN_IF_ERROR(
       CheckFlags(given.flags, NPUD_ARGUMENT_ONLY_DIRTY, "npud_argument.flags"));
-  NPUD_RETURN_IF_ERROR(
-      CheckFlags(given.access, NPUD_ACCESS_READ_WRITE, "npud_argument.access"));
+  if (given.access != NPUD_ACCESS_SCRATCHPAD) {
+    NPUD_RETURN_IF_ERROR(CheckFlags(given.access, NPUD_ACCESS_READ_WRITE,
+                                    "npud_argument.access"));
+  }
   const Buffer& whole = given.buffer->buffer;
   const size_t rest = whole.size() - std::min(given.offset, whole.size());
   NPUD_ASSIGN_OR_RETURN(

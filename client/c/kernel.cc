@@ -122,7 +122,8 @@ npud_code npud_kernel_describe(const npud_kernel* kernel,
     warnings = npud::c::Lines(ours.warnings);
     npud::c::Write({.name = name.c_str(),
                     .warnings = warnings.c_str(),
-                    .buffer_count = ours.buffer_count},
+                    .buffer_count = ours.buffer_count,
+                    .scratchpad_bytes = ours.scratchpad_bytes},
                    info);
     return absl::OkStatus();
   });

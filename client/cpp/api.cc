@@ -8,6 +8,7 @@
 #include <system_error>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/fork_guard.h"
@@ -18,11 +19,13 @@
 #include "common/base/text.h"
 #include "common/formats/artifact_limits.h"
 #include "common/formats/design_files.h"
+#include "common/formats/parameter_file.h"
 #include "common/os/file.h"
 #include "npud/buffer.h"
 #include "npud/client.h"
 #include "npud/job.h"
 #include "npud/kernel.h"
+#include "npud/parameters.h"
 #include "npud/trace.h"
 
 namespace npud {
@@ -239,6 +242,21 @@ void Future::Cancel() const {
   if (const auto connection = job_->connection.lock()) {
     connection->dispatcher().Cancel(*job_);
   }
+}
+
+absl::StatusOr<Parameters> Parameters::Load(const std::filesystem::path& path) {
+  NPUD_ASSIGN_OR_RETURN(auto file, formats::ParameterFile::Read(path));
+  return Parameters(std::make_shared<formats::ParameterFile>(std::move(file)));
+}
+
+absl::Status Parameters::Write(absl::Span<const ParameterValue> values,
+                               absl::Span<uint32_t> scratchpad) const {
+  absl::InlinedVector<uint32_t, 32> words(scratchpad.begin(), scratchpad.end());
+  for (const auto& [name, number, is_bits] : values)
+    NPUD_RETURN_IF_ERROR(file_->Set(name, number, is_bits, words));
+  NPUD_RETURN_IF_ERROR(file_->CheckTogether(words));
+  std::ranges::copy(words, scratchpad.begin());
+  return absl::OkStatus();
 }
 
 std::string FormatTrace(const Buffer& trace) {

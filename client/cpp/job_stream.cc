@@ -36,11 +36,18 @@ absl::Status EncodeStep(const StepView& step, bool by_hash, Link& link,
   NPUD_ASSIGN_OR_RETURN(const uint64_t id,
                         link.IdOf(*Private::HandleOf(*step.kernel)));
   message.set_kernel(id);
-  for (size_t i = 0; i < step.arguments.size(); ++i) {
-    if (!step.arguments[i].buffer) continue;
+  for (uint32_t next = 0; const Argument& given : step.arguments) {
+    const bool scratchpad = given.access == Access::kScratchpad;
+    const uint32_t index = scratchpad ? 0 : next++;
+    if (!given.buffer) continue;
+    if (scratchpad && !link.has_scratchpads()) {
+      return absl::UnimplementedError(
+          "the running npud is too old to set a scratchpad; upgrade npud and "
+          "restart it");
+    }
     v1::Argument& argument = *message.add_arguments();
-    argument.set_index(i);
-    NPUD_RETURN_IF_ERROR(EncodeArgument(step.arguments[i], link, argument));
+    argument.set_index(index);
+    NPUD_RETURN_IF_ERROR(EncodeArgument(given, link, argument));
   }
   if (const Artifact* own = Private::InstructionsOf(*step.kernel)) {
     if (link.NoteSent(*own) && by_hash) {

@@ -39,6 +39,7 @@ class Link {
   uint64_t epoch() const { return epoch_; }
   const DeviceInfo& device() const { return device_; }
   Channel& channel() const { return *channel_; }
+  bool has_scratchpads() const { return api_level_ >= 5; }
   void Shutdown();
   // Whether files may be on their way to npud, and so hold up other writes.
   bool loading() const { return unanswered_loads_ != 0; }

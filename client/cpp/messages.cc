@@ -12,7 +12,7 @@ using std::chrono::milliseconds;
 using std::chrono::nanoseconds;
 
 // The public enums list the wire's values in the wire's order.
-static_assert(static_cast<int>(Access::kReadWrite) == v1::ACCESS_READ_WRITE);
+static_assert(static_cast<int>(Access::kScratchpad) == v1::ACCESS_SCRATCHPAD);
 static_assert(static_cast<int>(Blame::kPossible) == v1::BLAME_POSSIBLE);
 static_assert(static_cast<int>(CountUnit::kBytes) == v1::COUNT_UNIT_BYTES);
 static_assert(static_cast<int>(RunState::kLost) == v1::RUN_STATE_LOST);
@@ -62,7 +62,8 @@ KernelInfo FromProto(const v1::LoadKernelResponse& response) {
   KernelInfo info = {
       .name = response.name(),
       .buffer_count = response.buffer_count(),
-      .warnings = {response.warnings().begin(), response.warnings().end()}};
+      .warnings = {response.warnings().begin(), response.warnings().end()},
+      .scratchpad_bytes = response.scratchpad_bytes()};
   for (const v1::BufferUse& use : response.buffers()) {
     info.buffers.push_back({.index = use.index(),
                             .access = static_cast<Access>(use.access()),

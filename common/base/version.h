@@ -8,7 +8,7 @@ namespace npud {
 inline constexpr char kVersion[] = "0.1.0";
 
 // Grows whenever the API gains something that a peer could depend on.
-inline constexpr uint32_t kApiLevel = 4;
+inline constexpr uint32_t kApiLevel = 5;
 // The oldest peer with which this version works.
 inline constexpr uint32_t kOldestApiLevel = 1;
 

@@ -36,6 +36,9 @@ struct Analysis {
 
   uint32_t operations = 0;
   bool loads_pdi = false;
+  // The size of the scratchpad that an ELF's instructions take values from, as
+  // XRT allocates it. 0 if there is none.
+  uint32_t scratchpad_bytes = 0;
 
   // By rising index. A buffer that the stream is not seen to touch is left out.
   std::vector<BufferUse> buffers;

@@ -54,6 +54,7 @@ class Summary {
   Analysis Finish(const WalkResult& walk) const {
     Analysis analysis = {.operations = walk.operations,
                          .loads_pdi = walk.loads_pdi,
+                         .scratchpad_bytes = bindings_.scratchpad_bytes,
                          .certain = !walk.updates_registers};
     for (const auto& [index, use] : uses_) analysis.buffers.push_back(use);
     if (walk.end == WalkResult::End::kDamaged) {
@@ -112,6 +113,9 @@ class Summary {
     }
     if (walk.patches_elsewhere) add("a patch names no shim descriptor");
     if (walk.updates_registers) add("they change registers at run time");
+    if (walk.reads_scratchpad && bindings_.scratchpad_bytes == 0) {
+      add("they read a scratchpad, which XRT can fill only for an ELF");
+    }
     if (bindings_.has_control_packets) {
       add("the ELF has control packets, which can address any buffer");
     } else if (reaches_other_memory_) {

@@ -24,6 +24,7 @@ struct ElfBindings {
   std::map<size_t, Relocation> relocations;
   bool has_control_packets = false;
   bool full_elf = false;
+  uint32_t scratchpad_bytes = 0;
 };
 
 // `stream` may hold anything; what is no whole transaction counts as damage.

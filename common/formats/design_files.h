@@ -28,6 +28,12 @@ struct DesignRequest {
 struct DesignFiles {
   std::filesystem::path design;
   std::filesystem::path instructions;  // Empty if there are none.
+
+  // Where the names of a scratchpad's words would be: beside the ELF.
+  std::filesystem::path parameters() const {
+    return (instructions.empty() ? design : instructions).parent_path() /
+           "params.txt";
+  }
 };
 
 // In a folder, the usual names (final.xclbin, insts.bin) come first, and then

@@ -144,7 +144,7 @@ absl::StatusOr<std::vector<ElfFile::Symbol>> ReadSymbols(
     NPUD_ASSIGN_OR_RETURN(const std::string_view name,
                           NameAt(names, entry.st_name));
     symbols.push_back({name, static_cast<uint8_t>(ELF32_ST_TYPE(entry.st_info)),
-                       entry.st_shndx});
+                       entry.st_shndx, entry.st_size});
   }
   return symbols;
 }

@@ -24,6 +24,7 @@ struct ElfFile {
     std::string_view name;
     uint8_t type = 0;
     uint32_t section = 0;
+    uint32_t size = 0;
   };
   struct Relocation {
     uint32_t offset = 0;

@@ -24,6 +24,7 @@ constexpr std::array<std::string_view, kOther> kKindNames = {
     ".ctrltext", ".ctrldata", ".preempt_save", ".preempt_restore", ".pdi"};
 
 constexpr uint32_t kDescriptorRelocation = 5;
+constexpr std::string_view kScratchpadSymbol = "scratch-pad-ctrl";
 constexpr uint8_t kFirstAbiWithGroups = 0x10;
 
 struct Place {
@@ -35,6 +36,7 @@ struct Program {
   std::string code;
   std::array<uint64_t, kOther> sizes = {};
   ElfBindings bindings;
+  bool has_scratchpad = false;
 };
 
 Kind KindOf(std::string_view section) {
@@ -86,6 +88,15 @@ std::optional<uint64_t> BufferNamed(std::string_view symbol, bool full_elf) {
   return argument - first;
 }
 
+// XRT takes the first size that it meets for all of a file's kernels.
+uint32_t ScratchpadBytes(const ElfFile& file) {
+  for (const ElfFile::Relocation& relocation : file.relocations) {
+    const ElfFile::Symbol& symbol = file.dynamic_symbols[relocation.symbol];
+    if (symbol.name == kScratchpadSymbol && symbol.size > 0) return symbol.size;
+  }
+  return 0;
+}
+
 absl::Status Relocate(const ElfFile& file, const std::vector<Place>& places,
                       ElfFile::Relocation relocation,
                       std::map<uint32_t, Program>& programs) {
@@ -112,6 +123,7 @@ absl::Status Relocate(const ElfFile& file, const std::vector<Place>& places,
                           program.sizes[place.kind], " in ",
                           kKindNames[place.kind]));
   }
+  program.has_scratchpad |= symbol.name == kScratchpadSymbol;
   if (place.kind == kCode && relocation.type == kDescriptorRelocation) {
     program.bindings.relocations[size_t{relocation.offset} + kWordBytes] = {
         BufferNamed(symbol.name, file.configuration.has_value()),
@@ -137,10 +149,14 @@ absl::StatusOr<std::map<uint32_t, Analysis>> AnalyzeElfPrograms(
     NPUD_RETURN_IF_ERROR(Relocate(file, places, relocation, programs));
   }
 
+  const uint32_t scratchpad_bytes = ScratchpadBytes(file);
   std::map<uint32_t, Analysis> analyses;
   for (auto& [group, program] : programs) {
     if (program.code.empty()) continue;
     program.bindings.has_control_packets = program.sizes[kPackets] > 0;
+    if (program.has_scratchpad) {
+      program.bindings.scratchpad_bytes = scratchpad_bytes;
+    }
     program.bindings.full_elf = file.configuration.has_value();
     if (ReadTransactionHeader(program.code)) {
       analyses[group] = AnalyzeTransaction(program.code, program.bindings);

@@ -7,6 +7,7 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <string>
 #include <utility>
@@ -82,9 +83,10 @@ absl::StatusOr<Kernel> KernelOfGroup(const ElfFile& file,
 
 // Compilers also list the pieces that the entry point is made of. Those load no
 // PDI, so alone they would run on an array that nothing has set up.
-int Rank(const Kernel& kernel) {
-  if (kernel.name.starts_with("main:")) return 0;
-  return kernel.analysis->loads_pdi ? 1 : 2;
+// Entries that move no buffer only set the array up, or time an empty run.
+std::array<bool, 3> Rank(const Kernel& kernel) {
+  return {kernel.analysis->buffers.empty(), !kernel.name.starts_with("main:"),
+          !kernel.analysis->loads_pdi};
 }
 
 }  // namespace

@@ -103,7 +103,9 @@ struct WalkResult {
   // The first opcode that was skipped without being understood.
   std::optional<uint8_t> skipped_opcode;
   bool loads_pdi = false;
-  bool updates_registers = false;  // With values known only at run time.
+  bool reads_scratchpad = false;
+  // It adds values from a scratchpad to a shim's registers.
+  bool updates_registers = false;
   // A patch names something other than a shim descriptor's address.
   bool patches_elsewhere = false;
 };
@@ -115,6 +117,16 @@ using TransferVisitor = std::function<void(const ShimTransfer&)>;
 // ignored.
 WalkResult WalkTransaction(std::string_view stream,
                            const TransferVisitor& visit);
+
+// Returns the values in a scratchpad, whose address lies at `position` in the
+// stream. Those that it leaves out are 0.
+using ScratchpadReader = std::function<std::string_view(
+    uint64_t address, uint32_t bytes, size_t position)>;
+
+// WalkTransaction for one run, whose scratchpad can move the transfers.
+WalkResult WalkWithScratchpad(std::string_view stream,
+                              const ScratchpadReader& read,
+                              const TransferVisitor& visit);
 
 // The same for a legacy or bare DPU sequence, which ends where `stream` does.
 WalkResult WalkSequence(std::string_view stream, const TransferVisitor& visit);

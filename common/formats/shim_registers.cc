@@ -62,6 +62,20 @@ void ShimRegisters::Write(uint32_t address, uint32_t value, size_t position,
   }
 }
 
+void ShimRegisters::Add(uint32_t address, uint64_t delta) {
+  constexpr uint32_t kAligned = ~uint32_t{3};
+  if (IsTaskQueue(address)) return StartTask(address, delta & kAligned);
+  Descriptor* descriptor = Containing(address);
+  const uint32_t word = WordIndex(address);
+  if (descriptor == nullptr || word == kChainWord) return;
+  uint32_t& low = descriptor->words[word];
+  uint32_t& high = descriptor->words[word + 1];
+  const uint64_t sum =
+      (uint64_t{Bits(high, 0, 16)} << 32 | (low & kAligned)) + delta;
+  low = sum & kAligned;
+  high = (high & 0xFFFF0000) | Bits(sum >> 32, 0, 16);
+}
+
 bool ShimRegisters::Patch(uint32_t address, uint64_t buffer, uint64_t offset) {
   Descriptor* descriptor = Containing(address);
   if (descriptor == nullptr || WordIndex(address) != kAddressWord) return false;

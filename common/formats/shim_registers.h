@@ -37,6 +37,10 @@ class ShimRegisters {
   void Write(uint32_t address, uint32_t value, size_t position,
              uint32_t mask = UINT32_MAX);
 
+  // Adds to the 48-bit value in a pair of registers, as firmware does with a
+  // value from the scratchpad. The two lowest bits end up 0.
+  void Add(uint32_t address, uint64_t delta);
+
   // Binds a descriptor to a buffer until its address is written again. Returns
   // false if `address` is not that of a descriptor's address word.
   bool Patch(uint32_t address, uint64_t buffer, uint64_t offset);

@@ -79,8 +79,21 @@ void ApplyPatch(std::string_view op, ShimRegisters& shim, WalkResult& result) {
   if (!bound) result.patches_elsewhere = true;
 }
 
+// What an update adds to its register.
+uint64_t Delta(std::string_view op, std::string_view scratchpad) {
+  enum Function : uint8_t { kTimes, kPlus };
+  const uint64_t value =
+      Load<uint32_t>(scratchpad, size_t{kWordBytes} * Load<uint8_t>(op, 1));
+  const uint64_t operand = Load<uint32_t>(op, 4);
+  const uint8_t function = Load<uint8_t>(op, 2);
+  return function == kTimes  ? value * operand
+         : function == kPlus ? value + operand
+                             : value - operand;
+}
+
 void Apply(std::string_view op, size_t position, bool compact,
-           ShimRegisters& shim, WalkResult& result) {
+           std::string_view scratchpad, ShimRegisters& shim,
+           WalkResult& result) {
   const uint8_t opcode = Load<uint8_t>(op, 0);
   const uint32_t address = Load<uint32_t>(op, compact ? 4 : 8);
   const size_t value_at = compact ? 8 : 16;
@@ -106,9 +119,12 @@ void Apply(std::string_view op, size_t position, bool compact,
     case kLoadPdi:
       result.loads_pdi = true;
       break;
-    case kUpdateRegister:
-      result.updates_registers = true;
+    case kUpdateRegister: {
+      const uint32_t target = Load<uint32_t>(op, 8);
+      result.updates_registers |= Bits(target, 20, 5) == 0;
+      shim.Add(target, Delta(op, scratchpad));
       break;
+    }
     default:
       if (opcode > kMergeSync && !result.skipped_opcode) {
         result.skipped_opcode = opcode;
@@ -143,6 +159,14 @@ std::optional<TransactionHeader> ReadTransactionHeader(
 
 WalkResult WalkTransaction(std::string_view stream,
                            const TransferVisitor& visit) {
+  return WalkWithScratchpad(
+      stream, [](uint64_t, uint32_t, size_t) { return std::string_view(); },
+      visit);
+}
+
+WalkResult WalkWithScratchpad(std::string_view stream,
+                              const ScratchpadReader& read,
+                              const TransferVisitor& visit) {
   using std::to_string;
   const std::optional<TransactionHeader> header = ReadTransactionHeader(stream);
   if (!header || stream.size() < kHeaderBytes || header->bytes < kHeaderBytes) {
@@ -153,6 +177,7 @@ WalkResult WalkTransaction(std::string_view stream,
 
   ShimRegisters shim(visit);
   WalkResult result;
+  std::string_view scratchpad;
   size_t at = kHeaderBytes;
   for (; result.operations < header->operations; ++result.operations) {
     if (at == stream.size()) {
@@ -181,7 +206,12 @@ WalkResult WalkTransaction(std::string_view stream,
       return Damaged(
           result, where() + " has the impossible length " + to_string(length));
     }
-    Apply(stream.substr(at, length), at, compact, shim, result);
+    if (opcode == kCreateScratchpad) {
+      result.reads_scratchpad = true;
+      scratchpad = read(Load<uint64_t>(stream, at + 8),
+                        Load<uint32_t>(stream, at + 4), at + 8);
+    }
+    Apply(stream.substr(at, length), at, compact, scratchpad, shim, result);
     at += length;
   }
   if (at != header->bytes) {

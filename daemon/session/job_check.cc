@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "common/base/lost_state.h"
 #include "common/base/status_macros.h"
+#include "common/base/text.h"
 #include "common/loop/event_loop.h"
 #include "daemon/worker/wire.h"
 
@@ -108,6 +109,12 @@ absl::Status JobCheck::Check(const v1::Job& untrusted, KernelLoader& loader,
                      "the bytes beside it during a run can undo the result, so "
                      "put both its ends at multiples of 64"));
   }
+  if (const auto& kernel = binder.unset_scratchpad()) {
+    warnings_.push_back(absl::StrCat(
+        "kernel ", Quoted(*kernel),
+        " takes parameters from a scratchpad, and the job set none, so all are "
+        "0; pass a scratchpad, or --param to `npuctl run`"));
+  }
   // With room to spare for the ids that the domain adds.
   size_t bytes = 1024;
   for (const Leg& leg : job.legs) bytes += leg.run.ByteSizeLong() + 16;
@@ -137,7 +144,8 @@ absl::Status JobCheck::AddStep(const v1::Step& untrusted, bool preflight,
   NPUD_ASSIGN_OR_RETURN(const std::shared_ptr<Kernel> handle,
                         KernelOf(untrusted, preflight, known_, loader));
   if (handles_.empty() || handles_.back().front()->design != handle->design ||
-      handles_.back().front()->pin != handle->pin)
+      handles_.back().front()->pin != handle->pin ||
+      binder.NeedsNewLeg(untrusted))
     AddLeg(*handle, job);
   handles_.back().push_back(handle);
   std::optional<Kernel> variant;

@@ -122,6 +122,7 @@ v1::LoadKernelResponse Describe(const Kernel& kernel) {
   const formats::Analysis* analysis =
       formats::AnalysisOf(*kernel.signature, InstructionsOf(kernel));
   if (analysis == nullptr) return response;
+  response.set_scratchpad_bytes(analysis->scratchpad_bytes);
   for (const formats::BufferUse& use : analysis->buffers) {
     v1::BufferUse& buffer = *response.add_buffers();
     buffer.set_index(use.index);

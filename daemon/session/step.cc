@@ -9,6 +9,7 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "daemon/session/quotas.h"
+#include "daemon/worker/wire.h"
 
 namespace npud::daemon {
 namespace {
@@ -22,6 +23,10 @@ constexpr uint64_t kCacheLine = 64;
 
 bool Fits(uint64_t offset, uint64_t size, uint64_t total) {
   return offset <= total && size <= total - offset;
+}
+
+bool IsScratchpad(const v1::Argument& argument) {
+  return argument.access() == v1::ACCESS_SCRATCHPAD;
 }
 
 absl::Status AddDirtyRanges(const v1::Argument::Dirty& untrusted,
@@ -96,12 +101,14 @@ absl::Status StepBinder::Add(const v1::Step& untrusted, const Kernel& kernel,
 
   size_t count = 0;
   for (const v1::Argument& argument : untrusted.arguments()) {
+    if (IsScratchpad(argument)) continue;
     count = std::max(count, size_t{argument.index()} + 1);
   }
   NPUD_RETURN_IF_ERROR(formats::CheckBufferCount(signature, count));
   std::vector<std::optional<Buffer>> buffers(count);
   std::vector<std::optional<uint64_t>> sizes(count);
   for (const v1::Argument& argument : untrusted.arguments()) {
+    if (IsScratchpad(argument)) continue;
     const uint32_t index = argument.index();
     absl::StatusOr<Buffer> buffer =
         buffers[index] ? absl::InvalidArgumentError("given twice; give it once")
@@ -116,9 +123,13 @@ absl::Status StepBinder::Add(const v1::Step& untrusted, const Kernel& kernel,
   if (preflight) {
     NPUD_RETURN_IF_ERROR(formats::PreflightRun(signature, instructions, sizes));
   }
+  NPUD_ASSIGN_OR_RETURN(
+      const std::optional<Buffer> scratchpad,
+      ResolveScratchpad(untrusted, signature, analysis->scratchpad_bytes));
   if (kernel.instructions)
     job_.legs.back().blobs.push_back(kernel.instructions->blob);
   wire::Step& step = *job_.legs.back().run.add_steps() = Bind(kernel, buffers);
+  if (scratchpad) *step.mutable_scratchpad() = *scratchpad;
   const bool full_elf =
       kernel.design->design->form == formats::DesignForm::kFullElf;
   step.set_loads_pdi((full_elf || step.module() != 0) &&
@@ -134,19 +145,72 @@ absl::Status StepBinder::Add(const v1::Step& untrusted, const Kernel& kernel,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Buffer> StepBinder::Resolve(const v1::Argument& untrusted,
-                                           const formats::Analysis* analysis) {
+bool StepBinder::NeedsNewLeg(const v1::Step& untrusted) const {
+  const auto given = std::ranges::find_if(untrusted.arguments(), IsScratchpad);
+  if (given == untrusted.arguments().end()) return false;
+  const std::shared_ptr<Blob> blob = buffers_.Find(given->shared().buffer());
+  if (blob == nullptr) return false;
+  Buffer scratchpad;
+  scratchpad.set_blob(blob->id());
+  scratchpad.set_offset(given->shared().offset());
+  scratchpad.set_size(given->shared().size() == 0 ? blob->size()
+                                                  : given->shared().size());
+  for (const wire::Step& step : job_.legs.back().run.steps()) {
+    for (const wire::Binding& binding : step.bindings()) {
+      if (wire::Conflict(binding.buffer(), scratchpad)) return true;
+    }
+  }
+  return false;
+}
+
+absl::StatusOr<std::optional<Buffer>> StepBinder::ResolveScratchpad(
+    const v1::Step& untrusted, const formats::Kernel& kernel, uint32_t bytes) {
+  const auto given = std::ranges::find_if(untrusted.arguments(), IsScratchpad);
+  if (given == untrusted.arguments().end()) {
+    if (bytes == 0) return std::nullopt;
+    unset_scratchpad_ = kernel.name;
+    return Buffer();
+  }
+  if (bytes == 0) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "kernel ", Quoted(kernel.name),
+        " has no scratchpad; pass none, or load the ELF that was built with "
+        "parameters"));
+  }
+  if (std::ranges::count_if(untrusted.arguments(), IsScratchpad) > 1) {
+    return absl::InvalidArgumentError(
+        "the scratchpad is given twice; give it once");
+  }
+  const absl::StatusOr<Buffer> buffer = ResolveMemory(*given, nullptr);
+  if (!buffer.ok()) {
+    return absl::Status(
+        buffer.status().code(),
+        absl::StrCat("the scratchpad: ", buffer.status().message()));
+  }
+  if (buffer->size() == bytes) return *buffer;
+  return absl::InvalidArgumentError(
+      absl::StrCat("the scratchpad of kernel ", Quoted(kernel.name), " has ",
+                   bytes, " bytes, but ", buffer->size(),
+                   " were given; pass one 32-bit word for each of its ",
+                   bytes / 4, " values"));
+}
+
+absl::StatusOr<Buffer> StepBinder::ResolveMemory(
+    const v1::Argument& untrusted, const formats::BufferUse* use) {
   if (!untrusted.has_shared() && !untrusted.has_inline_buffer()) {
     return absl::InvalidArgumentError(
         "it has no memory; set `shared` or `inline_buffer`");
   }
-  NPUD_ASSIGN_OR_RETURN(Buffer buffer,
-                        untrusted.has_shared()
-                            ? ResolveShared(untrusted.shared())
-                            : ResolveInline(untrusted, analysis));
+  return untrusted.has_shared() ? ResolveShared(untrusted.shared())
+                                : ResolveInline(untrusted.inline_buffer(), use);
+}
+
+absl::StatusOr<Buffer> StepBinder::Resolve(const v1::Argument& untrusted,
+                                           const formats::Analysis* analysis) {
+  const formats::BufferUse* use = analysis->Find(untrusted.index());
+  NPUD_ASSIGN_OR_RETURN(Buffer buffer, ResolveMemory(untrusted, use));
   // A direction that the stream contradicts would lose the result, so the
   // flush is then kept.
-  const formats::BufferUse* use = analysis->Find(untrusted.index());
   buffer.set_read_only(
       untrusted.access() == v1::ACCESS_READ &&
       (use == nullptr || use->access == formats::Access::kRead));
@@ -203,9 +267,7 @@ absl::StatusOr<Buffer> StepBinder::ResolveShared(
 }
 
 absl::StatusOr<Buffer> StepBinder::ResolveInline(
-    const v1::Argument& untrusted, const formats::Analysis* analysis) {
-  const v1::Argument::Inline& given = untrusted.inline_buffer();
-  const formats::BufferUse* use = analysis->Find(untrusted.index());
+    const v1::Argument::Inline& given, const formats::BufferUse* use) {
   uint64_t size = given.size() != 0 ? given.size() : given.data().size();
   if (size == 0 && use != nullptr) size = use->bytes;
   if (size == 0) {

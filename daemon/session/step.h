@@ -41,6 +41,15 @@ class StepBinder {
   absl::Status Add(const v1::Step& untrusted, const Kernel& kernel,
                    bool preflight);
 
+  // Whether the last leg may write the step's scratchpad. The worker reads that
+  // as the host would, so the step must then begin another leg.
+  bool NeedsNewLeg(const v1::Step& untrusted) const;
+
+  // A kernel whose scratchpad was given no values, if any.
+  const std::optional<std::string>& unset_scratchpad() const {
+    return unset_scratchpad_;
+  }
+
   // The index of a written buffer that has only part of a cache line, if any.
   std::optional<uint32_t> shares_cache_line() const {
     return shares_cache_line_;
@@ -51,9 +60,15 @@ class StepBinder {
 
   absl::StatusOr<Buffer> Resolve(const v1::Argument& untrusted,
                                  const formats::Analysis* analysis);
+  // Empty for a kernel that has none.
+  absl::StatusOr<std::optional<Buffer>> ResolveScratchpad(
+      const v1::Step& untrusted, const formats::Kernel& kernel, uint32_t bytes);
   absl::StatusOr<Buffer> ResolveShared(const v1::Argument::Shared& untrusted);
-  absl::StatusOr<Buffer> ResolveInline(const v1::Argument& untrusted,
-                                       const formats::Analysis* analysis);
+  // `use` is null unless the instructions show a size.
+  absl::StatusOr<Buffer> ResolveInline(const v1::Argument::Inline& given,
+                                       const formats::BufferUse* use);
+  absl::StatusOr<Buffer> ResolveMemory(const v1::Argument& untrusted,
+                                       const formats::BufferUse* use);
 
   Buffers& buffers_;
   Job& job_;
@@ -61,6 +76,7 @@ class StepBinder {
   std::vector<InlineOutput>& outputs_;
   uint64_t inline_bytes_ = 0;
   std::optional<uint32_t> shares_cache_line_;
+  std::optional<std::string> unset_scratchpad_;
 };
 
 }  // namespace npud::daemon

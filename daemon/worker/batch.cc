@@ -31,7 +31,7 @@ size_t Batch::SuitableCount(
     const Plan& plan = *route.legs.front().plan;
     time += route.npu_ns.value_or(kMaxBatchNs);
     // Two jobs may have separate copies of one buffer.
-    const bool apart = route.legs.size() > 1 ||
+    const bool apart = route.legs.size() > 1 || plan.has_scratchpad() ||
                        plan.slot() != entries[0]->legs.front().plan->slot() ||
                        (plan.copies() && entries[i] != entries[0]);
     const auto fits = [&](const Run& run) { return chain.Add(run); };
@@ -137,7 +137,8 @@ bool Batch::CommutesWith(const Batch& other) const {
 
 bool Batch::IsSelfContained() const {
   return size() > 1 && std::ranges::none_of(plans_, [](const Plan* plan) {
-           return plan->copies() || plan->shares_runs();
+           return plan->copies() || plan->shares_runs() ||
+                  plan->has_scratchpad();
          });
 }
 

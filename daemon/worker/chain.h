@@ -23,6 +23,8 @@ struct Run {
   xrt::run handle;
   // Set if other jobs use the same handle. It gives that this job's arguments.
   std::function<void()> bind;
+  // Set if the run has a scratchpad. It copies in the values that are due now.
+  std::function<void()> fill_scratchpad;
   uint32_t opcode = 0;
   uint32_t payload_bytes = 0;
 };

@@ -1,12 +1,26 @@
 #include "daemon/worker/plan.h"
 
 #include <algorithm>
+#include <functional>
+#include <span>
 #include <string_view>
 
 #include "common/base/status_macros.h"
+#include "daemon/worker/wire.h"
 #include "daemon/worker/xrt_call.h"
 
 namespace npud::worker {
+namespace {
+
+// Jobs share runs, so one that has no values must not see another's.
+void FillScratchpad(xrt::bo scratchpad, std::string_view values) {
+  const std::span<char> bytes(scratchpad.map<char*>(), scratchpad.size());
+  std::ranges::fill(bytes, 0);
+  values.copy(bytes.data(), bytes.size());
+  scratchpad.sync(XCL_BO_SYNC_BO_TO_DEVICE);
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Plan>> Plan::Make(wire::Run request,
                                                  Contexts& contexts,
@@ -34,6 +48,12 @@ absl::Status Plan::AddStep(const wire::Step& request,
   }
   Step& step = steps_.emplace_back();
   NPUD_ASSIGN_OR_RETURN(step.loaded, context_->Kernel(request, elf));
+  if (request.has_scratchpad()) step.scratchpad.emplace();
+  if (const auto& given = request.scratchpad(); given.blob() != 0) {
+    NPUD_ASSIGN_OR_RETURN(const auto whole, memory.View(given.blob()));
+    step.scratchpad = whole.substr(given.offset(), given.size());
+    step.scratchpad_memory = memory.Share(given.blob());
+  }
   for (const wire::Binding& binding : request.bindings()) {
     Argument& argument = step.arguments.emplace_back();
     argument.index = static_cast<int>(binding.index());
@@ -81,6 +101,10 @@ std::vector<Run> Plan::MakeRuns() const {
     } else {
       bind(step, runs.emplace_back(xrt::run(step.loaded.kernel)).handle);
     }
+    if (!step.scratchpad) continue;
+    runs.back().fill_scratchpad = std::bind_front(
+        FillScratchpad, runs.back().handle.get_ctrl_scratchpad_bo(),
+        *step.scratchpad);
   }
   return runs;
 }
@@ -97,6 +121,10 @@ bool Plan::shares_runs() const {
   return std::ranges::any_of(request_.steps(), &wire::Step::loads_pdi);
 }
 
+bool Plan::has_scratchpad() const {
+  return std::ranges::any_of(request_.steps(), &wire::Step::has_scratchpad);
+}
+
 bool Plan::has_unlocked_buffers() const {
   return std::ranges::any_of(buffers_, &BoundBuffer::unlocked);
 }
@@ -108,12 +136,7 @@ bool Plan::copies() const {
 bool Plan::ConflictsWith(const Plan& other) const {
   for (const BoundBuffer& mine : buffers_) {
     for (const BoundBuffer& theirs : other.buffers_) {
-      const wire::Binding::Buffer& a = *mine.request;
-      const wire::Binding::Buffer& b = *theirs.request;
-      if (a.blob() == b.blob() && (a.written() || b.written()) &&
-          a.offset() < b.offset() + b.size() &&
-          b.offset() < a.offset() + a.size())
-        return true;
+      if (wire::Conflict(*mine.request, *theirs.request)) return true;
     }
   }
   return false;

@@ -43,6 +43,8 @@ class Plan {
   size_t steps() const { return steps_.size(); }
   // Other plans use the same runs, so none may run beside this one.
   bool shares_runs() const;
+  // It reads memory as the host would, so earlier runs must have ended.
+  bool has_scratchpad() const;
   bool has_unlocked_buffers() const;
   // The NPU works on copies of the client's buffers.
   bool copies() const;
@@ -58,6 +60,9 @@ class Plan {
   struct Step {
     LoadedKernel loaded;
     std::vector<Argument> arguments;
+    // The client's values, if the kernel has a scratchpad. Empty means zeros.
+    std::optional<std::string_view> scratchpad;
+    std::shared_ptr<const Mapping> scratchpad_memory;
   };
 
   explicit Plan(wire::Run request) : request_(std::move(request)) {}

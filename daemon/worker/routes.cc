@@ -10,7 +10,7 @@ constexpr auto kRouteDelay = std::chrono::milliseconds(20);
 
 bool Uses(const wire::Run& leg, uint64_t blob) {
   for (const wire::Step& step : leg.steps()) {
-    if (step.module() == blob) return true;
+    if (step.module() == blob || step.scratchpad().blob() == blob) return true;
     for (const wire::Binding& binding : step.bindings()) {
       if (binding.instructions() == blob || binding.buffer().blob() == blob)
         return true;

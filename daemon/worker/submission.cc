@@ -114,8 +114,12 @@ void Submission::Finish(wire::Finished& outcome) {
 }
 
 void Submission::StartChain() {
-  refusal_ = TryXrt(
-      [&] { listed() ? list_->execute() : chain_.front().handle.start(); });
+  refusal_ = TryXrt([&] {
+    for (const Run& run : chain_) {
+      if (run.fill_scratchpad) run.fill_scratchpad();
+    }
+    listed() ? list_->execute() : chain_.front().handle.start();
+  });
   if (!refusal_) progress_.started += chain_.size();
 }
 

@@ -35,6 +35,19 @@ TEST_F(KernelTest, DescribesItself) {
   EXPECT_EQ(info.buffers[1].bytes, 4096);
 }
 
+TEST(ParametersTest, WritesAllValuesOrNone) {
+  const Parameters names =
+      Parameters::Load(Design("full_elf_scratchpad/npu2/params.txt")).value();
+  std::vector<uint32_t> words(2);
+  EXPECT_TRUE(
+      names.Write({{"position", 7}, {"scale", 1.0}}, absl::MakeSpan(words))
+          .ok());
+  EXPECT_FALSE(
+      names.Write({{"position", 8}, {"size", 1}}, absl::MakeSpan(words)).ok());
+  EXPECT_EQ(words, (std::vector<uint32_t>{7, 0x3F80 << 2}));
+  EXPECT_TRUE(Fails(Parameters::Load("none.txt"), StatusCode::kNotFound));
+}
+
 TEST_F(KernelTest, SendsEachFileOnce) {
   const Kernel same_instructions = Load("copy");
   const std::string stream = Contents(Design("copy/npu1/insts.bin"));

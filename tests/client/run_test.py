@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 from tests.harness import DESIGNS, Machine, finish, wait_for
-from tools.designs import streams
+from tools.designs import generate, streams
+from tools.designs.containers import Kernel
 from tools.designs.streams import Transfer
 
 WORDS = np.arange(1024, dtype=np.int32)
@@ -393,3 +394,44 @@ def test_status_when_idle_busy_and_gone():
         os.kill(status["pid"], signal.SIGKILL)
         assert "lost npud" in finish(hung, expect=1).stderr
         assert listing() == ["in"]
+
+
+SCRATCHPAD = DESIGNS / "full_elf_scratchpad"
+CACHE = "--in 0=in --size 0=8192 --out 1=out"
+
+
+@pytest.mark.parametrize("flag", ["position=3", "position=0x3", "0=3"])
+def test_parameters_are_set_by_name_or_by_word(run, flag):
+    said = run(SCRATCHPAD, f"{CACHE} --param {flag} --param scale=0.5").stderr
+    assert (words("out")[:1000] == WORDS[3:1003] + 1).all() and "set none" not in said
+
+
+def test_an_instruction_elf_has_a_scratchpad_and_a_raw_stream_has_none(run):
+    design = generate.Design(
+        [Kernel("copy")],
+        [Transfer(0, 4096, offset_word=0), Transfer(1, 4096, True)],
+        with_elf=True,
+        parameters=["position i32 addr"],
+    )
+    xclbin = generate.write(design, "npu2", Path("built")) / "final.xclbin"
+    run(xclbin, f"built/insts.elf {CACHE} --param 0=5")
+    assert words("out")[0] == 5
+    assert "fill only for an ELF" in run(xclbin, f"built/insts.bin {CACHE}").stderr
+
+
+@pytest.mark.parametrize(
+    ("design", "flags", "cause"),
+    [
+        (SCRATCHPAD, "--param position", "takes NAME=VALUE"),
+        (SCRATCHPAD, "--param 0=1.5", "a whole number of 32 bits"),
+        (SCRATCHPAD, "--param 2=1", "the scratchpad has 2 words"),
+        (SCRATCHPAD, "--param scale=1 --param scale=2", "twice"),
+        (SCRATCHPAD, "--param place=1", "there are: 'position', 'scale'"),
+        (SCRATCHPAD, "--param place=1 --params none", "with --params"),
+        (SCRATCHPAD, "--param place=1 --params in", "cannot read the parameters"),
+        (COPY, "--param 0=1", "has no scratchpad"),
+    ],
+)
+def test_a_parameter_that_would_be_dropped_is_refused(run, design, flags, cause):
+    assert cause in run(design, f"{CACHE} {flags}", expect=2).stderr
+    assert listing() == ["in"]

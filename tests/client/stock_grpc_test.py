@@ -112,3 +112,22 @@ def test_the_library_checks_the_daemons_version(api):
         finally:
             newer.stop(None)
     assert "9.9.9" in error and "upgrade the client" in error
+
+
+def test_a_scratchpad_goes_inline(api, channel):
+    job = api.Job()
+    step = job.steps.add()
+    step.spec.design.data = (
+        DESIGNS / "full_elf_scratchpad/npu2/design.elf"
+    ).read_bytes()
+    step.arguments.add(index=0).inline_buffer.data = np.arange(
+        2048, dtype="i4"
+    ).tobytes()
+    step.arguments.add(index=1).inline_buffer.SetInParent()
+    values = step.arguments.add(access=api.ACCESS_SCRATCHPAD)
+    values.inline_buffer.data = np.array([40, 0], np.uint32).tobytes()
+    call = channel.unary_unary(
+        "/npud.v1.Npud/Run", api.Job.SerializeToString, api.JobResult.FromString
+    )
+    outputs = {out.index: out.data for out in call(job, timeout=PATIENCE).outputs}
+    assert np.frombuffer(outputs[1], np.int32)[0] == 41

@@ -71,7 +71,7 @@ def test_each_of_the_projects_designs_is_sound():
     for folder in folders:
         report = inspect_json(folder)
         assert report["generation"] in (folder.name, None)
-        assert report["complete"], folder
+        assert report["complete"] or report["scratchpad_bytes"], folder
         assert "W" in uses(report)
 
 
@@ -104,3 +104,14 @@ def test_names_stay_text(samples):
     shutil.copy(samples / "transaction.bin", path)
     assert "a\\x1b[2J\\x0a\\xff" in inspect(path).stdout
     assert inspect_json(path)["instructions"]["path"].endswith("a\x1b[2J\n\ufffd")
+
+
+def test_a_scratchpad_is_shown_with_the_names_beside_it(tmp_path):
+    folder = DESIGNS / "full_elf_scratchpad/npu2"
+    text = inspect(folder).stdout
+    assert "scratchpad    8 bytes" in text and "word 1      scale (bf16)" in text
+    report = inspect_json(shutil.copy(folder / "design.elf", tmp_path))
+    assert report["scratchpad_bytes"] == 8 and report["parameters"] == []
+    (tmp_path / "params.txt").write_text("2\nposition 0 i32 addr\n")
+    assert "ends 1 line early" in inspect_json(tmp_path)["warnings"][-1]
+    assert inspect_json(DESIGNS / "full_elf")["scratchpad_bytes"] == 0

@@ -43,5 +43,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         result.detail.empty() == (result.end == WalkResult::End::kComplete),
         "a walk that stops early says why");
   }
+  // The stream's own bytes serve as its scratchpad's values.
+  const std::string_view stream(reinterpret_cast<const char*>(data), size);
+  npud::formats::WalkWithScratchpad(
+      stream,
+      [&](uint64_t, uint32_t bytes, size_t position) {
+        npud::Require(position + 8 <= size, "the address lies in the stream");
+        return stream.substr(0, bytes);
+      },
+      [&budget](const auto& transfer) {
+        npud::formats::CheckTransfer(transfer, budget);
+      });
   return 0;
 }

@@ -22,6 +22,7 @@ from aie.utils import (
     set_current_device,
     tensor,
 )
+from aie.utils.hostruntime import tensor_class
 from aie.utils.hostruntime.hostruntime import HostRuntimeError
 from npud.iron import NpudRuntime, NpudTensor, _session
 
@@ -73,6 +74,66 @@ def test_every_form_of_design(runtime, form):
     a, total = tensor(np.ones(16384, np.float32)), tensor((16384,), np.float32)
     (elf if form == "full" else kernel("vector_add", form))(a, a, total)
     assert (total.numpy() == 2).all()
+
+
+newest = pytest.mark.skipif(not aie.NEWEST, reason="mlir-aie gained it later")
+SCRATCHPAD = DESIGNS / "full_elf_scratchpad/npu2"
+
+
+@newest
+def test_parameters_reach_each_call_and_last(runtime):
+    cache, out = tensor(np.arange(2048, dtype=np.int32)), tensor((1024,), np.int32)
+    decode = NPUKernel(elf_path=SCRATCHPAD / "design.elf")
+    with pytest.warns(UserWarning, match="none was set"):
+        decode(cache, out)
+    for token in (5, np.int32(6), np.int64(7)):
+        decode(cache, out, parameters={"position": token}, size="the JIT's own")
+        assert out.numpy()[0] == token + 1
+    handle = runtime.load(decode)
+    runtime.run(handle, [cache, out], parameters={"scale": 2.0})
+    assert out.numpy()[0] == 8
+    runtime.run(handle, [cache, out], parameters={"position": 9})
+    runtime.run_chain([(handle, [cache, out])])
+    assert out.numpy()[0] == 10
+
+
+@newest
+def test_the_init_entry_runs_even_after_others_have(runtime, pair):
+    decode = NPUKernel(
+        elf_path=SCRATCHPAD / "design.elf",
+        kernel_name="main:resume",
+        init_kernel_name="main:init",
+    )
+    for _ in range(2):
+        decode(*pair, parameters={"position": 0})
+        assert np.array_equal(pair[1].numpy(), WORDS + 1)
+        kernel("add_3")(*pair)
+
+
+@newest
+def test_a_region_is_part_of_its_tensor(runtime):
+    whole = tensor(np.arange(4096, dtype=np.int32))
+    view = whole.subview(4096, (3072,))
+    regions = [tensor_class.TensorRegion(view, at, 4096) for at in (4100, 12288)]
+    kernel("add_3")(*regions)
+    assert np.array_equal(whole.numpy()[3072:], WORDS + 1025 + 3)
+    with pytest.raises(HostRuntimeError, match="not within its tensor"):
+        kernel("add_3")(regions[0], tensor_class.TensorRegion(whole, 12292, 4096))
+
+
+@newest
+def test_what_would_be_ignored_is_refused_by_name(runtime, pair):
+    handle = runtime.load(kernel("copy"))
+    elsewhere = NPUKernel(elf_path=SCRATCHPAD / "design.elf", params_path="/none.txt")
+    for call, cause in [
+        (lambda: runtime.run(handle, pair, repeats=2), "keyword repeats"),
+        (lambda: kernel("copy", from_the_future=1)(*pair), "from_the_future"),
+        (lambda: kernel("copy")(*pair, parameters={"n": 1}), "no ScratchpadParameter"),
+        (lambda: runtime.load(elsewhere, parameters={"n": 1}), "give them to run"),
+        (lambda: elsewhere(*pair, parameters={"position": 1}), "/none.txt"),
+    ]:
+        with pytest.raises(HostRuntimeError, match=cause):
+            call()
 
 
 def test_instructions_for_each_call(runtime, pair):

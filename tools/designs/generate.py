@@ -24,11 +24,17 @@ class Design:
     columns: int | None = None
     legacy: bool = False
     with_elf: bool = False  # Adds insts.elf and insts.txt.
+    parameters: Sequence[str] = ()  # Each is "NAME TYPE KIND", for params.txt.
 
 
 _COPY = Kernel("copy")
 _TWO_KERNELS = Design([Kernel("add", 1, "ADD_ONE"), Kernel("add", 2, "ADD_TWO")])
 _VECTOR_ADD = elementwise(2, 128 * 128 * 4)
+_SCRATCHPAD = Design(
+    [Kernel("add", 1, "main"), Kernel("opaque", name="opaque")],
+    [Transfer(0, 4096, offset_word=0), Transfer(1, 4096, True)],
+    parameters=["position i32 addr", "scale bf16 core"],
+)
 
 DESIGNS = {
     "vector_add": Design([Kernel("vector_add")], _VECTOR_ADD, with_elf=True),
@@ -68,6 +74,7 @@ FULL_ELFS = {
     "full_elf": (Design([Kernel("vector_add", name="main")], _VECTOR_ADD), False),
     "full_elf_pair": (_TWO_KERNELS, False),
     "full_elf_accumulator": (Design([Kernel("accumulator", name="main")]), True),
+    "full_elf_scratchpad": (_SCRATCHPAD, True),
 }
 
 
@@ -77,7 +84,12 @@ def write(design: Design, generation: str, folder: Path) -> Path:
     stream = (
         streams.legacy_sequence(design.transfers)
         if design.legacy
-        else streams.transaction(generation, design.transfers, columns)
+        else streams.transaction(
+            generation,
+            design.transfers,
+            columns,
+            scratchpad_words=len(design.parameters),
+        )
     )
     files = {
         "final.xclbin": containers.xclbin(generation, design.kernels, columns),
@@ -96,21 +108,30 @@ def write_full_elf(design: Design, folder: Path, resumable: bool = False) -> Pat
     """Writes design.elf, and returns its path.
 
     Each kernel has the instance `sequence`, which loads its PDI and runs. If
-    `resumable`, it also has `resume`, which runs on what is loaded.
+    `resumable`, it also has `resume`, which runs on what is loaded, and `init`,
+    which only loads.
     """
 
     def stream(pdi: int | None) -> bytes:
-        return streams.transaction("npu2", design.transfers, 8, full_elf_pdi=pdi)
+        return streams.transaction(
+            "npu2", design.transfers, 8, pdi, len(design.parameters)
+        )
+
+    def init(pdi: int) -> bytes:
+        return streams.transaction("npu2", [], 8, pdi)
 
     kernels = {
         kernel: {"sequence": stream(pdi)}
-        | ({"resume": stream(None)} if resumable else {})
+        | ({"resume": stream(None), "init": init(pdi)} if resumable else {})
         for pdi, kernel in enumerate(design.kernels, 1)
     }
     buffers = 1 + max(transfer.buffer for transfer in design.transfers)
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "design.elf"
     path.write_bytes(containers.full_elf(kernels, buffers))
+    if design.parameters:
+        lines = [p.replace(" ", f" {n} ", 1) for n, p in enumerate(design.parameters)]
+        (folder / "params.txt").write_text("\n".join([str(len(lines)), *lines, ""]))
     return path
 
 

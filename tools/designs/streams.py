@@ -21,6 +21,8 @@ class Transfer:
     offset: int = 0
     # If set, takes the words of a matrix with this many rows column by column.
     transposed_rows: int = 0
+    # If set, this word of the scratchpad counts further words to skip.
+    offset_word: int | None = None
 
     def descriptor(self) -> list[int]:
         length = self.size // 4
@@ -49,11 +51,16 @@ def transaction(
     transfers: Sequence[Transfer],
     columns: int = 1,
     full_elf_pdi: int | None = None,
+    scratchpad_words: int = 0,
 ) -> bytes:
     """A transaction stream. One for a full ELF first loads the PDI of that id."""
     operations = []
     if full_elf_pdi is not None:
         operations.append([full_elf_pdi << 16 | 8, 0, 0, 0])
+    if scratchpad_words:
+        operations.append([10, 4 * scratchpad_words, 0, 0])
+        # The last word goes to a core's memory.
+        operations.append([1 << 16 | scratchpad_words - 1 << 8 | 12, 0, 2 << 20])
     for position, transfer in enumerate(transfers):
         index = position % 16
         address = _DESCRIPTORS + 0x20 * index
@@ -65,8 +72,10 @@ def transaction(
         operations += [
             [1, 0, address, 48, *transfer.descriptor()],
             [129, 48, 0, 0, 0, 0, address + 4, 0, transfer.buffer, 0, offset, 0],
-            [0, 0, register, 0, value, 24],
         ]
+        if transfer.offset_word is not None:
+            operations.append([transfer.offset_word << 8 | 12, 4, address + 4])
+        operations.append([0, 0, register, 0, value, 24])
     operations.append([128, 16, 0, 0x10100])  # Waits for the write's token.
     body = _pack([word for operation in operations for word in operation])
     fields = (0, 1, _DEVICES[generation], 6, columns, 1)

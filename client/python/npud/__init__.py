@@ -9,7 +9,7 @@
 `npud.iron` puts mlir-aie's programs on npud.
 """
 
-from ._arguments import Argument, unchanged
+from ._arguments import Argument, scratchpad, unchanged
 from ._client import Client, Device, connect
 from ._errors import (
     Cancelled,
@@ -29,6 +29,7 @@ from ._errors import (
 )
 from ._job import Future, Job, RunOptions
 from ._kernel import BufferUse, Kernel, KernelOptions
+from ._parameters import Parameters
 from ._result import Result
 
 __version__ = "0.1.0"
@@ -51,6 +52,7 @@ __all__ = [
     "LibraryNotFound",
     "LimitReached",
     "NotFound",
+    "Parameters",
     "PermissionDenied",
     "QueueTimeout",
     "Result",
@@ -59,5 +61,6 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "connect",
+    "scratchpad",
     "unchanged",
 ]

@@ -3,6 +3,7 @@
 from ctypes import (
     Structure,
     c_char_p,
+    c_double,
     c_int32,
     c_int64,
     c_size_t,
@@ -13,7 +14,7 @@ from ctypes import (
 )
 from typing import Any
 
-C_API_VERSION = 1
+C_API_VERSION = 2
 PENDING = -1
 
 CLIENT_NO_RECONNECT, CLIENT_NO_FAST_PATH, CLIENT_EXCLUSIVE = 1, 2, 4
@@ -25,7 +26,7 @@ JOB_FRESH_CONTEXT, JOB_NO_PREFLIGHT = 4, 8
 STATE_COMPLETED = 1
 
 # The enums' names, by value.
-ACCESSES = {1: "read", 2: "write", 3: "read_write"}
+ACCESSES = {1: "read", 2: "write", 3: "read_write", 4: "scratchpad"}
 STATES = {1: "completed", 2: "error", 3: "abort", 4: "timeout", 5: "lost"}
 CONTEXT_USES = {1: "created", 2: "reused", 3: "reloaded"}
 BLAMES = {1: "certain", 2: "possible"}
@@ -73,7 +74,16 @@ class KernelOptions(Sized):
 
 
 class KernelInfo(Sized):
-    _fields_ = _fields(name=c_char_p, warnings=c_char_p, buffer_count=c_size_t)
+    _fields_ = _fields(
+        name=c_char_p,
+        warnings=c_char_p,
+        buffer_count=c_size_t,
+        scratchpad_bytes=c_size_t,
+    )
+
+
+class ParameterValue(Sized):
+    _fields_ = _fields(name=c_char_p, number=c_double, is_bits=c_uint64)
 
 
 class Range(Structure):
@@ -149,6 +159,9 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "npud_kernel_access": (c_uint32, _P, c_size_t, _P),
     "npud_kernel_evict": (_CODE, _P, _P),
     "npud_kernel_free": (None, _P),
+    "npud_parameters_load": (_CODE, c_char_p, _P),
+    "npud_parameters_write": (_CODE, _P, _P, c_size_t, _P, c_size_t),
+    "npud_parameters_free": (None, _P),
     "npud_job_create": (_CODE, _P, c_size_t, _P, _P),
     "npud_job_submit": (_CODE, _P, _P),
     "npud_job_run": (_CODE, _P, c_int64, _P, _P),

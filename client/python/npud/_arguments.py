@@ -11,7 +11,7 @@ from . import _abi, _convert
 from ._errors import InvalidArgument
 from ._memory import Array, locate
 
-Access = Literal["read", "write", "read_write"]
+Access = Literal["read", "write", "read_write", "scratchpad"]
 _ACCESS_VALUES = {name: n for n, name in [(0, None), *_abi.ACCESSES.items()]}
 
 
@@ -42,6 +42,15 @@ class Argument:
 def unchanged(array: Array, access: Access | None = None) -> Argument:
     """An argument that the host has not written since its last run."""
     return Argument(array, access, ())
+
+
+def scratchpad(array: Array) -> Argument:
+    """The values of a kernel's scratchpad. It does not count as a buffer.
+
+    Each run takes what the array holds as that run starts. Make this once, and
+    change the array between runs, directly or through `Parameters`.
+    """
+    return Argument(array, "scratchpad")
 
 
 # None leaves a gap.

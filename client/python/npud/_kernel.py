@@ -69,6 +69,7 @@ class Kernel:
     name: str
     buffer_count: int  # How many it declares.
     buffers: dict[int, BufferUse]
+    scratchpad_bytes: int  # 0 if it has no scratchpad.
     warnings: list[str]
 
     def __init__(self, kernel: Owned, client: Owned) -> None:
@@ -83,6 +84,7 @@ class Kernel:
         self.name = info.name.decode()
         self.warnings = info.warnings.decode().splitlines()
         self.buffer_count = info.buffer_count
+        self.scratchpad_bytes = info.scratchpad_bytes
         self.buffers = {}
         for index in range(self.buffer_count):
             access = c.npud_kernel_access(kernel, index, byref(size))

@@ -65,6 +65,17 @@ absl::Status CheckTogether(Inspection& inspection) {
   return absl::OkStatus();
 }
 
+void AddParameters(Inspection& inspection) {
+  if (!inspection.analysis || inspection.analysis->scratchpad_bytes == 0)
+    return;
+  const auto file = formats::ParameterFile::Read(inspection.files.parameters());
+  if (file.ok()) {
+    inspection.parameters = file->parameters();
+  } else if (!absl::IsNotFound(file.status())) {
+    inspection.warnings.emplace_back(file.status().message());
+  }
+}
+
 // Whether a file that was named alone is to be read as instructions. Other
 // files are explained by the design parser.
 bool HoldsInstructions(const std::string& bytes,
@@ -124,6 +135,7 @@ absl::Status InspectAndPrint(const InspectOptions& options) {
     NPUD_ASSIGN_OR_RETURN(inspections.emplace_back(),
                           InspectOne(options, std::nullopt));
   }
+  for (Inspection& inspection : inspections) AddParameters(inspection);
   return WriteAll(STDOUT_FILENO, options.json ? InspectionJson(inspections)
                                               : InspectionText(inspections));
 }

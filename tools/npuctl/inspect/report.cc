@@ -72,6 +72,18 @@ std::string GenerationText(const Inspection& inspection) {
   return "not stated";
 }
 
+void AddScratchpad(std::string& text, const Inspection& inspection) {
+  const uint32_t bytes = inspection.analysis->scratchpad_bytes;
+  if (bytes == 0) return;
+  AddLine(
+      text, "scratchpad",
+      absl::StrCat(bytes, " bytes; set its values with `npuctl run --param`"));
+  for (const auto& parameter : inspection.parameters) {
+    AddLine(text, absl::StrCat("  word ", parameter.word).c_str(),
+            Printable(parameter.name + " (" + parameter.type + ")"));
+  }
+}
+
 void AddBuffers(std::string& text, const Inspection& inspection) {
   const formats::Analysis& analysis = *inspection.analysis;
   if (analysis.buffers.empty()) {
@@ -172,6 +184,13 @@ Json OneJson(const Inspection& inspection) {
     entry["access"] = formats::AccessName(use.access);
     entry["bytes"] = use.bytes;
   }
+  json["scratchpad_bytes"] = analysis.scratchpad_bytes;
+  json["parameters"] = Json::array();
+  for (const auto& parameter : inspection.parameters) {
+    json["parameters"].push_back({{"name", parameter.name},
+                                  {"word", parameter.word},
+                                  {"type", parameter.type}});
+  }
   json["complete"] = analysis.complete;
   json["warnings"] = inspection.warnings;
   json["design"] = inspection.design ? DesignJson(inspection) : Json();
@@ -190,6 +209,7 @@ std::string InspectionText(std::span<const Inspection> inspections) {
     if (inspection.instructions) AddInstructions(text, inspection);
     AddLine(text, "generation", GenerationText(inspection));
     if (inspection.analysis) {
+      AddScratchpad(text, inspection);
       AddBuffers(text, inspection);
     } else {
       AddLine(text, "buffers", "name the instructions too, to see them");

@@ -11,6 +11,7 @@
 #include "common/formats/design.h"
 #include "common/formats/design_files.h"
 #include "common/formats/instructions.h"
+#include "common/formats/parameter_file.h"
 
 namespace npud {
 
@@ -22,6 +23,8 @@ struct Inspection {
   std::optional<formats::Kernel> kernel;  // The one that a job would run.
   std::optional<formats::Instructions> instructions;
   std::optional<formats::Analysis> analysis;  // Of what that job would run.
+  // The names of its scratchpad's words, if they were found.
+  std::vector<formats::ParameterFile::Parameter> parameters;
   std::vector<std::string> warnings;
 };
 

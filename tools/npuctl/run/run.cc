@@ -19,6 +19,7 @@
 #include "tools/npuctl/run/buffers.h"
 #include "tools/npuctl/run/plan.h"
 #include "tools/npuctl/run/report.h"
+#include "tools/npuctl/run/scratchpad.h"
 #include "tools/npuctl/run/wait.h"
 
 namespace npud {
@@ -45,6 +46,7 @@ class Runner {
  private:
   absl::Status Execute() {
     NPUD_ASSIGN_OR_RETURN(const RunPlan plan, PlanRun(options_));
+    NPUD_ASSIGN_OR_RETURN(const auto values, ScratchpadFlags::Parse(options_));
     NPUD_ASSIGN_OR_RETURN(RunBuffers buffers, RunBuffers::Open(plan));
     stdout_has_data_ = buffers.writes_stdout();
     NPUD_ASSIGN_OR_RETURN(Client client,
@@ -57,6 +59,7 @@ class Runner {
     Warn(kernel.info().warnings);
     NPUD_RETURN_IF_ERROR(
         WithHint(buffers.Allocate(client, kernel.info()), kernel.info()));
+    NPUD_ASSIGN_OR_RETURN(scratchpad_, values.Fill(client, kernel.info()));
 
     absl::Status outcome;
     for (uint64_t i = 1; i <= plan.repeat && outcome.ok(); ++i) {
@@ -117,7 +120,8 @@ class Runner {
   absl::Status RunOnce(const Kernel& kernel, const RunPlan& plan,
                        RunBuffers& buffers) {
     report_.matched.clear();
-    const std::vector<Argument> arguments = buffers.Fill();
+    std::vector<Argument> arguments = buffers.Fill();
+    if (scratchpad_) arguments.push_back(*scratchpad_);
     if (!report_.first) WarnOfWideArrays(kernel.info(), plan, arguments);
     const auto start = std::chrono::steady_clock::now();
     NPUD_ASSIGN_OR_RETURN(const RunResult result,
@@ -151,6 +155,7 @@ class Runner {
 
   const RunCommandOptions& options_;
   RunReport report_;
+  std::optional<Argument> scratchpad_;
   bool stdout_has_data_ = false;
 };
 

@@ -22,6 +22,8 @@ struct RunCommandOptions {
   std::vector<std::string> dtypes;
   std::vector<std::string> shapes;
   std::vector<std::string> expected;
+  std::vector<std::string> parameters;  // NAME=VALUE
+  std::string parameter_file;
   std::string atol;
   std::string rtol;
 

@@ -17,6 +17,7 @@ constexpr uint64_t kDeprecatedTransactionOpcode = 2;
 constexpr uint64_t kTransactionOpcode = 3;
 constexpr uint64_t kShiftedBuffers = 5;
 constexpr uint64_t kHeaderBytes = 16;
+constexpr uint32_t kScratchpadBytes = 1024;  // All that an update can name.
 constexpr uint64_t kMostBytes = uint64_t{64} << 30;
 
 // A field of the arguments, or 0 past their end.
@@ -156,9 +157,17 @@ Command Decode(const Order& order, Generation generation,
 
   std::string anonymous(stream);  // Loses its addresses.
   uint64_t bytes = 0;
-  const auto walk = formats::ReadTransactionHeader(stream)
-                        ? formats::WalkTransaction
-                        : formats::WalkSequence;
+  std::string_view scratchpad;
+  const auto read = [&](uint64_t address, uint32_t size, size_t position) {
+    std::memset(&anonymous[position], 0, sizeof(address));
+    return scratchpad = memory.Heap(address, std::min(size, kScratchpadBytes));
+  };
+  const auto walk = [&](std::string_view words,
+                        const formats::TransferVisitor& visit) {
+    return formats::ReadTransactionHeader(words)
+               ? formats::WalkWithScratchpad(words, read, visit)
+               : formats::WalkSequence(words, visit);
+  };
   const formats::WalkResult result =
       walk(stream, [&](const formats::ShimTransfer& shim) {
         if (!shim.written_at || shim.geometry.length == 0) return;
@@ -174,6 +183,7 @@ Command Decode(const Order& order, Generation generation,
   }
   if (bytes == kMostBytes) return {.endless = true};
   if (result.loads_pdi) command.loads = TakeLoads(anonymous, memory);
+  anonymous += scratchpad;  // Cores read it too.
   command.digest =
       XXH3_64bits_withSeed(anonymous.data(), anonymous.size(), order.unit);
   return command;

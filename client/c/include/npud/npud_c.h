@@ -26,7 +26,7 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-#define NPUD_C_API_VERSION 1
+#define NPUD_C_API_VERSION 2
 
 /* The library's NPUD_C_API_VERSION, and its release, such as "1.2.0". */
 uint32_t npud_c_api_version(void);
@@ -134,7 +134,10 @@ enum {
   NPUD_ACCESS_UNKNOWN = 0,
   NPUD_ACCESS_READ = 1,
   NPUD_ACCESS_WRITE = 2,
-  NPUD_ACCESS_READ_WRITE = 3
+  NPUD_ACCESS_READ_WRITE = 3,
+  /* The argument does not count as one of the kernel's buffers. It holds the
+   * scratchpad's values, and each run takes what is there as it starts. */
+  NPUD_ACCESS_SCRATCHPAD = 4
 };
 
 typedef struct npud_kernel_options {
@@ -147,8 +150,9 @@ typedef struct npud_kernel_options {
 typedef struct npud_kernel_info {
   size_t struct_size;
   const char* name;
-  const char* warnings; /* One to a line. */
-  size_t buffer_count;  /* How many the kernel declares. */
+  const char* warnings;    /* One to a line. */
+  size_t buffer_count;     /* How many the kernel declares. */
+  size_t scratchpad_bytes; /* 0 if it has no scratchpad. */
 } npud_kernel_info;
 
 /* `design` is an xclbin, a full ELF or a design's folder. `instructions` may be
@@ -183,6 +187,28 @@ npud_code npud_kernel_evict(const npud_kernel* kernel, int* evicted);
 
 void npud_kernel_free(npud_kernel* kernel);
 
+/* ---- Scratchpad parameters ---- */
+
+/* The names of a scratchpad's words, from mlir-aie's params.txt. */
+typedef struct npud_parameters npud_parameters;
+
+typedef struct npud_parameter_value {
+  size_t struct_size;
+  const char* name;
+  double number;    /* It is converted to the parameter's type, */
+  uint64_t is_bits; /* unless it is that type's bits already. */
+} npud_parameter_value;
+
+npud_code npud_parameters_load(const char* path, npud_parameters** parameters);
+
+/* Encodes all of the values into `scratchpad`, which has `size` bytes, or none
+ * if one is refused. The other words are left alone. */
+npud_code npud_parameters_write(const npud_parameters* parameters,
+                                const npud_parameter_value* values,
+                                size_t count, void* scratchpad, size_t size);
+
+void npud_parameters_free(npud_parameters* parameters);
+
 /* ---- Jobs ---- */
 
 /* Kernels, buffers and options, bound once and run any number of times. */
@@ -203,7 +229,7 @@ typedef struct npud_argument {
   const npud_buffer* buffer; /* Null leaves a gap. */
   size_t offset;             /* A multiple of 4. */
   size_t size;               /* By default, the rest of the buffer. */
-  /* The other fields only save cache flushes. */
+  /* But for NPUD_ACCESS_SCRATCHPAD, the other fields only save flushes. */
   const npud_range* dirty; /* Counted from `offset`. */
   size_t dirty_count;
   uint32_t access;

@@ -22,8 +22,8 @@ namespace client {
 struct PendingJob;
 }  // namespace client
 
-// How the NPU uses a buffer.
-enum class Access { kUnknown, kRead, kWrite, kReadWrite };
+// How the NPU uses a buffer. For kScratchpad, see Scratchpad().
+enum class Access { kUnknown, kRead, kWrite, kReadWrite, kScratchpad };
 
 // Bytes, from the start of an argument.
 struct Range {
@@ -52,6 +52,13 @@ struct Argument {
 // An argument whose contents the host has not changed since its last run.
 inline Argument Unchanged(Buffer buffer, Access access = Access::kUnknown) {
   return {std::move(buffer), access, std::vector<Range>()};
+}
+
+// The values of a kernel's scratchpad, KernelInfo::scratchpad_bytes of them. It
+// does not count as one of the kernel's buffers. Each run takes what `buffer`
+// holds as that run starts. parameters.h writes values by name.
+inline Argument Scratchpad(Buffer buffer) {
+  return {std::move(buffer), Access::kScratchpad};
 }
 
 struct RunOptions {

@@ -50,7 +50,8 @@ struct KernelInfo {
   size_t buffer_count = 0;         // How many the kernel declares.
   std::vector<BufferUse> buffers;  // What the instructions were seen to do.
   std::vector<std::string> warnings;
-  Reserved reserved = {};
+  size_t scratchpad_bytes = 0;  // 0 if it has no scratchpad.
+  StillReserved<7> reserved = {};
 };
 
 // A design, a kernel in it and its instructions, from Client::Load. It gets a

@@ -9,6 +9,7 @@
 #include "npud/daemon_status.h"
 #include "npud/job.h"
 #include "npud/kernel.h"
+#include "npud/parameters.h"
 #include "npud/trace.h"
 
 #endif  // NPUD_NPUD_H_

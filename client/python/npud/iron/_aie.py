@@ -1,5 +1,6 @@
 """What npud takes from mlir-aie, whichever version is installed."""
 
+import inspect
 from typing import Any
 
 try:
@@ -20,6 +21,15 @@ except ImportError as error:
 
 Tensor: Any = getattr(tensor_class, "NpuTensor", None) or tensor_class.Tensor
 
+# Before it had regions, no argument is one.
+TensorRegion: Any = getattr(tensor_class, "TensorRegion", ())
+
+# What an NPUKernel can be made with, and the defaults.
+KERNEL_OPTIONS = {
+    name: parameter.default
+    for name, parameter in inspect.signature(utils.NPUKernel).parameters.items()
+}
+
 try:
     from aie.utils.hostruntime.buffer import Storage
 except ImportError:  # Before tensors had views.
@@ -36,12 +46,14 @@ def make_device(generation: str) -> Any:
 
 
 __all__ = [
+    "KERNEL_OPTIONS",
     "HostRuntime",
     "HostRuntimeError",
     "KernelHandle",
     "KernelResult",
     "Storage",
     "Tensor",
+    "TensorRegion",
     "hostruntime",
     "make_device",
     "utils",

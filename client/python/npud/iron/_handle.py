@@ -1,11 +1,17 @@
 """A loaded NPUKernel."""
 
 import os
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from .. import _convert
+from .._arguments import Argument, scratchpad
 from .._errors import Error
 from .._kernel import Kernel
+from .._parameters import Parameters
 from . import _session
 from ._aie import HostRuntimeError, KernelHandle
 from ._files import WatchedFile
@@ -30,9 +36,15 @@ class NpudKernelHandle(KernelHandle):
             raise HostRuntimeError("the NPUKernel has no xclbin_path and no elf_path")
         self._needs_instructions = not elf and len(self.files) == 1
         contents = [file.read() for file in self.files]
+        init_name = getattr(npu_kernel, "init_kernel_name", None) if elf else None
         try:
-            self.kernel = _session.client().load_bytes(
-                *contents, name=name, preflight=preflight
+            load = _session.client().load_bytes
+            self.kernel = load(*contents, name=name, preflight=preflight)
+            # Others may use the NPU between any two calls, so it begins each.
+            self.init = (
+                load(*contents, name=init_name, preflight=preflight)
+                if init_name not in (None, self.kernel.name)
+                else None
             )
         except Error as error:
             paths = " with ".join(repr(file.path) for file in self.files)
@@ -42,11 +54,50 @@ class NpudKernelHandle(KernelHandle):
         self.design = self.files[0].digest
         self.design_path = os.path.realpath(self.files[0].path)
         self.evicted = False
+        # A call is then no more than the kernel and its buffers.
+        self.plain = self.init is None and not self.kernel.scratchpad_bytes
         self._variants: dict[bytes, Kernel] = {}
+        self._names: Parameters | None = None
+        self._names_path = getattr(npu_kernel, "params_path", None)
+        # Its values last from one call to the next.
+        self._scratchpad: Argument | None = None
 
     @property
     def needs_dispatch_insts(self) -> bool:
         return self._needs_instructions
+
+    def write(self, parameters: Mapping[str, Any]) -> None:
+        """Sets parameters for the calls to come. Callers hold the session's lock."""
+        if not self.kernel.scratchpad_bytes:
+            raise HostRuntimeError(
+                f"kernel {self.name!r} declares no ScratchpadParameter to write "
+                f"{list(parameters)} to"
+            )
+        try:
+            self._names = self._names or Parameters(
+                self._names_path
+                or os.path.join(os.path.dirname(self.files[-1].path), "params.txt")
+            )
+            words = self._scratchpad or scratchpad(
+                _session.client().zeros(self.kernel.scratchpad_bytes, np.uint8)
+            )
+            self._names.write(words.array, parameters)
+        except Error as error:
+            raise HostRuntimeError(str(error)) from error
+        self._scratchpad = words
+
+    def steps(self, kernel: Kernel, arguments: list[Any]) -> list[tuple[Kernel, Any]]:
+        """One call, as the steps of a chain."""
+        if self._scratchpad is not None:
+            arguments = [*arguments, self._scratchpad]
+        elif self.kernel.scratchpad_bytes:
+            warnings.warn(
+                f"kernel {self.name!r} has scratchpad parameters, and none was set, so "
+                "all are 0; call it with parameters={...}",
+                stacklevel=3,
+            )
+        call = kernel, arguments
+        return [call] if self.init is None else [(self.init, ()), call]
 
     def kernel_for(self, dispatch_insts: Any) -> Kernel:
         if dispatch_insts is None:

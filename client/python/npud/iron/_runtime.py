@@ -1,20 +1,34 @@
 """mlir-aie's HostRuntime, on npud."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._convert import StrPath
 from .._errors import ContextEvicted, Error
 from .._job import Job, RunOptions
+from .._kernel import Kernel
 from .._result import Result
 from . import _session, _tensor
-from ._aie import HostRuntime, HostRuntimeError, hostruntime, make_device
+from ._aie import (
+    KERNEL_OPTIONS,
+    HostRuntime,
+    HostRuntimeError,
+    hostruntime,
+    make_device,
+)
 from ._cache import Cache
 from ._handle import NpudKernelHandle
 from ._result import NpudKernelResult
 
 _LONGEST_CHAIN = 256  # Within npud's limits, however many buffers each step has.
+# Either this runtime acts on them, or mlir-aie does before it calls the runtime.
+_KNOWN_OPTIONS = {
+    *("xclbin_path", "insts_path", "elf_path", "params_path"),
+    *("kernel_name", "init_kernel_name", "device_index", "trace_config"),
+    *("num_host_bos", "dispatch_params", "dispatch_lib_path"),
+}
+_UNKNOWN_OPTIONS = [name for name in KERNEL_OPTIONS if name not in _KNOWN_OPTIONS]
 
 
 class NpudRuntime(HostRuntime):
@@ -45,8 +59,18 @@ class NpudRuntime(HostRuntime):
             self._consistent_device = current
 
     def load(self, npu_kernel: Any, **kwargs: Any) -> NpudKernelHandle:
-        """Takes no context. A repeat only checks that the files are the same."""
+        """Takes no context. A repeat only checks that the files are the same.
+
+        The JIT passes a design's own arguments on as keywords. They are compiled
+        in by then, and no runtime looks at them.
+        """
         self.check_device_consistency()
+        if kwargs and isinstance(kwargs.get("parameters"), Mapping):
+            raise HostRuntimeError("load() takes no parameters; give them to run()")
+        for name in _UNKNOWN_OPTIONS:
+            value = getattr(npu_kernel, name, getattr(npu_kernel, f"_{name}", None))
+            if not _is_unset(value, KERNEL_OPTIONS[name]):
+                raise _unsupported(f"NPUKernel's {name}")
         if index := getattr(npu_kernel, "_device_index", 0):
             served = _session.device()
             raise HostRuntimeError(
@@ -59,6 +83,8 @@ class NpudRuntime(HostRuntime):
             npu_kernel.insts_path,
             npu_kernel.kernel_name,
             getattr(npu_kernel, "elf_path", None),
+            getattr(npu_kernel, "init_kernel_name", None),
+            getattr(npu_kernel, "params_path", None),
         )
         if handle := self._cache.handles.get(key):
             for file in handle.files:
@@ -71,6 +97,15 @@ class NpudRuntime(HostRuntime):
             self._cache.add(key, handle)
         return handle
 
+    def load_and_run(self, npu_kernel: Any, *arguments: Any, **kwargs: Any) -> Any:
+        """As mlir-aie's, whose older versions drop `parameters`."""
+        if not isinstance(kwargs.get("parameters"), Mapping):
+            return super().load_and_run(npu_kernel, *arguments, **kwargs)
+        with _session.lock:
+            if parameters := kwargs.pop("parameters"):
+                self.load(npu_kernel).write(parameters)
+            return super().load_and_run(npu_kernel, *arguments, **kwargs)
+
     def run(
         self,
         kernel_handle: NpudKernelHandle,
@@ -79,11 +114,15 @@ class NpudRuntime(HostRuntime):
         fail_on_error: bool = True,
         only_if_loaded: bool = False,
         dispatch_insts: Any = None,
+        parameters: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> NpudKernelResult:
         """Waits its turn, runs the kernel, and leaves `args` on the "npu"."""
         self.check_device_consistency()
         _check_handle(kernel_handle)
+        for name, value in kwargs.items():
+            if value is not None:
+                raise _unsupported(f"run()'s keyword {name}")
         flushes: _tensor.Flushes = []
         arguments = _tensor.to_arguments(args, flushes)
         options: RunOptions = {} if fail_on_error else {"fail_on_error": False}
@@ -94,7 +133,13 @@ class NpudRuntime(HostRuntime):
                         raise ContextEvicted("the kernel's context was evicted")
                     options["only_if_loaded"] = True
                 kernel = kernel_handle.kernel_for(dispatch_insts)
-                result = self._run(kernel_handle, kernel._bind((*arguments,), options))
+                if parameters:
+                    kernel_handle.write(parameters)
+                if kernel_handle.plain:
+                    job = kernel._bind((*arguments,), options)
+                else:
+                    job = _bind(kernel_handle.steps(kernel, arguments), options)
+                result = self._run(kernel_handle, job)
         except ContextEvicted as error:
             with _session.lock:
                 self._cache.retire(kernel_handle)
@@ -165,12 +210,13 @@ class NpudRuntime(HostRuntime):
             _check_handle(handle)
             designs.add(handle.design)
             too_many = len(designs) > max(self._cache.most_contexts, 1)
-            if not parts or too_many or len(parts[-1][0]) == _LONGEST_CHAIN:
+            if not parts or too_many or len(parts[-1][1]) >= _LONGEST_CHAIN:
                 parts.append(([], []))
                 designs = {handle.design}
             handles, steps = parts[-1]
             handles.append(handle)
-            steps.append((handle.kernel_for(None), _tensor.to_arguments(args, flushes)))
+            arguments = _tensor.to_arguments(args, flushes)
+            steps += handle.steps(handle.kernel_for(None), arguments)
         return [
             (handles, _session.client().chain(steps, fail_on_error=fail_on_error))
             for handles, steps in parts
@@ -182,6 +228,28 @@ class NpudRuntime(HostRuntime):
         if not self._cache.most_contexts:
             self._cache.shrink(0)
         return result
+
+
+def _bind(steps: list[tuple[Kernel, Any]], options: RunOptions) -> Job:
+    if len(steps) > 1:
+        return _session.client().chain(steps, **options)
+    kernel, arguments = steps[0]
+    return kernel._bind((*arguments,), options)
+
+
+def _is_unset(value: Any, default: Any) -> bool:
+    """Classes often keep None as an empty list."""
+    if default is None and isinstance(value, list | tuple | dict | set):
+        return not value
+    return value is None or (type(value) is type(default) and value == default)
+
+
+def _unsupported(what: str) -> Exception:
+    error: Exception = HostRuntimeError(
+        f"npud.iron does not know {what}, and ignoring it could change the result; "
+        "upgrade npud, or run the program under `npuctl exec` without npud.iron"
+    )
+    return error
 
 
 def _check_handle(handle: object) -> None:

@@ -15,10 +15,11 @@ from .._arguments import Argument, unchanged
 from .._errors import Error
 from .._memory import Array
 from . import _session
-from ._aie import HostRuntimeError, Storage, Tensor
+from ._aie import HostRuntimeError, Storage, Tensor, TensorRegion
 
 # Up to here a flush costs microseconds, so it is done whatever was recorded.
 _ALWAYS_FLUSHED_BYTES = 256 << 10
+_MOST_REGIONS = 4096  # Of one tensor.
 
 
 class _Allocation:
@@ -139,6 +140,25 @@ class NpudTensor(Tensor):
         )
         # The allocation's version when a run last flushed this tensor.
         self._flushed = -1
+        self._regions: dict[tuple[int, int], NpudTensor] = {}
+
+
+def _view_of(region: Any) -> Any:
+    """A region as a tensor. It is kept, since jobs are cached by identity."""
+    owner, start, size = region.tensor, region.storage_offset, region.nbytes
+    if not isinstance(owner, NpudTensor):
+        return owner
+    if (view := owner._regions.get((start, size))) is None:
+        if start < 0 or not 0 < size <= owner._allocation.host_bytes.size - start:
+            raise HostRuntimeError(
+                f"a region of {size} bytes at offset {start} is not within its tensor"
+            )
+        if len(owner._regions) >= _MOST_REGIONS:
+            owner._regions.clear()
+        view = owner._subview(start - owner._offset_bytes, (size,), np.dtype(np.uint8))
+        del view._parent  # A cycle would delay the memory's release.
+        owner._regions[start, size] = view
+    return view
 
 
 # Large tensors that a run flushes, each with its allocation's version.
@@ -150,6 +170,8 @@ def to_arguments(args: Any, flushes: Flushes) -> list[Array | Argument]:
     arguments: list[Array | Argument] = []
     for tensor in args:
         if type(tensor) is not NpudTensor:
+            if isinstance(tensor, TensorRegion):
+                tensor = _view_of(tensor)
             if callable(tensor):
                 continue
             if not isinstance(tensor, NpudTensor):

@@ -39,12 +39,17 @@ class NPUKernel:
         kernel_name="MLIR_AIE",
         trace_config=None,
         elf_path=None,
+        params_path=None,
+        init_kernel_name=None,
+        from_the_future=None,
     ):
         self.xclbin_path, self.insts_path = xclbin_path, insts_path
         self._device_index, self.kernel_name = device_index, kernel_name
         self.trace_config = trace_config
         if NEWEST:
-            self.elf_path = elf_path
+            self.elf_path, self.params_path = elf_path, params_path
+            self.init_kernel_name = init_kernel_name
+            self._from_the_future = from_the_future
 
-    def __call__(self, *arguments):
-        return _DefaultNPURuntime.load_and_run(self, list(arguments))
+    def __call__(self, *arguments, **options):
+        return _DefaultNPURuntime.load_and_run(self, list(arguments), **options)

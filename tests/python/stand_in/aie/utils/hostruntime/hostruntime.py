@@ -36,9 +36,9 @@ class HostRuntime(abc.ABC):
         if chosen and type(chosen) is not type(self.device()):
             raise RuntimeError("the chosen device is not this one")
 
-    def load_and_run(self, npu_kernel, run_args):
+    def load_and_run(self, npu_kernel, run_args, **options):
         """A trace is one more buffer, whose bytes go to the config's `captured`."""
-        handle, trace = self.load(npu_kernel), npu_kernel.trace_config
+        handle, trace = self.load(npu_kernel, **options), npu_kernel.trace_config
         if trace:
             run_args.append(utils.tensor((trace.trace_size,), dtype=np.uint8))
         if NEWEST:

@@ -1,4 +1,5 @@
 import abc
+from collections import namedtuple
 
 import numpy as np
 
@@ -58,3 +59,5 @@ class _Newest(_Base):
 
 
 Tensor = _Newest if NEWEST else _March
+if NEWEST:
+    TensorRegion = namedtuple("TensorRegion", "tensor storage_offset nbytes")
