@@ -83,11 +83,13 @@ install_packages() {
   mapfile -t packages < <(wanted_packages)
   say "installing XRT, gRPC, compilers and linters into that root (as root; a few minutes)"
   apt_in "$ROOT" install "${packages[@]}"
-  wanted_packages >"$CACHE/root.packages"
+  wanted_packages >>"$CACHE/root.packages"
 }
 
+# Checkouts of different commits share the root, so it may hold more.
 root_is_current() {
-  [[ -d $ROOT ]] && wanted_packages | cmp -s - "$CACHE/root.packages"
+  [[ -d $ROOT && -e $CACHE/root.packages ]] &&
+    ! grep -Fxvq -f "$CACHE/root.packages" <(wanted_packages)
 }
 
 ensure_root() {
