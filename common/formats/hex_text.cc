@@ -3,66 +3,42 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
-#include <optional>
 
 #include "absl/strings/ascii.h"
 #include "common/base/text.h"
 #include "common/formats/message.h"
+#include "rapidjson/encodedstream.h"
+#include "rapidjson/memorystream.h"
 
 namespace npud::formats {
 namespace {
 
 constexpr size_t kWordDigits = 8;
 constexpr size_t kSniffedBytes = 256;
+// Files that were joined have byte order marks in the middle too.
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-constexpr uint32_t kWideMark = 0xFEFF;
+constexpr int32_t kWideMark = 0xFEFF;
 constexpr char kDosEndOfFile = '\x1A';
 
-struct Encoding {
-  size_t unit = 1;  // Bytes in a code unit.
-  bool big_endian = false;
-};
-
-uint32_t UnitAt(std::string_view bytes, size_t at, Encoding encoding) {
-  uint32_t value = 0;
-  for (size_t i = 0; i < encoding.unit; ++i) {
-    const size_t next = encoding.big_endian ? i : encoding.unit - 1 - i;
-    value = value << 8 | static_cast<uint8_t>(bytes[at + next]);
-  }
-  return value;
-}
-
-bool IsControl(uint32_t unit) {
-  return unit < ' ' && !absl::ascii_isspace(unit) && unit != kDosEndOfFile;
-}
-
-// Hex text begins with a mark or with ASCII, which shows the width of a unit.
-std::optional<Encoding> DetectEncoding(std::string_view bytes) {
-  bytes = bytes.substr(0, kSniffedBytes);
-  for (const Encoding encoding : {Encoding{1}, Encoding{4}, Encoding{4, true},
-                                  Encoding{2}, Encoding{2, true}}) {
-    if (bytes.size() < encoding.unit) continue;
-    const uint32_t first = UnitAt(bytes, 0, encoding);
-    bool text = first < 0x80 || first == kWideMark ||
-                (encoding.unit == 1 && bytes.starts_with(kUtf8Mark));
-    for (size_t at = 0; text && at + encoding.unit <= bytes.size();
-         at += encoding.unit) {
-      text = !IsControl(UnitAt(bytes, at, encoding));
-    }
-    if (text) return encoding;
-  }
-  return std::nullopt;
-}
-
-// Only comments may hold more than ASCII, so the rest becomes '?'.
-std::string Narrow(std::string_view bytes, Encoding encoding) {
+// RapidJSON's stream tells the encoding and yields its code units. Only
+// comments may hold more than ASCII, so wider units need no meaning, and bytes
+// that are not UTF-8 do no harm.
+std::string Narrow(std::string_view bytes) {
+  rapidjson::MemoryStream memory(bytes.data(), bytes.size());
+  rapidjson::AutoUTFInputStream<int32_t, rapidjson::MemoryStream> units(memory);
   std::string text;
-  text.reserve(bytes.size() / encoding.unit);
-  for (size_t at = 0; at + encoding.unit <= bytes.size(); at += encoding.unit) {
-    const uint32_t unit = UnitAt(bytes, at, encoding);
-    if (unit != kWideMark) text += unit < 0x80 ? static_cast<char>(unit) : '?';
+  // The stream reads one unit ahead, and yields zeros after the end.
+  while (memory.Tell() < bytes.size() || units.Peek() != 0) {
+    const int32_t unit = units.Take();
+    if (unit == kWideMark) continue;
+    text +=
+        unit >= INT8_MIN && unit <= UINT8_MAX ? static_cast<char>(unit) : '?';
   }
   return text;
+}
+
+bool IsControl(unsigned char c) {
+  return c < ' ' && !absl::ascii_isspace(c) && c != kDosEndOfFile;
 }
 
 bool StartsComment(std::string_view text) {
@@ -132,13 +108,12 @@ absl::StatusOr<HexWords> DecodeNarrow(std::string_view text) {
 }  // namespace
 
 bool LooksLikeText(std::string_view bytes) {
-  return DetectEncoding(bytes).has_value();
+  const std::string start = Narrow(bytes.substr(0, kSniffedBytes));
+  return std::ranges::none_of(start, IsControl);
 }
 
 absl::StatusOr<HexWords> DecodeHexText(std::string_view untrusted) {
-  const Encoding encoding = DetectEncoding(untrusted).value_or(Encoding{});
-  if (encoding.unit == 1) return DecodeNarrow(untrusted);
-  return DecodeNarrow(Narrow(untrusted, encoding));
+  return DecodeNarrow(Narrow(untrusted));
 }
 
 }  // namespace npud::formats

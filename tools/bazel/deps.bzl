@@ -27,6 +27,7 @@ _LIBRARIES = {
     "libelf": (["libelf"], "libelf-dev"),
     "prometheus": (["prometheus-cpp-core"], "prometheus-cpp-dev"),
     "protobuf": (["protobuf"], "libprotobuf-dev"),
+    "rapidjson": (["RapidJSON"], "rapidjson-dev"),
     "seccomp": (["libseccomp"], "libseccomp-dev"),
     "spdlog": (["spdlog"], "libspdlog-dev"),
     "sqlite": (["sqlite3"], "libsqlite3-dev"),
