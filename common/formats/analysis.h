@@ -19,15 +19,28 @@ enum class Access { kRead, kWrite, kReadWrite };
 // "read", "write" or "read_write".
 const char* AccessName(Access access);
 
+// What is wrong with a buffer's kHostAddressShift (shim_dma.h).
+enum class ShiftFault {
+  kNone,
+  kMissing,  // A raw transaction leaves it out, and so misses the buffer.
+  // All of an ELF's offsets have it, and XRT adds it again. That is no fault if
+  // the buffer really is so large.
+  kDoubled,
+};
+
 struct BufferUse {
   uint32_t index = 0;  // Counts buffers from 0.
   Access access = Access::kRead;
   // The least size that holds all the stream is seen to reach. It is 0 if the
   // stream binds the buffer only to descriptors that were set up elsewhere.
   uint64_t bytes = 0;
+  ShiftFault shift_fault = ShiftFault::kNone;
 
   bool operator==(const BufferUse&) const = default;
 };
+
+// The cause and the fix. REQUIRES: `use` has a shift fault.
+std::string DescribeShiftFault(const BufferUse& use);
 
 struct Analysis {
   // From a transaction's header. Sequences state neither.

@@ -26,9 +26,12 @@ std::optional<Generation> GenerationOf(uint8_t device) {
   return std::nullopt;
 }
 
+enum class Form { kRawTransaction, kElf, kSequence };
+
 class Summary {
  public:
-  explicit Summary(const ElfBindings& bindings) : bindings_(bindings) {}
+  Summary(Form form, const ElfBindings& bindings)
+      : form_(form), bindings_(bindings) {}
 
   void Add(ShimTransfer transfer) {
     writes_ |= transfer.direction == Direction::kWrite;
@@ -67,6 +70,11 @@ class Summary {
       analysis.warnings = BlindSpots(walk);
     }
     analysis.complete = analysis.damage.ok() && analysis.warnings.empty();
+    for (const BufferUse& use : analysis.buffers) {
+      if (use.shift_fault == ShiftFault::kNone) continue;
+      analysis.warnings.push_back(DescribeShiftFault(use));
+      break;  // One cause explains them all.
+    }
     return analysis;
   }
 
@@ -86,9 +94,21 @@ class Summary {
         uses_.try_emplace(index, BufferUse{index, access}).first->second;
     if (use.access != access) use.access = Access::kReadWrite;
     if (!transfer.written_at) return;
-    const uint64_t offset =
-        bindings_.full_elf ? transfer.offset : BufferOffset(transfer);
+    if (index >= kBuffersShiftedByFirmware) NoteShift(transfer, use);
+    const uint64_t offset = form_ == Form::kRawTransaction
+                                ? BufferOffset(transfer)
+                                : transfer.offset;
     use.bytes = std::max(use.bytes, SaturatingAdd(offset, Extent(transfer)));
+  }
+
+  // REQUIRES: `use.bytes` does not count `transfer` yet.
+  void NoteShift(const ShimTransfer& transfer, BufferUse& use) const {
+    if (transfer.offset < kHostAddressShift) {
+      use.shift_fault = form_ == Form::kRawTransaction ? ShiftFault::kMissing
+                                                       : ShiftFault::kNone;
+    } else if (form_ == Form::kElf && use.bytes == 0) {
+      use.shift_fault = ShiftFault::kDoubled;
+    }
   }
 
   std::vector<std::string> BlindSpots(const WalkResult& walk) const {
@@ -127,6 +147,7 @@ class Summary {
     return spots;
   }
 
+  const Form form_;
   const ElfBindings& bindings_;
   std::map<uint32_t, BufferUse> uses_;
   bool writes_ = false;
@@ -136,9 +157,10 @@ class Summary {
   std::optional<uint64_t> impossible_buffer_;
 };
 
-Analysis Summarize(decltype(WalkTransaction) walk, std::string_view stream,
-                   const ElfBindings& bindings) {
-  Summary summary(bindings);
+Analysis Summarize(Form form, std::string_view stream,
+                   const ElfBindings& bindings = {}) {
+  const auto walk = form == Form::kSequence ? WalkSequence : WalkTransaction;
+  Summary summary(form, bindings);
   return summary.Finish(walk(stream, [&summary](const ShimTransfer& transfer) {
     summary.Add(transfer);
   }));
@@ -146,9 +168,9 @@ Analysis Summarize(decltype(WalkTransaction) walk, std::string_view stream,
 
 }  // namespace
 
-Analysis AnalyzeTransaction(std::string_view stream,
-                            const ElfBindings& bindings) {
-  Analysis analysis = Summarize(WalkTransaction, stream, bindings);
+Analysis AnalyzeTransaction(std::string_view stream, const ElfBindings* elf) {
+  Analysis analysis = elf == nullptr ? Summarize(Form::kRawTransaction, stream)
+                                     : Summarize(Form::kElf, stream, *elf);
   const std::optional<TransactionHeader> header = ReadTransactionHeader(stream);
   if (!header) return analysis;
 
@@ -172,7 +194,7 @@ Analysis AnalyzeTransaction(std::string_view stream,
 }
 
 Analysis AnalyzeSequence(std::string_view stream) {
-  return Summarize(WalkSequence, stream, {});
+  return Summarize(Form::kSequence, stream);
 }
 
 }  // namespace npud::formats

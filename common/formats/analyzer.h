@@ -23,13 +23,13 @@ struct ElfBindings {
   // By the position in the stream of the address word that each one sets.
   std::map<size_t, Relocation> relocations;
   bool has_control_packets = false;
-  bool full_elf = false;
   uint32_t scratchpad_bytes = 0;
 };
 
 // `stream` may hold anything; what is no whole transaction counts as damage.
+// `elf` is null for a raw stream.
 Analysis AnalyzeTransaction(std::string_view stream,
-                            const ElfBindings& bindings = {});
+                            const ElfBindings* elf = nullptr);
 
 // For a legacy or bare DPU sequence.
 Analysis AnalyzeSequence(std::string_view stream);

@@ -98,7 +98,8 @@ absl::StatusOr<Design> ParseDesign(std::string_view untrusted) {
   const FileKind kind = KindOf(untrusted);
   if (kind == FileKind::kXclbin) return ParseXclbinFile(untrusted);
   if (kind == FileKind::kNpuElf) return ParseElfFile(untrusted);
-  if (kind == FileKind::kTransaction || kind == FileKind::kLegacySequence) {
+  if (kind == FileKind::kTransaction || kind == FileKind::kLegacySequence ||
+      kind == FileKind::kDpuSequence) {
     return Swapped(DescribeKind(untrusted));
   }
   if (kind == FileKind::kText) {
@@ -106,7 +107,7 @@ absl::StatusOr<Design> ParseDesign(std::string_view untrusted) {
     if (words.ok() && !words->binary.empty()) return Swapped("hex text");
   }
   return Refuse("the design file is ", DescribeKind(untrusted),
-                "; pass an xclbin or a full ELF");
+                "; pass an xclbin or a full ELF, such as final.xclbin");
 }
 
 absl::StatusOr<const Kernel*> SelectKernel(const Design& design,
@@ -115,7 +116,10 @@ absl::StatusOr<const Kernel*> SelectKernel(const Design& design,
   for (const Kernel& kernel : design.kernels) {
     const bool named = name == kernel.name || name == BaseName(kernel) ||
                        name == kernel.QualifiedName();
-    if (kernel.is_npu && (named || name.empty())) return &kernel;
+    if (kernel.is_npu && (named || name.empty())) {
+      NPUD_RETURN_IF_ERROR(kernel.defect);
+      return &kernel;
+    }
     placeholder |= named;
   }
   return Refuse(

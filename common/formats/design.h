@@ -31,6 +31,9 @@ struct Argument {
   // A pointer takes an xrt::bo. Anything else takes a uint64_t, and a buffer is
   // then passed as its address plus AddressShift (convention.h).
   bool is_pointer = false;
+  // A pointer that the xclbin connects to no memory bank. XRT reads out of
+  // bounds if it is given an xrt::bo, and does not mind it otherwise.
+  bool lacks_bank = false;
 };
 
 struct Kernel {
@@ -42,6 +45,8 @@ struct Kernel {
   // False for the placeholders that some xclbins list. Their arguments' roles
   // mean nothing, and SelectKernel never returns one.
   bool is_npu = false;
+  // Not OK if this kernel cannot be used, which harms none of the others.
+  absl::Status defect;
   std::vector<Argument> arguments;  // arguments[i].index == i.
   uint32_t buffer_count = 0;
   // Of its own instructions; present exactly for a full ELF.
@@ -72,7 +77,8 @@ absl::StatusOr<Design> ParseDesign(std::string_view untrusted);
 
 // Finds "kernel" or "kernel:instance", or for an empty name the first NPU
 // kernel. The result points into `design` and is never null. An unknown name
-// gives InvalidArgument and lists the names there are.
+// gives InvalidArgument and lists the names there are, and a kernel with a
+// defect gives that.
 absl::StatusOr<const Kernel*> SelectKernel(const Design& design,
                                            std::string_view name);
 

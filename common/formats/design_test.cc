@@ -104,7 +104,6 @@ TEST(XclbinTest, RefusesWrongWordsInEachTable) {
            {kUnits, 24, 0, "no compute unit"},
            {kBanks, 0, UINT32_MAX, "MEM_TOPOLOGY claims"},
            {kConnections, 0, 7, "CONNECTIVITY claims 7"},
-           {kConnections, 0, 5, "('bo4') of kernel 'MLIR_AIE' has no memory"},
            {kConnections, 4, UINT32_MAX, "argument -1"},
            {kConnections, 4, 1 << 30, "argument 1073741824"},
            {kConnections, 8, 1, "compute unit 1 (of 1)"},
@@ -161,11 +160,8 @@ TEST(XclbinTest, RefusesBadXml) {
   const std::vector<std::vector<std::string>> cases = {
       {"</project>", "", "not well formed"},
       {"<core>", "<core>" + deep, "nested too deeply"},
-      {"offset=\"56\"", "offset=\"4090\"", "does not fit"},
-      {"size=\"0x8\"", "size=\"-1\"", "does not fit"},
       {"id=\"4\"", "id=\"9\"", "argument 4 of kernel 'MLIR_AIE' is missing"},
       {"id=\"4\"", "id=\"x\"", "no number for id"},
-      {"Qualifier=\"1\"", "Qualifier=\"4\"", "neither a number nor a buffer"},
       {"Qualifier=\"1\"", "Qualifier=\"0\"", "takes no instructions"},
       {"core>", "shell>", "no kernel at all"}};
   for (const std::vector<std::string>& c : cases) {
@@ -175,10 +171,34 @@ TEST(XclbinTest, RefusesBadXml) {
   }
 }
 
+TEST(XclbinTest, OneKernelsDefectSparesTheOthers) {
+  const auto check = [](const XclbinBuilder& xclbin, const char* name,
+                        const char* phrase) {
+    const absl::StatusOr<Design> design = ParseDesign(xclbin.Build());
+    ASSERT_TRUE(design.ok()) << design.status();
+    EXPECT_EQ(Selected(*design, "good"), "good");
+    EXPECT_TRUE(Refuses(SelectKernel(*design, name), {phrase}));
+  };
+  const KernelSpec good = {.name = "good", .arguments = {"*instr", "ninstr"}};
+  for (const std::vector<const char*>& c :
+       std::vector<std::vector<const char*>>{
+           {R"(offset="56")", R"(offset="4090")", "does not fit"},
+           {R"(id="7" size="0x8")", R"(id="7" size="-1")", "does not fit"},
+           {R"("1" id="7")", R"("4" id="7")", "neither a number nor"}}) {
+    XclbinBuilder xclbin({{}, good});
+    absl::StrReplaceAll({{c[0], c[1]}}, &xclbin.sections[kXml]);
+    // The default is the first kernel even so, and never silently another.
+    check(xclbin, "", c[2]);
+  }
+  KernelSpec many;
+  many.arguments.resize(300, "*more");
+  check(XclbinBuilder({good, many}), "MLIR_AIE", "the limit is 256");
+  check(XclbinBuilder({good, {.instances = {"a", "["}}}), "MLIR_AIE:[", "'['");
+}
+
 TEST(XclbinTest, RefusesNamesAndCountsThatXrtCannotTake) {
   const KernelSpec regex = {.name = "(a*)*b", .npu = false};
   EXPECT_TRUE(Refuses(Parse({regex, {}}), {"'(a*)*b'"}));
-  EXPECT_TRUE(Refuses(Parse({{.instances = {"a", "["}}}), {"'['"}));
   EXPECT_TRUE(Refuses(Parse({{.name = std::string(64, 'k')}}), {"has no end"}));
   EXPECT_TRUE(Refuses(Parse({{.instances = std::vector<std::string>(33, "a")}}),
                       {"more than 32"}));
@@ -242,6 +262,10 @@ TEST(DesignTest, NamesWhatElseAFileIs) {
        {"transaction.bin", "utf16.txt", "legacy.bin", "instructions.elf"}) {
     EXPECT_TRUE(Refuses(ParseDesign(files.at(name)), {"swapped"}));
   }
+  EXPECT_TRUE(Refuses(ParseDesign(files.at("dpu.bin")),
+                      {"DPU sequence", "--dpu-sequence", "xclbin first"}));
+  EXPECT_TRUE(Refuses(ParseDesign(files.at("core.elf")),
+                      {"one AIE core", "final.xclbin"}));
   EXPECT_TRUE(Refuses(ParseDesign(""), {"empty"}));
   EXPECT_TRUE(Refuses(ParseDesign("module {}"), {"is text"}));
 }

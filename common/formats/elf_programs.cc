@@ -157,9 +157,8 @@ absl::StatusOr<std::map<uint32_t, Analysis>> AnalyzeElfPrograms(
     if (program.has_scratchpad) {
       program.bindings.scratchpad_bytes = scratchpad_bytes;
     }
-    program.bindings.full_elf = file.configuration.has_value();
     if (ReadTransactionHeader(program.code)) {
-      analyses[group] = AnalyzeTransaction(program.code, program.bindings);
+      analyses[group] = AnalyzeTransaction(program.code, &program.bindings);
     } else {
       analyses[group] = {
           .complete = false,

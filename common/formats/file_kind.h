@@ -18,6 +18,7 @@ enum class FileKind {
   kPdi,
   kTransaction,
   kLegacySequence,
+  kDpuSequence,  // Only a guess, since it has no header.
   kLfsPointer,
   kText,
   kUnknown,

@@ -7,8 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "common/base/text.h"
 #include "common/formats/message.h"
-#include "rapidjson/encodedstream.h"
-#include "rapidjson/memorystream.h"
+#include "common/formats/narrow_text.h"
 
 namespace npud::formats {
 namespace {
@@ -17,25 +16,7 @@ constexpr size_t kWordDigits = 8;
 constexpr size_t kSniffedBytes = 256;
 // Files that were joined have byte order marks in the middle too.
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-constexpr int32_t kWideMark = 0xFEFF;
 constexpr char kDosEndOfFile = '\x1A';
-
-// RapidJSON's stream tells the encoding and yields its code units. Only
-// comments may hold more than ASCII, so wider units need no meaning, and bytes
-// that are not UTF-8 do no harm.
-std::string Narrow(std::string_view bytes) {
-  rapidjson::MemoryStream memory(bytes.data(), bytes.size());
-  rapidjson::AutoUTFInputStream<int32_t, rapidjson::MemoryStream> units(memory);
-  std::string text;
-  // The stream reads one unit ahead, and yields zeros after the end.
-  while (memory.Tell() < bytes.size() || units.Peek() != 0) {
-    const int32_t unit = units.Take();
-    if (unit == kWideMark) continue;
-    text +=
-        unit >= INT8_MIN && unit <= UINT8_MAX ? static_cast<char>(unit) : '?';
-  }
-  return text;
-}
 
 bool IsControl(unsigned char c) {
   return c < ' ' && !absl::ascii_isspace(c) && c != kDosEndOfFile;
@@ -108,12 +89,12 @@ absl::StatusOr<HexWords> DecodeNarrow(std::string_view text) {
 }  // namespace
 
 bool LooksLikeText(std::string_view bytes) {
-  const std::string start = Narrow(bytes.substr(0, kSniffedBytes));
+  const std::string start = NarrowText(bytes.substr(0, kSniffedBytes));
   return std::ranges::none_of(start, IsControl);
 }
 
 absl::StatusOr<HexWords> DecodeHexText(std::string_view untrusted) {
-  return DecodeNarrow(Narrow(untrusted));
+  return DecodeNarrow(NarrowText(untrusted));
 }
 
 }  // namespace npud::formats

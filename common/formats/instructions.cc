@@ -12,7 +12,6 @@
 #include "common/formats/file_kind.h"
 #include "common/formats/hex_text.h"
 #include "common/formats/message.h"
-#include "common/formats/shim_dma.h"
 
 namespace npud::formats {
 namespace {
@@ -40,32 +39,25 @@ absl::StatusOr<Instructions> ParseElf(std::string_view bytes) {
                       .analysis = std::move(analysis)};
 }
 
-// A DPU sequence can begin with what looks like a transaction's first word, but
-// then describes an array with no columns, or with too few rows for a core.
-bool IsTransaction(std::string_view words) {
-  constexpr size_t kRowsAt = 3;
-  constexpr uint8_t kLeastRows = 3;
-  const auto header = ReadTransactionHeader(words);
-  return header && Load<uint8_t>(words, kRowsAt) >= kLeastRows &&
-         (header->columns > 0 || words.size() == kWordBytes);
-}
-
 absl::StatusOr<Instructions> ParseWords(std::string words,
                                         const InstructionOptions& options) {
   Instructions result;
-  if (IsTransaction(words)) {
+  const FileKind kind = KindOf(words);
+  if (kind == FileKind::kTransaction) {
     result.form = InstructionForm::kTransaction;
     result.analysis = AnalyzeTransaction(words);
-  } else if (HasLegacyPreamble(words) || options.dpu_sequence) {
-    result.form = HasLegacyPreamble(words) ? InstructionForm::kLegacySequence
-                                           : InstructionForm::kDpuSequence;
+  } else if (kind == FileKind::kLegacySequence || options.dpu_sequence) {
+    result.form = kind == FileKind::kLegacySequence
+                      ? InstructionForm::kLegacySequence
+                      : InstructionForm::kDpuSequence;
     result.analysis = AnalyzeSequence(words);
   } else {
     return NotInstructions(
-        ReadTransactionHeader(words) ? "a stream with an impossible header"
-                                     : DescribeKind(words),
-        "pass a transaction stream, a legacy sequence or an instruction ELF, "
-        "or say that it is a bare DPU sequence");
+        DescribeKind(words),
+        kind == FileKind::kDpuSequence
+            ? "pass that flag, or a client's option dpu_sequence"
+            : "pass a transaction stream, a legacy sequence or an instruction "
+              "ELF, or say that it is a bare DPU sequence (--dpu-sequence)");
   }
   if (words.size() % kWordBytes != 0) {
     NPUD_RETURN_IF_ERROR(result.analysis.damage);
@@ -126,6 +118,7 @@ absl::StatusOr<Instructions> ParseInstructions(
       return ParseText(untrusted, options);
     case FileKind::kTransaction:
     case FileKind::kLegacySequence:
+    case FileKind::kDpuSequence:
     case FileKind::kUnknown:
       return ParseWords(std::string(untrusted), options);
     case FileKind::kXclbin:

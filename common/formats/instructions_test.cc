@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "common/formats/analyzer.h"
 #include "common/formats/artifact_limits.h"
 #include "common/formats/testing/checks.h"
 #include "common/formats/testing/containers.h"
@@ -38,6 +39,7 @@ TEST(InstructionsTest, TellsEveryFormByContent) {
                                    {"compact.bin", kTransaction},
                                    {"legacy.bin", kLegacySequence},
                                    {"dpu.bin", kDpuSequence},
+                                   {"every_operation.bin", kDpuSequence},
                                    {"instructions.elf", kElf}}) {
     SCOPED_TRACE(name);
     const auto parsed =
@@ -57,7 +59,7 @@ TEST(InstructionsTest, ADpuSequenceMayBeginLikeATransaction) {
                              Words{0x06030100, 0, 0, 0, 0, 0, 0, 0, 0, 0}}) {
     const std::string words =
         Binary(start) + SampleSequence(/*preamble=*/false);
-    EXPECT_TRUE(Refuses(Verdict(words), {"impossible header"}));
+    EXPECT_TRUE(Refuses(Verdict(words), {"probably a bare DPU"}));
     const auto parsed = ParseInstructions(words, {.dpu_sequence = true});
     ASSERT_TRUE(parsed.ok());
     EXPECT_EQ(Uses(parsed->analysis), kSampleUses);
@@ -92,6 +94,14 @@ TEST(InstructionsTest, NamesWhatElseAFileIs) {
   EXPECT_TRUE(Refuses(Verdict("version https://git-lfs\n"), {"git lfs pull"}));
   EXPECT_TRUE(Refuses(Verdict(Binary({1, 2})), {"no known form", "01000000"}));
   EXPECT_TRUE(Refuses(Verdict("# nothing\n"), {"without a single word"}));
+  EXPECT_TRUE(Refuses(Verdict(Binary({0x06030100, 0, ~0U, ~0U, ~0U})),
+                      {"impossible header"}));
+  EXPECT_TRUE(Refuses(Verdict(SampleFiles().at("core.elf")),
+                      {"one AIE core", "insts.bin"}));
+  for (const std::string& sequence :
+       {SequenceOfEveryOperation(), HexText(SequenceOfEveryOperation())}) {
+    EXPECT_TRUE(Refuses(Verdict(sequence), {"probably", "--dpu-sequence"}));
+  }
   other.abi = 0;
   EXPECT_TRUE(Refuses(Verdict(other.Build()), {"not for an NPU"}));
   other.abi = 64;
@@ -148,6 +158,8 @@ TEST(HexTextTest, ReadsTheSameHoweverItIsWritten) {
       lines(" "),
       lines(" \t\n\n  "),
       lines(" # caf\xC3\xA9 12\n"),
+      lines(" # caf\xE9\n"),  // Latin-1.
+      lines("\n\xEF\xBB\xBF"),
       lines("// 12\r"),
       lines(";12\n"),
       "0x" + lines("\n0X").substr(0, text.size() / 9 * 11 - 2),
@@ -187,6 +199,26 @@ TEST(AnalysisTest, KeepsTheLargestExtentAndEveryDirection) {
                              .Transfer(5, kWrite, 8, kHostAddressShift + 4)
                              .Build())),
             "1:read_write:3221225536 4:read:18446744073709551615 5:write:12");
+}
+
+TEST(AnalysisTest, ASequenceNeedsNoShiftAndHasLongOffsets) {
+  const DescriptorSpec far = {.geometry = {.length = 1}, .address = 3ULL << 32};
+  const Analysis analysis =
+      AnalyzeSequence(Binary({0x0B000050}) + Binary(far.Encode()) +
+                      Binary({0x02000000, 0x1D204, 0}));
+  EXPECT_EQ(Uses(analysis), "5:write:12884901892");
+  EXPECT_TRUE(analysis.warnings.empty());
+}
+
+TEST(AnalysisTest, WarnsOfWhatASequenceHidesFromIt) {
+  for (const auto& [words, phrase] :
+       {std::pair{Words{0x08000011, 0, 0, 0}, "opcode 8"},
+        {Words{0x0D000000, 0x1D000, 0}, "at run time"},
+        {Words{0x12000000}, "nothing after it"}}) {
+    const Analysis analysis =
+        AnalyzeSequence(SampleSequence(/*preamble=*/false) + Binary(words));
+    EXPECT_TRUE(Warns(analysis.warnings, {"cannot tell", phrase}));
+  }
 }
 
 TEST(AnalysisTest, WarnsOfEachBlindSpot) {

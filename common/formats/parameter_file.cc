@@ -10,10 +10,12 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "common/formats/message.h"
+#include "common/formats/narrow_text.h"
 #include "common/os/file.h"
 
 namespace npud::formats {
@@ -106,13 +108,14 @@ absl::StatusOr<ParameterFile> ParameterFile::Parse(std::string_view untrusted) {
                ? absl::OkStatus()
                : Refuse(lists <= 2 ? "a count" : "the end", " should be there");
   };
+  const std::string text = absl::StrReplaceAll(NarrowText(untrusted),
+                                               {{"\r\n", "\n"}, {"\r", "\n"}});
   size_t number = 0;
-  for (const absl::string_view line :
-       absl::StrSplit(ForAbsl(untrusted), '\n')) {
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
     std::vector<std::string_view> fields;
     for (const absl::string_view field :
-         absl::StrSplit(line, absl::ByAnyChar(" \t\r"), absl::SkipEmpty())) {
+         absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty())) {
       fields.emplace_back(field.data(), field.size());
     }
     if (fields.empty()) continue;

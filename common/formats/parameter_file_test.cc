@@ -64,7 +64,7 @@ TEST_F(ParameterFileTest, ChecksAnOffsetAndALengthTogether) {
 }
 
 TEST(ParameterFileParseTest, ReadsTheFirstCompilersForm) {
-  const auto file = ParameterFile::Parse("1\r\n\r\n  n\t0 i32 core");
+  const auto file = ParameterFile::Parse("\uFEFF1\r\n\r  n\t0 i32 core");
   ASSERT_TRUE(file.ok()) << file.status();
   EXPECT_EQ(file->parameters().at(0).shift, 2);
 }

@@ -30,12 +30,37 @@ bool NumbersBuffersAlike(const Kernel& kernel,
   return first == nullptr || first->index == kFirstBufferArgument;
 }
 
+// A bare sequence calls its control packets buffer 5. The kernels that take
+// their buffers before their instructions have those as buffer 4.
+bool NamesOverlayPackets(const Kernel& kernel,
+                         const Instructions* instructions) {
+  constexpr uint32_t kPackets = 5;
+  return instructions != nullptr && !kernel.analysis &&
+         instructions->form == InstructionForm::kDpuSequence &&
+         kernel.buffer_count == kPackets &&
+         kernel.FindBuffer(0)->index <
+             kernel.Find(Role::kInstructions)->index &&
+         instructions->analysis.Find(kPackets) != nullptr;
+}
+
+absl::Status NoBank(const Kernel& kernel, const Argument& argument) {
+  const bool buffer = argument.role == Role::kBuffer;
+  return Refuse(
+      "the xclbin gives ",
+      buffer ? NameBuffer(kernel, argument.buffer) : "the instructions",
+      " of kernel ", Quoted(kernel.name),
+      " no memory bank, so XRT cannot bind that argument; ",
+      buffer ? "run a job that does not use it" : "pass an instruction ELF",
+      ", or build the xclbin with the argument connected");
+}
+
 // The uses that are sure enough to refuse a job over.
 std::span<const BufferUse> CertainUses(const Kernel& kernel,
                                        const Instructions* instructions) {
   const Analysis* analysis = AnalysisOf(kernel, instructions);
   if (analysis == nullptr || !analysis->certain ||
-      !NumbersBuffersAlike(kernel, instructions)) {
+      !NumbersBuffersAlike(kernel, instructions) ||
+      NamesOverlayPackets(kernel, instructions)) {
     return {};
   }
   return analysis->buffers;
@@ -50,7 +75,9 @@ absl::Status CheckStream(const Target& target, const Kernel& kernel,
     const char* device = GenerationName(target.generation);
     return Refuse("the instructions were built for ",
                   GenerationName(*analysis->generation), ", but the device is ",
-                  device, "; build the design for ", device);
+                  device, "; build the design for ", device,
+                  ", or turn preflight off (--no-preflight) if they are known "
+                  "to run there");
   }
   const std::span<const BufferUse> uses = CertainUses(kernel, instructions);
   if (!uses.empty() && uses.back().index >= kernel.buffer_count) {
@@ -60,7 +87,15 @@ absl::Status CheckStream(const Target& target, const Kernel& kernel,
                   ", counted from 0; pass the instructions that were built "
                   "with this design");
   }
-  return absl::OkStatus();
+  for (const BufferUse& use : uses) {
+    const Argument& argument = *kernel.FindBuffer(use.index);
+    if (argument.lacks_bank) return NoBank(kernel, argument);
+    // An address that is passed as an integer can bring the shift with it.
+    if (use.shift_fault == ShiftFault::kMissing && argument.is_pointer) {
+      return Refuse(DescribeShiftFault(use));
+    }
+  }
+  return CheckBanks(kernel, instructions, {});
 }
 
 // Signs that the parts do not belong together, none of which is proof.
@@ -82,6 +117,10 @@ std::vector<std::string> Doubts(const Target& target, const Design& design,
   }
   if (instructions == nullptr) return doubts;
 
+  if (NamesOverlayPackets(kernel, instructions)) {
+    doubts.emplace_back(
+        "cannot check the buffers: the sequence sends control packets");
+  }
   const std::optional<uint32_t> columns = instructions->analysis.columns;
   if (columns && columns != design.columns) {
     doubts.push_back(Cat("the instructions were built for ",
@@ -140,6 +179,20 @@ absl::Status CheckBufferCount(const Kernel& kernel, size_t count) {
       ", counted from 0; pass fewer, or build the design with ", count);
 }
 
+absl::Status CheckBanks(const Kernel& kernel, const Instructions* instructions,
+                        BufferSizes sizes) {
+  for (const Argument& argument : kernel.arguments) {
+    if (!argument.lacks_bank) continue;
+    const bool bound =
+        argument.role == Role::kBuffer
+            ? argument.buffer < sizes.size() && sizes[argument.buffer]
+            : instructions != nullptr &&
+                  instructions->form != InstructionForm::kElf;
+    if (bound) return NoBank(kernel, argument);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<std::string>> PreflightLoad(
     const Target& target, const Design& design, const Kernel& kernel,
     const Instructions* instructions) {
@@ -159,13 +212,20 @@ absl::StatusOr<std::vector<std::string>> PreflightLoad(
 absl::Status PreflightRun(const Kernel& kernel,
                           const Instructions* instructions, BufferSizes sizes) {
   NPUD_RETURN_IF_ERROR(CheckBufferCount(kernel, sizes.size()));
+  NPUD_RETURN_IF_ERROR(CheckBanks(kernel, instructions, sizes));
   if (AnalysisOf(kernel, instructions) == nullptr) {
     return Refuse("kernel ", Quoted(kernel.name),
                   " has no instructions; pass those that were built with the "
                   "xclbin, such as insts.bin");
   }
   for (const BufferUse& use : CertainUses(kernel, instructions)) {
-    if (use.index >= sizes.size() || !sizes[use.index]) {
+    const bool given = use.index < sizes.size() && sizes[use.index];
+    if (use.shift_fault == ShiftFault::kDoubled &&
+        (!given || *sizes[use.index] < use.bytes)) {
+      return Refuse(NameBuffer(kernel, use.index), " would need ", use.bytes,
+                    " bytes: ", DescribeShiftFault(use));
+    }
+    if (!given) {
       return Refuse(
           NameBuffer(kernel, use.index), " is missing, but the instructions ",
           Verb(use.access), " it; pass a buffer",

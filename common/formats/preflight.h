@@ -4,7 +4,8 @@
 //
 //                    always                     unless the job turns it off
 //   at load          CheckWidth, CheckPairing   PreflightLoad
-//   for each run     CheckBufferCount           PreflightRun
+//   for each run     CheckBufferCount,          PreflightRun
+//                    CheckBanks
 //
 // Each Preflight function includes the checks on its left. `instructions` is
 // null for a full ELF, and at load for a kernel that gets them with each run.
@@ -46,6 +47,10 @@ absl::Status CheckPairing(const Design& design,
 // XRT crashes on a buffer that the kernel does not declare. `count` is the
 // highest buffer number passed, plus one.
 absl::Status CheckBufferCount(const Kernel& kernel, size_t count);
+
+// Refuses a job that would bind an argument which has no memory bank.
+absl::Status CheckBanks(const Kernel& kernel, const Instructions* instructions,
+                        BufferSizes sizes);
 
 // Returns the warnings, those of the analysis among them. Call it again for
 // instructions that come with a run; it never walks the stream.

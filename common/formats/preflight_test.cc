@@ -66,11 +66,71 @@ TEST_F(PreflightTest, RefusesMoreBuffersThanDeclared) {
 TEST_F(PreflightTest, RefusesTheWrongGenerationBeforeTheWidth) {
   target_ = {Generation::kNpu1, 5};
   SetDesign(XclbinBuilder({{}}, 8).Build());
-  EXPECT_TRUE(Refuses(Load(), {"built for npu2", "device is npu1"}));
+  EXPECT_TRUE(
+      Refuses(Load(), {"built for npu2", "device is npu1", "--no-preflight"}));
   instructions_.reset();
   EXPECT_TRUE(Refuses(Load(), {"8 columns wide", "has 5"}));
   SetDesign(XclbinBuilder({{}}, 5).Build());
   EXPECT_TRUE(Load().ok());
+}
+
+TEST_F(PreflightTest, RefusesOnlyAJobThatBindsAnArgumentWithoutABank) {
+  KernelSpec spec;
+  spec.arguments[4] += "!";
+  SetDesign(XclbinBuilder({spec}).Build());
+  EXPECT_TRUE(Load().value().empty());
+  EXPECT_TRUE(RunWith({64, kGap, 128}).ok());
+  EXPECT_TRUE(Refuses(RunWith({64, 4, 128}), {"buffer 1", "no memory bank"}));
+  SetInstructions(SampleTransaction().Transfer(1, Direction::kRead, 4).Build());
+  EXPECT_TRUE(Refuses(Load(), {"buffer 1", "no memory bank"}));
+
+  spec = {};
+  spec.arguments[1] += "!";
+  SetDesign(XclbinBuilder({spec}).Build());
+  EXPECT_TRUE(Refuses(Load(), {"the instructions", "no memory bank"}));
+  SetInstructions(SampleInstructionElf().Build());
+  EXPECT_TRUE(Load().ok());
+}
+
+TEST_F(PreflightTest, NamesAShiftThatIsMissing) {
+  KernelSpec spec;
+  spec.arguments.emplace_back("*bo5");
+  SetDesign(XclbinBuilder({spec}).Build());
+  SetInstructions(SampleFiles().at("unshifted.bin"));
+  EXPECT_TRUE(Refuses(Load(), {"buffer 5 lack the shift of 0x80000000"}));
+  spec.arguments.back() = "integer";
+  SetDesign(XclbinBuilder({spec}).Build());
+  EXPECT_TRUE(Warns(Load().value(), {"lack the shift"}));
+}
+
+TEST_F(PreflightTest, NamesAShiftThatXrtWouldDouble) {
+  KernelSpec spec;
+  spec.arguments.emplace_back("*bo5");
+  SetDesign(XclbinBuilder({spec}).Build());
+  SetInstructions(SampleFiles().at("shifted.elf"));
+  EXPECT_TRUE(Warns(Load().value(), {"buffer 5", "include the shift"}));
+  EXPECT_TRUE(Refuses(RunWith({kGap, kGap, 128, kGap, kGap, 64}),
+                      {"2147483712 bytes", "shift of 0x80000000"}));
+  EXPECT_TRUE(RunWith({kGap, kGap, 128, kGap, kGap, 3ULL << 30}).ok());
+
+  // With one low offset, the high one is just far into a large buffer.
+  ElfBuilder elf = ElfBuilder();
+  const uint32_t code = elf.AddCode(SampleTransaction().Build());
+  elf.Relocate(code, "8", kSampleDescriptors[0]);
+  elf.Relocate(code, "8", kSampleDescriptors[1], kHostAddressShift);
+  SetInstructions(elf.Build());
+  EXPECT_TRUE(Load().value().empty());
+}
+
+TEST_F(PreflightTest, RefusesNothingOverAnOverlaysControlPackets) {
+  const KernelSpec overlay = {.arguments = {"opcode", "*ifm", "*param", "*ofm",
+                                            "*inter", "*instruct", "n", "*mc"}};
+  SetDesign(XclbinBuilder({overlay}).Build());
+  const std::string sequence =
+      WithWord(SampleSequence(/*preamble=*/false), 0, 0x06000150);
+  instructions_ = ParseInstructions(sequence, {.dpu_sequence = true}).value();
+  EXPECT_TRUE(Warns(Load().value(), {"control packets"}));
+  EXPECT_TRUE(RunWith({kGap, kGap, 128, kGap, 64}).ok());
 }
 
 TEST_F(PreflightTest, RefusesDamage) {

@@ -1,6 +1,8 @@
 // The DPU sequence, which came before transactions. An operation's first word
 // is opcode << 24 | column << 16 | row << 8 | extra.
 
+#include <algorithm>
+#include <array>
 #include <string>
 
 #include "common/formats/bytes.h"
@@ -13,43 +15,107 @@ namespace {
 constexpr uint32_t kPreambleWords = 0x11;
 constexpr uint32_t kPreambleMark = 0x01000405;
 
-enum Opcode : uint8_t { kWrite = 2, kWait = 3, kWriteDescriptor = 6 };
+// No NPU has more, so this bounds the work of one operation.
+constexpr uint32_t kMostColumns = 8;
 
-// 0 for an unknown operation.
-size_t WordsOf(uint32_t opcode) {
-  switch (opcode) {
-    case kWrite:
-      return 3;
-    case kWait:
-      return 2;
-    case kWriteDescriptor:
-      return 2 + ShimRegisters::kDescriptorWords;
-    default:
-      return 0;
-  }
+// Those that can reach a shim. The rest wait, read or set up other tiles.
+enum Opcode : uint8_t {
+  kDescribeAnyTile = 1,
+  kWrite = 2,
+  kWriteTiles = 5,
+  kDescribeShims = 6,
+  kWriteTilesUnequally = 8,
+  kDescribeShim = 11,
+  kWriteParameter = 13,
+};
+
+// The length in words of the operation that `head` begins; 0 if it is unknown.
+size_t WordsOf(uint32_t head) {
+  constexpr std::array<uint8_t, 18> kWords = {1, 9,  3, 2, 8, 3, 10, 11, 4,
+                                              9, 44, 9, 9, 3, 2, 4,  1,  1};
+  constexpr uint32_t kFirstCoreRow = 2;
+  const uint32_t opcode = head >> 24;
+  // A core's descriptor is two words shorter than the others.
+  if (opcode == kDescribeAnyTile && Bits(head, 8, 8) >= kFirstCoreRow) return 7;
+  return opcode < kWords.size() ? kWords[opcode] : 0;
 }
 
-void Apply(std::string_view stream, size_t at, ShimRegisters& shim) {
-  const uint32_t head = Load<uint32_t>(stream, at);
-  const uint32_t column = Bits(head, 16, 8);
-  if (column >= ShimRegisters::kColumns) return;
-  const size_t data_at = at + 2 * kWordBytes;
-  if (head >> 24 == kWrite && Bits(head, 8, 8) == 0) {
-    const uint32_t offset = Bits(Load<uint32_t>(stream, at + 4), 0, 20);
-    shim.Write(ShimRegisters::Address(column, 0, offset),
-               Load<uint32_t>(stream, data_at), data_at);
-  } else if (head >> 24 == kWriteDescriptor) {
-    const uint32_t address =
-        ShimRegisters::DescriptorAddress(column, Bits(head, 0, 4));
-    for (uint32_t word = 0; word < ShimRegisters::kDescriptorWords; ++word) {
-      const size_t position = data_at + word * kWordBytes;
-      shim.Write(address + word * kWordBytes, Load<uint32_t>(stream, position),
-                 position);
+// One operation, of which the stream holds all.
+class Operation {
+ public:
+  Operation(std::string_view stream, size_t at, ShimRegisters& shim)
+      : stream_(stream), at_(at), head_(Word(0)), shim_(shim) {}
+
+  void Apply(WalkResult& result) {
+    const uint32_t row = Bits(head_, 8, 8);
+    const bool in_shim = row == 0;
+    switch (head_ >> 24) {
+      case kWrite:
+        if (in_shim) Write(1);
+        break;
+      case kWriteTiles:
+        if (in_shim && Bits(head_, 0, 4) > 0) Write(Bits(head_, 4, 4));
+        break;
+      case kDescribeAnyTile:
+      case kDescribeShim:
+        if (in_shim) Describe(/*first_word=*/1, /*columns=*/1, /*step=*/0);
+        break;
+      case kDescribeShims:  // It counts its columns where others have the row.
+        Describe(/*first_word=*/2, /*columns=*/row, /*step=*/Word(1));
+        break;
+      case kWriteParameter:
+        result.updates_registers |= in_shim;
+        break;
+      case kWriteTilesUnequally:  // No source says which word has the register.
+        if (in_shim) result.skipped_opcode = kWriteTilesUnequally;
+        break;
+      default:
+        break;
     }
-    shim.Patch(address + kWordBytes, Bits(head, 4, 4),
-               Load<uint32_t>(stream, data_at + kWordBytes));
   }
-}
+
+ private:
+  size_t Position(uint32_t word) const {
+    return at_ + size_t{word} * kWordBytes;
+  }
+  uint32_t Word(uint32_t word) const {
+    return Load<uint32_t>(stream_, Position(word));
+  }
+  uint32_t FirstColumn() const { return Bits(head_, 16, 8); }
+  uint32_t EndColumn(uint32_t columns) const {
+    return std::min(FirstColumn() + std::min(columns, kMostColumns),
+                    ShimRegisters::kColumns);
+  }
+
+  void Write(uint32_t columns) {
+    for (uint32_t c = FirstColumn(); c < EndColumn(columns); ++c) {
+      shim_.Write(ShimRegisters::Address(c, 0, Bits(Word(1), 0, 20)), Word(2),
+                  Position(2));
+    }
+  }
+
+  // The descriptor's address is an offset into the buffer that the head names,
+  // and grows by `step` bytes with each column.
+  void Describe(uint32_t first_word, uint32_t columns, uint32_t step) {
+    uint64_t offset = uint64_t{Bits(Word(first_word + 2), 0, 16)} << 32 |
+                      Word(first_word + 1);
+    for (uint32_t c = FirstColumn(); c < EndColumn(columns); ++c) {
+      const uint32_t address =
+          ShimRegisters::DescriptorAddress(c, Bits(head_, 0, 4));
+      for (uint32_t i = 0; i < ShimRegisters::kDescriptorWords; ++i) {
+        shim_.Write(address + i * kWordBytes, Word(first_word + i),
+                    Position(first_word + i));
+      }
+      shim_.Patch(address + kWordBytes, Bits(head_, 4, 4), offset);
+      offset += step;
+    }
+  }
+
+  std::string_view stream_;
+  size_t at_;
+  uint32_t head_;
+  ShimRegisters& shim_;
+};
 
 }  // namespace
 
@@ -65,11 +131,12 @@ WalkResult WalkSequence(std::string_view stream, const TransferVisitor& visit) {
             .detail = "they end inside their preamble of " +
                       std::to_string(at) + " bytes"};
   }
-  ShimRegisters shim(visit);
   WalkResult result;
+  ShimRegisters shim(visit, result.address_words);
   for (; at < stream.size(); ++result.operations) {
-    const uint32_t opcode = Load<uint32_t>(stream, at) >> 24;
-    const size_t length = WordsOf(opcode) * kWordBytes;
+    const auto head = Load<uint32_t>(stream, at);
+    const uint32_t opcode = head >> 24;
+    const size_t length = WordsOf(head) * kWordBytes;
     if (length == 0 || !Holds(stream, at, length)) {
       result.end = length == 0 ? WalkResult::End::kUnknownOperation
                                : WalkResult::End::kDamaged;
@@ -81,7 +148,7 @@ WalkResult WalkSequence(std::string_view stream, const TransferVisitor& visit) {
       }
       break;
     }
-    Apply(stream, at, shim);
+    Operation(stream, at, shim).Apply(result);
     at += length;
   }
   return result;

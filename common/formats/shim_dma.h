@@ -13,11 +13,16 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace npud::formats {
 
 // The array sees host memory shifted up by this much.
 inline constexpr uint64_t kHostAddressShift = 0x80000000;
+// Who adds that shift depends on the instructions' form. XRT adds it for every
+// buffer of an ELF, and firmware for every buffer of a sequence. For a raw
+// transaction firmware adds it for only this many, and the stream for the rest.
+inline constexpr uint32_t kBuffersShiftedByFirmware = 5;
 
 // Which words one execution of a descriptor moves. Everything counts 4-byte
 // words. Word n lies at
@@ -62,7 +67,7 @@ struct ShimTransfer {
   uint32_t executions = 1;  // The task's repeats, plus one.
 };
 
-// `offset` without the kHostAddressShift that compilers add from buffer 5 on.
+// `offset` without the kHostAddressShift that a raw transaction has to add.
 uint64_t BufferOffset(const ShimTransfer& transfer);
 
 // The bytes from the transfer's start to the end of the furthest word that it
@@ -88,6 +93,10 @@ struct TransactionHeader {
 // The header, if `stream` begins like a transaction of version 0.1 or 1.0.
 std::optional<TransactionHeader> ReadTransactionHeader(std::string_view stream);
 
+// Whether that header is plausible. A DPU sequence can begin with what looks
+// like one, but then states no columns, or too few rows for a core.
+bool IsTransaction(std::string_view stream);
+
 // Whether `stream` begins with the preamble of a legacy sequence.
 bool HasLegacyPreamble(std::string_view stream);
 
@@ -100,6 +109,9 @@ struct WalkResult {
   End end = End::kComplete;
   std::string detail;  // Why the walk stopped early, and at which byte.
   uint32_t operations = 0;
+  // Where the stream holds the low word of a shim descriptor's address, whether
+  // or not it goes on to start that descriptor, or of a scratchpad's.
+  std::vector<size_t> address_words;
   // The first opcode that was skipped without being understood.
   std::optional<uint8_t> skipped_opcode;
   bool loads_pdi = false;
@@ -118,10 +130,9 @@ using TransferVisitor = std::function<void(const ShimTransfer&)>;
 WalkResult WalkTransaction(std::string_view stream,
                            const TransferVisitor& visit);
 
-// Returns the values in a scratchpad, whose address lies at `position` in the
-// stream. Those that it leaves out are 0.
-using ScratchpadReader = std::function<std::string_view(
-    uint64_t address, uint32_t bytes, size_t position)>;
+// Returns the values in a scratchpad. Those that it leaves out are 0.
+using ScratchpadReader =
+    std::function<std::string_view(uint64_t address, uint32_t bytes)>;
 
 // WalkTransaction for one run, whose scratchpad can move the transfers.
 WalkResult WalkWithScratchpad(std::string_view stream,

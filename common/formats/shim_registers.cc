@@ -56,6 +56,9 @@ void ShimRegisters::Write(uint32_t address, uint32_t value, size_t position,
   if (mask == UINT32_MAX) descriptor->written |= 1 << word;
   if (word == 0) descriptor->written_at = position;
   if (word == kAddressWord) {
+    if (address_words_.empty() || address_words_.back() != position) {
+      address_words_.push_back(position);
+    }
     descriptor->address_written_at = position;
     descriptor->buffer.reset();
     descriptor->offset = 0;

@@ -30,8 +30,10 @@ class ShimRegisters {
     return Address(column, 0, 0x1D000 + 0x20 * id);
   }
 
-  // `visit` must outlive this object.
-  explicit ShimRegisters(const TransferVisitor& visit) : visit_(visit) {}
+  // Both must outlive this object. See WalkResult for `address_words`.
+  ShimRegisters(const TransferVisitor& visit,
+                std::vector<size_t>& address_words)
+      : visit_(visit), address_words_(address_words) {}
 
   // `position` is where in the stream `value` lies.
   void Write(uint32_t address, uint32_t value, size_t position,
@@ -61,6 +63,7 @@ class ShimRegisters {
   void StartTask(uint32_t address, uint32_t task);
 
   const TransferVisitor& visit_;
+  std::vector<size_t>& address_words_;
   std::vector<Descriptor> descriptors_;  // Grows to the highest column used.
 };
 

@@ -8,9 +8,6 @@
 namespace npud::formats {
 namespace {
 
-// Firmware shifts the addresses of this many buffers itself.
-constexpr uint64_t kShiftedByFirmware = 5;
-
 // Where word `n` of one execution lies. Below 2^54, given the fields' widths.
 uint64_t Position(const Geometry& g, uint64_t n) {
   if (g.wrap0 == 0) return n * g.stride0;
@@ -40,7 +37,7 @@ uint64_t AdjacentWords(const Geometry& g) {
 }  // namespace
 
 uint64_t BufferOffset(const ShimTransfer& transfer) {
-  const bool shifted = transfer.buffer >= kShiftedByFirmware &&
+  const bool shifted = transfer.buffer >= kBuffersShiftedByFirmware &&
                        transfer.offset >= kHostAddressShift;
   return transfer.offset - (shifted ? kHostAddressShift : 0);
 }

@@ -157,11 +157,18 @@ std::optional<TransactionHeader> ReadTransactionHeader(
   return header;
 }
 
+bool IsTransaction(std::string_view stream) {
+  constexpr size_t kRowsAt = 3;
+  constexpr uint8_t kLeastRows = 3;
+  const auto header = ReadTransactionHeader(stream);
+  return header && Load<uint8_t>(stream, kRowsAt) >= kLeastRows &&
+         (header->columns > 0 || stream.size() == kWordBytes);
+}
+
 WalkResult WalkTransaction(std::string_view stream,
                            const TransferVisitor& visit) {
   return WalkWithScratchpad(
-      stream, [](uint64_t, uint32_t, size_t) { return std::string_view(); },
-      visit);
+      stream, [](uint64_t, uint32_t) { return std::string_view(); }, visit);
 }
 
 WalkResult WalkWithScratchpad(std::string_view stream,
@@ -175,8 +182,8 @@ WalkResult WalkWithScratchpad(std::string_view stream,
   stream = stream.substr(0, header->bytes);
   const bool compact = header->major == 1;
 
-  ShimRegisters shim(visit);
   WalkResult result;
+  ShimRegisters shim(visit, result.address_words);
   std::string_view scratchpad;
   size_t at = kHeaderBytes;
   for (; result.operations < header->operations; ++result.operations) {
@@ -208,8 +215,9 @@ WalkResult WalkWithScratchpad(std::string_view stream,
     }
     if (opcode == kCreateScratchpad) {
       result.reads_scratchpad = true;
-      scratchpad = read(Load<uint64_t>(stream, at + 8),
-                        Load<uint32_t>(stream, at + 4), at + 8);
+      result.address_words.push_back(at + 8);
+      scratchpad =
+          read(Load<uint64_t>(stream, at + 8), Load<uint32_t>(stream, at + 4));
     }
     Apply(stream.substr(at, length), at, compact, scratchpad, shim, result);
     at += length;

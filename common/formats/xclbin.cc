@@ -72,25 +72,23 @@ std::string_view WhyNotNpu(const DeclaredKernel& kernel, size_t instances,
   return "";
 }
 
-absl::StatusOr<Kernel> MakeNpuKernel(const DeclaredKernel& declared,
-                                     const Instance& instance,
-                                     const XclbinSections& sections) {
+Kernel MakeNpuKernel(const DeclaredKernel& declared, const Instance& instance,
+                     const XclbinSections& sections) {
   Kernel kernel = {.name = declared.name,
                    .instance = std::string(instance.name),
                    .is_npu = true,
+                   .defect = declared.defect,
                    .arguments = declared.arguments};
   AssignRoles(*FindInstructions(kernel.arguments), kernel);
   if (kernel.buffer_count > kMaxBuffers) {
-    return Refuse("kernel ", Quoted(kernel.name), " declares ",
-                  kernel.buffer_count, " buffers; the limit is ", kMaxBuffers);
+    kernel.defect.Update(Refuse("kernel ", Quoted(kernel.name), " declares ",
+                                kernel.buffer_count, " buffers; the limit is ",
+                                kMaxBuffers));
   }
-  for (const Argument& argument : kernel.arguments) {
-    if (argument.is_pointer &&
-        !sections.connected.contains({instance.unit, argument.index})) {
-      return DamagedXclbin(Cat("argument ", argument.index, " (",
-                               Quoted(argument.name), ") of kernel ",
-                               Quoted(kernel.name), " has no memory bank"));
-    }
+  for (Argument& argument : kernel.arguments) {
+    argument.lacks_bank =
+        argument.is_pointer &&
+        !sections.connected.contains({instance.unit, argument.index});
   }
   return kernel;
 }
@@ -124,11 +122,11 @@ absl::StatusOr<Design> ParseXclbin(const XclbinSections& sections) {
                     " NPU kernels, the driver's limit; split it");
     }
     for (const Instance& instance : instances) {
-      NPUD_ASSIGN_OR_RETURN(design.kernels.emplace_back(),
-                            MakeNpuKernel(kernel, instance, sections));
+      Kernel& made = design.kernels.emplace_back(
+          MakeNpuKernel(kernel, instance, sections));
       if (instances.size() == 1) continue;
-      NPUD_RETURN_IF_ERROR(CheckKernelName(instance.name));
-      design.kernels.back().name += Cat(":{", instance.name, "}");
+      made.defect.Update(CheckKernelName(instance.name));
+      made.name += Cat(":{", instance.name, "}");
     }
   }
   if (units == 0) {

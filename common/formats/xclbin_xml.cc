@@ -44,13 +44,11 @@ absl::StatusOr<uint64_t> Number(pugi::xml_node node, const char* name) {
 }
 
 // Several elements with one id are the parts of one argument.
-absl::StatusOr<std::vector<Argument>> ReadArguments(pugi::xml_node kernel,
-                                                    bool is_npu) {
-  const std::string owner =
-      Cat(" of kernel ", Quoted(kernel.attribute("name").value()));
+absl::Status ReadArguments(pugi::xml_node parent, DeclaredKernel& kernel) {
+  const std::string owner = Cat(" of kernel ", Quoted(kernel.name));
   std::map<uint64_t, Argument> by_id;
   std::map<uint64_t, uint64_t> sizes;
-  for (const pugi::xml_node node : kernel.children("arg")) {
+  for (const pugi::xml_node node : parent.children("arg")) {
     if (*node.attribute("id").value() == '\0') continue;
     NPUD_ASSIGN_OR_RETURN(const uint64_t id, Number(node, "id"));
     NPUD_ASSIGN_OR_RETURN(const uint64_t offset, Number(node, "offset"));
@@ -59,14 +57,15 @@ absl::StatusOr<std::vector<Argument>> ReadArguments(pugi::xml_node kernel,
                           Number(node, "addressQualifier"));
     const bool is_pointer = space == 1 || space == 2;
     sizes[id] += std::min(size, kMaxArgumentsBytes + 1);
-    if (is_npu && (offset > kMaxArgumentsBytes ||
-                   sizes[id] > kMaxArgumentsBytes - offset)) {
-      return DamagedXclbin(Cat("argument ", id, owner, " (", size, " bytes at ",
-                               offset, ") does not fit in a command"));
+    if (offset > kMaxArgumentsBytes ||
+        sizes[id] > kMaxArgumentsBytes - offset) {
+      kernel.defect.Update(
+          DamagedXclbin(Cat("argument ", id, owner, " (", size, " bytes at ",
+                            offset, ") does not fit in a command")));
     }
-    if (is_npu && space != 0 && !is_pointer) {
-      return DamagedXclbin(
-          Cat("argument ", id, owner, " is neither a number nor a buffer"));
+    if (space != 0 && !is_pointer) {
+      kernel.defect.Update(DamagedXclbin(
+          Cat("argument ", id, owner, " is neither a number nor a buffer")));
     }
     by_id.try_emplace(id,
                       Argument{.index = static_cast<uint32_t>(id),
@@ -74,7 +73,8 @@ absl::StatusOr<std::vector<Argument>> ReadArguments(pugi::xml_node kernel,
                                                  kMaxNameBytes),
                                .is_pointer = is_pointer});
   }
-  std::vector<Argument> arguments;
+  // XRT refuses the whole file over a gap in any kernel.
+  std::vector<Argument>& arguments = kernel.arguments;
   for (auto& [id, argument] : by_id) {
     if (id != arguments.size()) {
       return DamagedXclbin(
@@ -82,7 +82,7 @@ absl::StatusOr<std::vector<Argument>> ReadArguments(pugi::xml_node kernel,
     }
     arguments.push_back(std::move(argument));
   }
-  return arguments;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<DeclaredKernel> ReadKernel(pugi::xml_node node) {
@@ -92,8 +92,7 @@ absl::StatusOr<DeclaredKernel> ReadKernel(pugi::xml_node node) {
     NPUD_ASSIGN_OR_RETURN(const uint64_t id, Number(data, "dpu_kernel_id"));
     kernel.id = static_cast<uint16_t>(id);  // XRT keeps as few bits.
   }
-  NPUD_ASSIGN_OR_RETURN(kernel.arguments,
-                        ReadArguments(node, kernel.id.has_value()));
+  NPUD_RETURN_IF_ERROR(ReadArguments(node, kernel));
   return kernel;
 }
 

@@ -18,6 +18,8 @@ struct DeclaredKernel {
   std::string name;
   std::optional<uint16_t> id;       // Only NPU kernels have one.
   std::vector<Argument> arguments;  // With no roles yet.
+  // Why an NPU could not run it. XRT loads the file all the same.
+  absl::Status defect;
 };
 
 absl::StatusOr<std::vector<DeclaredKernel>> ReadKernelXml(std::string_view xml);

@@ -120,9 +120,9 @@ absl::Status StepBinder::Add(const v1::Step& untrusted, const Kernel& kernel,
     sizes[index] = buffer->size();
     buffers[index] = *std::move(buffer);
   }
-  if (preflight) {
-    NPUD_RETURN_IF_ERROR(formats::PreflightRun(signature, instructions, sizes));
-  }
+  NPUD_RETURN_IF_ERROR(
+      preflight ? formats::PreflightRun(signature, instructions, sizes)
+                : formats::CheckBanks(signature, instructions, sizes));
   NPUD_ASSIGN_OR_RETURN(
       const std::optional<Buffer> scratchpad,
       ResolveScratchpad(untrusted, signature, analysis->scratchpad_bytes));

@@ -1,5 +1,6 @@
 // Xclbins (container, tables, partition, XML) and full ELFs.
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 
@@ -10,9 +11,21 @@
 namespace npud::formats {
 namespace {
 
+// Whether the name finds a kernel, usable or not.
+bool Selects(const Design& design, std::string_view name) {
+  const absl::Status status = SelectKernel(design, name).status();
+  return status.ok() ||
+         std::ranges::find(design.kernels, status, &Kernel::defect) !=
+             design.kernels.end();
+}
+
 void CheckKernel(const Design& design, const Kernel& kernel) {
   const bool full_elf = design.form == DesignForm::kFullElf;
-  Require(SelectKernel(design, kernel.name).ok(), "its name selects a kernel");
+  Require(Selects(design, kernel.name), "its name selects a kernel");
+  if (!kernel.defect.ok()) {
+    RequireClearRefusal(kernel.defect);
+    return;
+  }
   Require(kernel.analysis.has_value() == full_elf, "only an ELF has code");
   Require(full_elf || (kernel.Find(Role::kInstructions)->is_pointer &&
                        !kernel.Find(Role::kInstructionCount)->is_pointer),
@@ -35,7 +48,7 @@ void Check(std::string_view bytes) {
     return;
   }
   Require(design->columns > 0, "a design has a width");
-  Require(SelectKernel(*design, "").ok(), "a design has an NPU kernel");
+  Require(Selects(*design, ""), "a design has an NPU kernel");
   RequireClearRefusal(SelectKernel(*design, ":").status());
   for (const Kernel& kernel : design->kernels) {
     if (kernel.is_npu) CheckKernel(*design, kernel);

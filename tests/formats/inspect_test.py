@@ -40,7 +40,7 @@ def test_every_form_gives_generation_and_buffers(samples, name, generation):
 
 
 def test_a_bare_sequence_needs_its_flag(samples):
-    assert "no known form" in refusal(samples / "dpu.bin")
+    assert "needs --dpu-sequence" in refusal(samples / "dpu.bin")
     report = inspect_json(samples / "dpu.bin", "--dpu-sequence")
     assert report["buffers"] == SAMPLE_BUFFERS
 
@@ -63,6 +63,14 @@ def test_a_design_shows_kernels_signatures_and_width(samples):
     assert "2 bo2 write 128" in text
     assert "warning: the instructions were built for 1 column" in text
     assert "'MLIR_AIE:left'" in refusal(*pair, "--kernel", "other")
+
+
+def test_an_argument_without_a_bank_is_marked(samples):
+    xclbin = samples / "unbanked.xclbin"
+    assert "[no memory bank]" in inspect(xclbin).stdout
+    kernels = inspect_json(xclbin)["design"]["kernels"]
+    marked = [a["index"] for k in kernels for a in k["arguments"] if "lacks_bank" in a]
+    assert marked == [3]
 
 
 def test_each_of_the_projects_designs_is_sound():

@@ -46,11 +46,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // The stream's own bytes serve as its scratchpad's values.
   const std::string_view stream(reinterpret_cast<const char*>(data), size);
   npud::formats::WalkWithScratchpad(
-      stream,
-      [&](uint64_t, uint32_t bytes, size_t position) {
-        npud::Require(position + 8 <= size, "the address lies in the stream");
-        return stream.substr(0, bytes);
-      },
+      stream, [&](uint64_t, uint32_t bytes) { return stream.substr(0, bytes); },
       [&budget](const auto& transfer) {
         npud::formats::CheckTransfer(transfer, budget);
       });

@@ -9,7 +9,7 @@ from tests.harness import DESIGNS, wait_for
 from tests.npusim.rig import Rig
 from tools.designs import generate
 from tools.designs.containers import Kernel
-from tools.designs.streams import elementwise
+from tools.designs.streams import Transfer, elementwise
 
 
 def pack(values, kind="i"):
@@ -121,6 +121,17 @@ def test_the_fingerprint_depends_on_the_job_alone(rig, tmp_path):
         fingerprint(xclbin, stream, RAMP[:-1] + b"\1"),
     }
     assert len(variants) == 4
+
+
+def test_the_fingerprint_ignores_the_address_in_an_empty_descriptor(rig, tmp_path):
+    transfers = [Transfer(0, 0), *elementwise(1, 4096)]
+    design = generate.Design([Kernel("opaque")], transfers, with_elf=True)
+    generate.write(design, rig.device, tmp_path)
+    raw, first, second = (
+        rig.xrt_run(tmp_path / "final.xclbin", tmp_path / name, {0: RAMP}, {1: 4096})
+        for name in ("insts.bin", "insts.elf", "insts.elf")
+    )
+    assert raw == first == second
 
 
 def test_an_odd_size(rig, tmp_path):

@@ -13,7 +13,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-# An argument's name, C type and memory bank. A scalar has no bank.
+# An argument's name, C type and memory bank. A scalar has no bank, and a
+# pointer may have none.
 Argument = tuple[str, str, str | None]
 
 _OPCODE: Argument = ("opcode", "uint64_t", None)
@@ -81,7 +82,7 @@ class Kernel:
         arguments, offset = [], 0
         for name, c_type, bank in self.arguments:
             argument = {"name": name, "type": c_type, "offset": hex(offset)}
-            argument["address-qualifier"] = "GLOBAL" if bank else "SCALAR"
+            argument["address-qualifier"] = "GLOBAL" if "*" in c_type else "SCALAR"
             arguments.append(argument | ({"memory-connection": bank} if bank else {}))
             offset += 4 if c_type == "uint32_t" else 8
         description: dict[str, object] = {

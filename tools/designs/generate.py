@@ -81,22 +81,24 @@ FULL_ELFS = {
 def write(design: Design, generation: str, folder: Path) -> Path:
     """Writes final.xclbin and insts.bin into `folder`, and returns it."""
     columns = design.columns or COLUMNS[generation]
+
+    def transaction(shifted: bool) -> bytes:
+        words = len(design.parameters)
+        return streams.transaction(
+            generation, design.transfers, columns, None, shifted, words
+        )
+
     stream = (
         streams.legacy_sequence(design.transfers)
         if design.legacy
-        else streams.transaction(
-            generation,
-            design.transfers,
-            columns,
-            scratchpad_words=len(design.parameters),
-        )
+        else transaction(shifted=True)
     )
     files = {
         "final.xclbin": containers.xclbin(generation, design.kernels, columns),
         "insts.bin": stream,
     }
     if design.with_elf:
-        files["insts.elf"] = containers.instruction_elf(stream)
+        files["insts.elf"] = containers.instruction_elf(transaction(shifted=False))
         files["insts.txt"] = streams.hex_text(stream)
     folder.mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
@@ -114,7 +116,12 @@ def write_full_elf(design: Design, folder: Path, resumable: bool = False) -> Pat
 
     def stream(pdi: int | None) -> bytes:
         return streams.transaction(
-            "npu2", design.transfers, 8, pdi, len(design.parameters)
+            "npu2",
+            design.transfers,
+            8,
+            pdi,
+            shifted=False,
+            scratchpad_words=len(design.parameters),
         )
 
     def init(pdi: int) -> bytes:

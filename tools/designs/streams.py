@@ -51,9 +51,13 @@ def transaction(
     transfers: Sequence[Transfer],
     columns: int = 1,
     full_elf_pdi: int | None = None,
+    shifted: bool = True,
     scratchpad_words: int = 0,
 ) -> bytes:
-    """A transaction stream. One for a full ELF first loads the PDI of that id."""
+    """A transaction stream. One for a full ELF first loads the PDI of that id.
+
+    A raw stream must be `shifted`, and one for either kind of ELF must not.
+    """
     operations = []
     if full_elf_pdi is not None:
         operations.append([full_elf_pdi << 16 | 8, 0, 0, 0])
@@ -66,7 +70,7 @@ def transaction(
         address = _DESCRIPTORS + 0x20 * index
         offset = transfer.offset
         # Firmware translates the addresses of only five buffers.
-        if transfer.buffer >= 5 and full_elf_pdi is None:
+        if transfer.buffer >= 5 and shifted:
             offset += _HOST_ADDRESS_SHIFT
         register, value = transfer.queue(index)
         operations += [
@@ -89,6 +93,15 @@ def legacy_sequence(transfers: Sequence[Transfer]) -> bytes:
         words += [6 << 24 | 0x100 | transfer.buffer << 4 | index, 0]
         words += [*transfer.descriptor(), 2 << 24, *transfer.queue(index)]
     return _pack([*words, 3 << 24, 0x10100])
+
+
+def dpu_sequence(transfers: Sequence[Transfer]) -> bytes:
+    """A bare DPU sequence, with the operations that AMD's own use."""
+    words = [0x0C << 24 | 0x100, *[0] * 8]  # A memory tile's descriptor.
+    for index, transfer in enumerate(transfers):
+        words += [0x0B << 24 | transfer.buffer << 4 | index, *transfer.descriptor()]
+        words += [2 << 24, *transfer.queue(index)]
+    return _pack([*words, 0x0F << 24, 0x1D220, 0, 1000])  # Polls for the write.
 
 
 def hex_text(stream: bytes) -> bytes:

@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -87,7 +88,8 @@ XclbinBuilder::XclbinBuilder(const std::vector<KernelSpec>& kernels,
     xml += KernelXml(kernel);
     for (const std::string& instance : kernel.instances) {
       for (uint32_t i = 0; i < kernel.arguments.size(); ++i) {
-        if (kernel.arguments[i].starts_with('*')) {
+        if (kernel.arguments[i].starts_with('*') &&
+            !kernel.arguments[i].ends_with('!')) {
           connections += Binary({i, Size(units) / 80, 0});
         }
       }
@@ -219,7 +221,21 @@ std::map<std::string, std::string> SampleFiles() {
   for (const char c : "# UTF-16\r\n0x" + HexText(stream)) wide += {c, '\0'};
   const std::vector<KernelSpec> kernels = {{.name = "vadd", .npu = false},
                                            {.instances = {"left", "right"}}};
-  return {{"kernels.xclbin", XclbinBuilder(kernels, 4, 0x44).Build()},
+  const KernelSpec unbanked = {.name = "unbanked",
+                               .arguments = {"opcode", "*instr", "n", "*in!"}};
+  ElfBuilder shifted = SampleInstructionElf();
+  shifted.Relocate(shifted.sections.size() - 1, "8", kSampleDescriptors[0],
+                   kHostAddressShift);
+  std::string core = ElfBuilder().Build();
+  core[EI_OSABI] = 0;
+  core = WithWord(core, offsetof(Elf32_Ehdr, e_type), 264 << 16 | ET_EXEC);
+  return {{"unbanked.xclbin", XclbinBuilder({{}, unbanked}).Build()},
+          {"shifted.elf", shifted.Build()},
+          {"unshifted.bin",
+           SampleTransaction().Transfer(5, Direction::kRead, 4).Build()},
+          {"core.elf", core},
+          {"every_operation.bin", SequenceOfEveryOperation()},
+          {"kernels.xclbin", XclbinBuilder(kernels, 4, 0x44).Build()},
           {"full.elf", SampleFullElf().Build()},
           {"instructions.elf", SampleInstructionElf().Build()},
           {"transaction.bin", stream},

@@ -12,7 +12,7 @@ namespace npud::formats {
 
 struct KernelSpec {
   std::string name = "MLIR_AIE";
-  // A pointer's name begins with '*'.
+  // A pointer's name begins with '*', and ends in '!' if it has no bank.
   std::vector<std::string> arguments = {"opcode", "*instr", "ninstr", "*bo0",
                                         "*bo1",   "*bo2",   "*bo3",   "*bo4"};
   std::vector<std::string> instances = {"MLIRAIE"};

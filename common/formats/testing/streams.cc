@@ -1,6 +1,7 @@
 #include "common/formats/testing/streams.h"
 
 #include <cstring>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 
@@ -132,6 +133,37 @@ std::string SampleSequence(bool preamble) {
          Binary({0x02000000, 0x1D214, 0, 0x06000121, 0}) +
          Binary(out.Encode()) +
          Binary({0x02000000, 0x1D204, 0x80000001, 0x03000000, 0x00010100});
+}
+
+std::string SequenceOfEveryOperation() {
+  const DescriptorSpec in = {.geometry = {.length = 16}};
+  const DescriptorSpec out = {.geometry = {.length = 8}, .address = 32};
+  std::string stream =
+      Binary({0x0B000003}) + Binary(in.Encode()) +
+      Binary({0x02000000, 0x1D214, 3, 0x01000004}) + Binary(in.Encode()) +
+      Binary({0x02000000, 0x1D21C, 4}) +
+      // Columns 1 to 3 write 32 bytes each, one after the other.
+      Binary({0x06010321, 32}) + Binary(out.Encode()) +
+      Binary({0x05010031, 0x1D204, 1});
+  // These reach no shim. A wrong length would land on a word that is no opcode.
+  for (const auto& [head, length] : {std::pair<uint32_t, size_t>{0, 1},
+                                     {0x01000100, 9},
+                                     {0x01000200, 7},
+                                     {0x03000000, 2},
+                                     {0x04000200, 8},
+                                     {0x07000101, 11},
+                                     {0x08000111, 4},
+                                     {0x09000100, 9},
+                                     {0x0A000000, 44},
+                                     {0x0C000100, 9},
+                                     {0x0D000200, 3},
+                                     {0x0E000000, 2},
+                                     {0x0F000000, 4},
+                                     {0x10000000, 1},
+                                     {0x11000101, 1}}) {
+    stream += Binary({head}) + Binary(Words(length - 1, UINT32_MAX));
+  }
+  return stream;
 }
 
 }  // namespace npud::formats

@@ -75,6 +75,9 @@ inline constexpr uint32_t kSampleDescriptors[] = {32, 152};
 // The same transfers as a DPU sequence, bare or with the legacy preamble.
 std::string SampleSequence(bool preamble);
 
+// The same transfers again, in a bare sequence that has every known opcode.
+std::string SequenceOfEveryOperation();
+
 }  // namespace npud::formats
 
 #endif  // NPUD_COMMON_FORMATS_TESTING_STREAMS_H_

@@ -84,7 +84,7 @@ bool HoldsInstructions(const std::string& bytes,
   const FileKind kind = formats::KindOf(bytes);
   if (kind == FileKind::kNpuElf) return formats::ParseInstructions(bytes).ok();
   return kind == FileKind::kTransaction || kind == FileKind::kLegacySequence ||
-         kind == FileKind::kText ||
+         kind == FileKind::kDpuSequence || kind == FileKind::kText ||
          (kind == FileKind::kUnknown && options.dpu_sequence);
 }
 

@@ -23,6 +23,7 @@ std::string Words(const char* identifier) {
 std::string Signature(const formats::Kernel& kernel) {
   const auto name = [](std::string* out, const formats::Argument& argument) {
     *out += Printable(argument.name);
+    if (argument.lacks_bank) *out += " [no memory bank]";
   };
   return absl::StrCat(Printable(kernel.QualifiedName()), "(",
                       absl::StrJoin(kernel.arguments, ", ", name), ")");
@@ -38,6 +39,8 @@ void AddDesign(std::string& text, const Inspection& inspection) {
     const char* note = "";
     if (!kernel.is_npu) {
       note = "  [not an NPU kernel]";
+    } else if (!kernel.defect.ok()) {
+      note = "  [unusable]";
     } else if (design.kernels.size() > 1 &&
                kernel.name == inspection.kernel->name) {
       note = "  [selected]";
@@ -140,6 +143,7 @@ Json KernelJson(const formats::Kernel& kernel) {
     if (argument.role == formats::Role::kBuffer) {
       entry["buffer"] = argument.buffer;
     }
+    if (argument.lacks_bank) entry["lacks_bank"] = true;
   }
   return json;
 }

@@ -15,9 +15,9 @@ using formats::kHostAddressShift;
 
 constexpr uint64_t kDeprecatedTransactionOpcode = 2;
 constexpr uint64_t kTransactionOpcode = 3;
-constexpr uint64_t kShiftedBuffers = 5;
 constexpr uint64_t kHeaderBytes = 16;
 constexpr uint32_t kScratchpadBytes = 1024;  // All that an update can name.
+constexpr size_t kAddressBytes = 6;
 constexpr uint64_t kMostBytes = uint64_t{64} << 30;
 
 // A field of the arguments, or 0 past their end.
@@ -65,7 +65,7 @@ uint64_t BufferArgument(const Order& order, Layout layout, uint64_t index) {
 }
 
 Window Locate(const formats::ShimTransfer& shim, const Order& order,
-              const Signature& signature, const Memory& memory) {
+              const Signature& signature, bool sequence, const Memory& memory) {
   if (signature.layout == Layout::kElf || !shim.buffer) {
     return memory.Resolve(shim.address >= kHostAddressShift
                               ? shim.address - kHostAddressShift
@@ -73,9 +73,10 @@ Window Locate(const formats::ShimTransfer& shim, const Order& order,
   }
   uint64_t base = BufferArgument(order, signature.layout, *shim.buffer);
   // Whoever adds the shift, firmware, caller or compiler, the array needs it.
-  const bool firmware_shifts = *shim.buffer < kShiftedBuffers &&
-                               signature.opcode != kDeprecatedTransactionOpcode;
-  const uint64_t offset = formats::BufferOffset(shim);
+  const bool firmware_shifts =
+      (sequence || *shim.buffer < formats::kBuffersShiftedByFirmware) &&
+      signature.opcode != kDeprecatedTransactionOpcode;
+  const uint64_t offset = sequence ? shim.offset : formats::BufferOffset(shim);
   base += shim.offset - offset - (firmware_shifts ? 0 : kHostAddressShift);
   Window window = memory.Resolve(base);
   if (offset >= window.size) return {base + offset};
@@ -90,7 +91,9 @@ std::string_view Fetch(const Signature& signature, Generation generation,
                        const Memory& memory) {
   uint64_t address = signature.instructions;
   const auto header_at = [&](uint64_t start) {
-    return formats::ReadTransactionHeader(memory.Heap(start, kHeaderBytes));
+    const std::string_view bytes = memory.Heap(start, kHeaderBytes);
+    return formats::IsTransaction(bytes) ? formats::ReadTransactionHeader(bytes)
+                                         : std::nullopt;
   };
   // The deprecated flow wraps the transaction in an operation of its own.
   if (signature.opcode == kDeprecatedTransactionOpcode && !header_at(address)) {
@@ -106,8 +109,9 @@ std::string_view Fetch(const Signature& signature, Generation generation,
     return {};
   }
   if (header) {
-    const bool fits =
-        (header->device == 3) == (generation == Generation::kNpu1);
+    // AMD validates npu1 with streams that state npu2. Nothing shows the
+    // reverse.
+    const bool fits = generation == Generation::kNpu1 || header->device != 3;
     return fits ? memory.Heap(address, header->bytes) : std::string_view();
   }
   // The count is in words, or in bytes if that many words would not fit.
@@ -155,33 +159,32 @@ Command Decode(const Order& order, Generation generation,
   const std::string_view stream = Fetch(signature, generation, memory);
   if (stream.empty()) return {.rejected = true};
 
-  std::string anonymous(stream);  // Loses its addresses.
   uint64_t bytes = 0;
+  const bool sequence = !formats::IsTransaction(stream);
   std::string_view scratchpad;
-  const auto read = [&](uint64_t address, uint32_t size, size_t position) {
-    std::memset(&anonymous[position], 0, sizeof(address));
+  const auto read = [&](uint64_t address, uint32_t size) {
     return scratchpad = memory.Heap(address, std::min(size, kScratchpadBytes));
   };
-  const auto walk = [&](std::string_view words,
-                        const formats::TransferVisitor& visit) {
-    return formats::ReadTransactionHeader(words)
-               ? formats::WalkWithScratchpad(words, read, visit)
-               : formats::WalkSequence(words, visit);
+  const auto walk = [&](const formats::TransferVisitor& visit) {
+    return sequence ? formats::WalkSequence(stream, visit)
+                    : formats::WalkWithScratchpad(stream, read, visit);
   };
   const formats::WalkResult result =
-      walk(stream, [&](const formats::ShimTransfer& shim) {
+      walk([&](const formats::ShimTransfer& shim) {
         if (!shim.written_at || shim.geometry.length == 0) return;
-        const size_t address = std::min(*shim.written_at + 4, anonymous.size());
-        std::fill_n(anonymous.begin() + address,
-                    std::min<size_t>(6, anonymous.size() - address), 0);
         command.transfers.push_back(
-            {shim, Locate(shim, order, signature, memory)});
+            {shim, Locate(shim, order, signature, sequence, memory)});
         bytes = std::min(bytes + command.transfers.back().bytes(), kMostBytes);
       });
   if (result.end == formats::WalkResult::End::kDamaged) {
     return {.rejected = true};
   }
   if (bytes == kMostBytes) return {.endless = true};
+  std::string anonymous(stream);  // Loses its addresses.
+  for (const size_t at : result.address_words) {
+    std::fill_n(anonymous.begin() + at,
+                std::min(kAddressBytes, anonymous.size() - at), 0);
+  }
   if (result.loads_pdi) command.loads = TakeLoads(anonymous, memory);
   anonymous += scratchpad;  // Cores read it too.
   command.digest =
