@@ -15,11 +15,13 @@ struct npud_parameters {
 using npud::c::Guarded;
 using npud::c::Require;
 
-npud_code npud_parameters_load(const char* path, npud_parameters** parameters) {
+npud_code npud_parameters_load(const char* path, const char* kernel,
+                               npud_parameters** parameters) {
   return Guarded([&] {
     NPUD_RETURN_IF_ERROR(Require(path, "path"));
     NPUD_RETURN_IF_ERROR(Require(parameters, "parameters"));
-    NPUD_ASSIGN_OR_RETURN(auto loaded, npud::Parameters::Load(path));
+    NPUD_ASSIGN_OR_RETURN(
+        auto loaded, npud::Parameters::Load(path, npud::c::OrEmpty(kernel)));
     *parameters = new npud_parameters{std::move(loaded)};
     return absl::OkStatus();
   });

@@ -114,8 +114,8 @@ absl::StatusOr<Kernel> Client::Load(const std::filesystem::path& design,
            .instructions = instructions,
            .generation = GenerationOf(device()),
            // An xclbin named alone gets its instructions with each job.
-           .need_instructions =
-               std::filesystem::is_directory(design, ignored)});
+           .need_instructions = std::filesystem::is_directory(design, ignored),
+           .dpu_sequence = options.dpu_sequence});
   if (!files.ok()) return AsInputError(files.status());
   NPUD_ASSIGN_OR_RETURN(const std::string design_bytes,
                         ReadArtifact(files->design, formats::kMaxDesignBytes));
@@ -244,13 +244,15 @@ void Future::Cancel() const {
   }
 }
 
-absl::StatusOr<Parameters> Parameters::Load(const std::filesystem::path& path) {
-  NPUD_ASSIGN_OR_RETURN(auto file, formats::ParameterFile::Read(path));
+absl::StatusOr<Parameters> Parameters::Load(const std::filesystem::path& path,
+                                            std::string_view kernel) {
+  NPUD_ASSIGN_OR_RETURN(auto file, formats::ParameterFile::Read(path, kernel));
   return Parameters(std::make_shared<formats::ParameterFile>(std::move(file)));
 }
 
 absl::Status Parameters::Write(absl::Span<const ParameterValue> values,
                                absl::Span<uint32_t> scratchpad) const {
+  NPUD_RETURN_IF_ERROR(file_->CheckSize(scratchpad.size()));
   absl::InlinedVector<uint32_t, 32> words(scratchpad.begin(), scratchpad.end());
   for (const auto& [name, number, is_bits] : values)
     NPUD_RETURN_IF_ERROR(file_->Set(name, number, is_bits, words));

@@ -32,7 +32,8 @@ struct BufferUse {
   uint32_t index = 0;  // Counts buffers from 0.
   Access access = Access::kRead;
   // The least size that holds all the stream is seen to reach. It is 0 if the
-  // stream binds the buffer only to descriptors that were set up elsewhere.
+  // stream binds the buffer only to descriptors that were set up elsewhere, or
+  // that a scratchpad changes.
   uint64_t bytes = 0;
   ShiftFault shift_fault = ShiftFault::kNone;
 

@@ -35,7 +35,9 @@ class Summary {
 
   void Add(ShimTransfer transfer) {
     writes_ |= transfer.direction == Direction::kWrite;
-    if (transfer.written_at && transfer.geometry.length == 0) return;
+    if (transfer.written_at && transfer.geometry.length == 0 &&
+        !transfer.updated)
+      return;
     if (const auto* relocation = RelocationFor(transfer)) {
       if (!relocation->buffer) {
         reaches_other_memory_ = true;
@@ -55,10 +57,11 @@ class Summary {
   }
 
   Analysis Finish(const WalkResult& walk) const {
-    Analysis analysis = {.operations = walk.operations,
-                         .loads_pdi = walk.loads_pdi,
-                         .scratchpad_bytes = bindings_.scratchpad_bytes,
-                         .certain = !walk.updates_registers};
+    Analysis analysis = {
+        .operations = walk.operations,
+        .loads_pdi = walk.loads_pdi,
+        .scratchpad_bytes = bindings_.scratchpad_bytes,
+        .certain = form_ != Form::kSequence || !walk.updates_registers};
     for (const auto& [index, use] : uses_) analysis.buffers.push_back(use);
     if (walk.end == WalkResult::End::kDamaged) {
       analysis.damage = Damage("damaged", walk.detail);
@@ -93,7 +96,7 @@ class Summary {
     BufferUse& use =
         uses_.try_emplace(index, BufferUse{index, access}).first->second;
     if (use.access != access) use.access = Access::kReadWrite;
-    if (!transfer.written_at) return;
+    if (!transfer.written_at || transfer.updated) return;
     if (index >= kBuffersShiftedByFirmware) NoteShift(transfer, use);
     const uint64_t offset = form_ == Form::kRawTransaction
                                 ? BufferOffset(transfer)

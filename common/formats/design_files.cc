@@ -22,7 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum class Content { kXclbin, kFullElf, kInstructions, kOther };
+enum class Content { kXclbin, kFullElf, kInstructions, kSequence, kOther };
 
 // One of a design's two files.
 struct Part {
@@ -42,6 +42,12 @@ constexpr Part kDesign = {
 constexpr Part kInstructions = {
     "instruction file", kInstructionNames, "instruction stream",
     [](Content content) { return content == Content::kInstructions; }};
+
+constexpr Part kInstructionsOrSequence = {
+    kInstructions.noun, kInstructionNames, kInstructions.forms,
+    [](Content content) {
+      return content == Content::kInstructions || content == Content::kSequence;
+    }};
 
 std::string Show(const fs::path& path) {
   std::error_code error;
@@ -73,6 +79,7 @@ Content ContentOf(const fs::path& path) {
   if (kind == FileKind::kTransaction || kind == FileKind::kLegacySequence) {
     return Content::kInstructions;
   }
+  if (kind == FileKind::kDpuSequence) return Content::kSequence;
   if (kind != FileKind::kNpuElf && kind != FileKind::kText) {
     return Content::kOther;
   }
@@ -84,8 +91,11 @@ Content ContentOf(const fs::path& path) {
     return elf.ok() && !elf->configuration ? Content::kInstructions
                                            : Content::kFullElf;
   }
-  return ParseInstructions(*bytes).ok() ? Content::kInstructions
-                                        : Content::kOther;
+  if (ParseInstructions(*bytes).ok()) return Content::kInstructions;
+  const auto bare = ParseInstructions(*bytes, {.dpu_sequence = true});
+  return bare.ok() && KindOf(bare->binary) == FileKind::kDpuSequence
+             ? Content::kSequence
+             : Content::kOther;
 }
 
 absl::StatusOr<fs::path> FindIn(const fs::path& folder, const Part& part) {
@@ -168,7 +178,8 @@ absl::StatusOr<DesignFiles> ResolveDesignFiles(const DesignRequest& request) {
     return files;
   }
   const absl::StatusOr<fs::path> found =
-      FindIn(files.design.parent_path(), kInstructions);
+      FindIn(files.design.parent_path(),
+             request.dpu_sequence ? kInstructionsOrSequence : kInstructions);
   if (!found.ok() && request.need_instructions) return found.status();
   files.instructions = found.value_or("");
   return files;

@@ -23,6 +23,7 @@ struct DesignRequest {
   // If false, an xclbin without instructions is no error, as for a kernel that
   // gets them with each run.
   bool need_instructions = true;
+  bool dpu_sequence = false;  // A bare one counts as instructions too.
 };
 
 struct DesignFiles {

@@ -20,7 +20,7 @@ constexpr std::string_view kXclbinMagic("xclbin2\0", 8);
 constexpr uint64_t kPdiMagic = 0x11223344'000000DD;
 // npu1 and npu2 share one OS ABI.
 constexpr uint8_t kNpuAbi = 69;
-constexpr std::array<uint8_t, 5> kLaterAbis = {64, 70, 75, 86, 105};
+constexpr std::array<uint8_t, 6> kLaterAbis = {64, 65, 70, 75, 86, 105};
 constexpr uint16_t kAieCoreMachine = 264;
 
 // Any small integer reads as a no-op, so the first operation must be another.
@@ -84,7 +84,7 @@ std::string DescribeKind(std::string_view bytes) {
     case FileKind::kLegacySequence:
       return "a legacy instruction sequence";
     case FileKind::kDpuSequence:
-      return "probably a bare DPU sequence, which needs --dpu-sequence";
+      return "probably a bare DPU sequence";
     case FileKind::kLfsPointer:
       return "a Git LFS pointer (`git lfs pull` fetches the real file)";
     case FileKind::kText:

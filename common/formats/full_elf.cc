@@ -85,7 +85,7 @@ absl::StatusOr<Kernel> KernelOfGroup(const ElfFile& file,
 // PDI, so alone they would run on an array that nothing has set up.
 // Entries that move no buffer only set the array up, or time an empty run.
 std::array<bool, 3> Rank(const Kernel& kernel) {
-  return {kernel.analysis->buffers.empty(), !kernel.name.starts_with("main:"),
+  return {!kernel.name.starts_with("main:"), kernel.analysis->buffers.empty(),
           !kernel.analysis->loads_pdi};
 }
 

@@ -55,7 +55,7 @@ absl::StatusOr<Instructions> ParseWords(std::string words,
     return NotInstructions(
         DescribeKind(words),
         kind == FileKind::kDpuSequence
-            ? "pass that flag, or a client's option dpu_sequence"
+            ? "pass --dpu-sequence, or a client's option dpu_sequence"
             : "pass a transaction stream, a legacy sequence or an instruction "
               "ELF, or say that it is a bare DPU sequence (--dpu-sequence)");
   }

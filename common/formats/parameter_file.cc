@@ -25,6 +25,7 @@ using Parameter = ParameterFile::Parameter;
 
 // An instruction has one byte for the word's number.
 constexpr uint32_t kMaxWords = 256;
+constexpr uint32_t kMaxLines = 1024;  // Of one list.
 
 template <typename T>
 bool ToNumber(std::string_view text, T& number) {
@@ -82,6 +83,9 @@ absl::StatusOr<uint32_t> Encode(const Parameter& parameter, double number,
     return Refuse("give one from ", parameter.least, " to ", parameter.most,
                   ", which keeps its transfers within their buffers");
   }
+  if (static_cast<int32_t>(bits) % parameter.multiple != 0) {
+    return Refuse("give a multiple of ", parameter.multiple);
+  }
   const uint32_t most = UINT32_MAX >> parameter.shift;
   if (WidthOf(parameter.type) + parameter.shift > 32 && bits > most) {
     return Refuse("only ", 32 - parameter.shift,
@@ -92,21 +96,25 @@ absl::StatusOr<uint32_t> Encode(const Parameter& parameter, double number,
 
 }  // namespace
 
-absl::StatusOr<ParameterFile> ParameterFile::Parse(std::string_view untrusted) {
+absl::StatusOr<ParameterFile> ParameterFile::Parse(std::string_view untrusted,
+                                                   std::string_view kernel) {
   ParameterFile file;
-  uint32_t lists = 0;  // Each begins with its count.
+  uint32_t lists = 0;
   uint32_t left = 0;
   const auto add = [&](Fields fields) {
     if (left > 0) {
       --left;
-      return lists == 1 ? file.AddParameter(fields)
-                        : file.AddJointLimit(fields);
+      return lists == 1   ? file.AddParameter(fields)
+             : lists == 2 ? file.AddJointLimit(fields)
+             : lists == 3 ? file.AddKernel(fields, kernel)
+                          : file.AddMultiple(fields);
     }
-    const bool counts = ++lists <= 2 && fields.size() == 1 &&
-                        ToNumber(fields[0], left) && left <= kMaxWords;
-    return counts
+    if (++lists > 4) return Refuse("the end should be there");
+    // The count of words may follow that of the parameters.
+    return fields.size() <= (lists == 1 ? 2 : 1) && ToNumber(fields[0], left) &&
+                   left <= kMaxLines
                ? absl::OkStatus()
-               : Refuse(lists <= 2 ? "a count" : "the end", " should be there");
+               : Refuse("a count should be there");
   };
   const std::string text = absl::StrReplaceAll(NarrowText(untrusted),
                                                {{"\r\n", "\n"}, {"\r", "\n"}});
@@ -126,16 +134,25 @@ absl::StatusOr<ParameterFile> ParameterFile::Parse(std::string_view untrusted) {
   }
   if (lists == 0) return Refuse("it is empty");
   if (left > 0) return Refuse("it ends ", Counted(left, "line"), " early");
+  std::set<uint32_t> taken;
+  for (size_t i = 0; i < file.parameters_.size(); ++i) {
+    std::optional<uint32_t>& word = file.parameters_[i].word;
+    if (file.read_ && !file.read_->contains(i)) word.reset();
+    if (word && !taken.insert(*word).second) {
+      return Refuse("several parameters share word ", *word,
+                    ", so name the kernel that they are for");
+    }
+  }
   return file;
 }
 
 absl::StatusOr<ParameterFile> ParameterFile::Read(
-    const std::filesystem::path& path) {
+    const std::filesystem::path& path, std::string_view kernel) {
   constexpr uint64_t kMaxBytes = 1 << 20;
   const absl::StatusOr<std::string> text = ReadFile(path, kMaxBytes);
   if (absl::IsNotFound(text.status())) return text.status();
   if (!text.ok()) return Refuse(text.status().message());
-  absl::StatusOr<ParameterFile> file = Parse(*text);
+  absl::StatusOr<ParameterFile> file = Parse(*text, kernel);
   if (file.ok()) return file;
   return Refuse(
       "cannot read the parameters in ", Quoted(path.native()), ": ",
@@ -149,7 +166,8 @@ absl::Status ParameterFile::AddParameter(Fields fields) {
     return text == "-" || ToNumber(text, limit);
   };
   if ((fields.size() != 4 && fields.size() != 6) ||
-      !ToNumber(fields[1], parameter.word) || parameter.word >= kMaxWords ||
+      (fields[1] != "-" && (!ToNumber(fields[1], parameter.word.emplace()) ||
+                            parameter.word >= kMaxWords)) ||
       (fields.size() == 6 && !(read_limit(fields[4], parameter.least) &&
                                read_limit(fields[5], parameter.most)))) {
     return Refuse("NAME WORD TYPE KIND [MIN MAX] should be there");
@@ -159,6 +177,7 @@ absl::Status ParameterFile::AddParameter(Fields fields) {
   if (Find(fields[0]).ok()) return Refuse("that name is taken");
   parameter.name = fields[0];
   parameter.type = fields[2];
+  parameter.kind = fields[3];
   parameter.shift = *shift;
   parameters_.push_back(std::move(parameter));
   return absl::OkStatus();
@@ -170,18 +189,40 @@ absl::Status ParameterFile::AddJointLimit(Fields fields) {
       !ToNumber(fields[3], limit.most)) {
     return Refuse("LENGTH OFFSET STEP MAX should be there");
   }
-  NPUD_ASSIGN_OR_RETURN(const Parameter* length, Find(fields[0]));
-  NPUD_ASSIGN_OR_RETURN(const Parameter* offset, Find(fields[1]));
-  limit.length = *length;
-  limit.offset = *offset;
-  joint_limits_.push_back(std::move(limit));
+  NPUD_ASSIGN_OR_RETURN(limit.length, Find(fields[0]));
+  NPUD_ASSIGN_OR_RETURN(limit.offset, Find(fields[1]));
+  joint_limits_.push_back(limit);
   return absl::OkStatus();
 }
 
-absl::StatusOr<const Parameter*> ParameterFile::Find(
-    std::string_view name) const {
+absl::Status ParameterFile::AddKernel(Fields fields, std::string_view kernel) {
+  if (size_t count = 0; fields.size() < 2 || !ToNumber(fields[1], count) ||
+                        count != fields.size() - 2) {
+    return Refuse("KERNEL COUNT NAME... should be there");
+  }
+  if (kernel.empty()) return absl::OkStatus();
+  if (!read_) read_.emplace();
+  if (fields[0] != kernel) return absl::OkStatus();
+  for (const std::string_view name : fields.subspan(2)) {
+    NPUD_ASSIGN_OR_RETURN(const size_t index, Find(name));
+    read_->insert(index);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ParameterFile::AddMultiple(Fields fields) {
+  int32_t multiple = 0;
+  if (fields.size() != 2 || !ToNumber(fields[1], multiple) || multiple < 1) {
+    return Refuse("NAME MULTIPLE should be there");
+  }
+  NPUD_ASSIGN_OR_RETURN(const size_t index, Find(fields[0]));
+  parameters_[index].multiple = multiple;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<size_t> ParameterFile::Find(std::string_view name) const {
   const auto found = std::ranges::find(parameters_, name, &Parameter::name);
-  if (found != parameters_.end()) return &*found;
+  if (found != parameters_.end()) return found - parameters_.begin();
   const auto add_name = [](std::string* out, const Parameter& parameter) {
     *out += Quoted(parameter.name);
   };
@@ -191,15 +232,25 @@ absl::StatusOr<const Parameter*> ParameterFile::Find(
                     : absl::StrJoin(parameters_, ", ", add_name));
 }
 
+absl::Status ParameterFile::CheckSize(size_t words) const {
+  for (const Parameter& parameter : parameters_) {
+    if (!parameter.word || parameter.word < words) continue;
+    return Refuse("parameter ", Quoted(parameter.name), " is word ",
+                  *parameter.word, ", but the scratchpad has ",
+                  Counted(words, "word"),
+                  "; use the params.txt that was built with this design");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ParameterFile::Set(std::string_view name, double number,
                                 bool is_bits,
                                 std::span<uint32_t> scratchpad) const {
-  NPUD_ASSIGN_OR_RETURN(const Parameter* parameter, Find(name));
-  if (parameter->word >= scratchpad.size()) {
-    return Refuse("parameter ", Quoted(name), " is word ", parameter->word,
-                  ", but the scratchpad has ",
-                  Counted(scratchpad.size(), "word"),
-                  "; use the params.txt that was built with this design");
+  NPUD_ASSIGN_OR_RETURN(const size_t index, Find(name));
+  const Parameter* parameter = &parameters_[index];
+  if (!parameter->word) {
+    return Refuse("the kernel does not read parameter ", Quoted(name),
+                  "; leave it out");
   }
   const absl::StatusOr<uint32_t> word = Encode(*parameter, number, is_bits);
   if (!word.ok()) {
@@ -208,21 +259,25 @@ absl::Status ParameterFile::Set(std::string_view name, double number,
                   absl::StrFormat("%.10g", number), "; ",
                   word.status().message());
   }
-  scratchpad[parameter->word] = *word;
+  scratchpad[*parameter->word] = *word;
   return absl::OkStatus();
 }
 
 absl::Status ParameterFile::CheckTogether(
     std::span<const uint32_t> scratchpad) const {
   const auto value = [&](const Parameter& parameter) -> int64_t {
-    if (parameter.word >= scratchpad.size()) return 0;
-    return static_cast<int32_t>(scratchpad[parameter.word] >> parameter.shift);
+    return static_cast<int32_t>(scratchpad[parameter.word.value_or(0)] >>
+                                parameter.shift);
   };
-  for (const auto& [length, offset, step, most] : joint_limits_) {
-    if (value(offset) + step * value(length) <= most) continue;
-    return Refuse(Quoted(offset.name), " (", value(offset), ") plus ", step,
-                  " times ", Quoted(length.name), " (", value(length),
-                  ") passes ", most,
+  for (const JointLimit& limit : joint_limits_) {
+    const Parameter& length = parameters_[limit.length];
+    const Parameter& offset = parameters_[limit.offset];
+    if (!length.word || !offset.word ||
+        value(offset) + limit.step * value(length) <= limit.most)
+      continue;
+    return Refuse(Quoted(offset.name), " (", value(offset), ") plus ",
+                  limit.step, " times ", Quoted(length.name), " (",
+                  value(length), ") passes ", limit.most,
                   ", so a transfer would leave its buffer; lower one of them");
   }
   return absl::OkStatus();

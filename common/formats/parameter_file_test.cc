@@ -50,9 +50,8 @@ TEST_F(ParameterFileTest, RefusesWhatWouldNotArrive) {
   EXPECT_THAT(Set("again", 256), HasSubstr("from -128 to 255"));
   EXPECT_THAT(Set("scale", 1e300), HasSubstr("fits that type"));
   EXPECT_THAT(Set("ofset", 0), HasSubstr("there are: 'offset', 'length'"));
-  EXPECT_THAT(
-      file_.Set("again", 1, false, std::span(words_).first(4)).message(),
-      HasSubstr("is word 4, but the scratchpad has 4 words"));
+  EXPECT_THAT(file_.CheckSize(4).message(),
+              HasSubstr("is word 4, but the scratchpad has 4 words"));
   EXPECT_THAT(words_, ElementsAre(0, 0, 0, 0, 0));
 }
 
@@ -69,6 +68,31 @@ TEST(ParameterFileParseTest, ReadsTheFirstCompilersForm) {
   EXPECT_EQ(file->parameters().at(0).shift, 2);
 }
 
+TEST(ParameterFileParseTest, KernelsMayShareAWord) {
+  constexpr char kShared[] = R"(3 1
+row 0 i8 addr 0 64
+gain 0 i32 core - -
+unused - i32 core - -
+0
+2
+main:read 1 row
+main:scale 1 gain
+1
+row 4)";
+  EXPECT_THAT(ParameterFile::Parse(kShared).status().message(),
+              HasSubstr("name the kernel"));
+  const ParameterFile file = ParameterFile::Parse(kShared, "main:read").value();
+  std::array<uint32_t, 1> words = {};
+  EXPECT_TRUE(file.Set("row", 8, false, words).ok());
+  EXPECT_THAT(file.Set("row", 6, false, words).message(),
+              HasSubstr("a multiple of 4"));
+  for (const char* name : {"gain", "unused"}) {
+    EXPECT_THAT(file.Set(name, 1, false, words).message(),
+                HasSubstr("does not read"));
+  }
+  EXPECT_THAT(words, ElementsAre(8));
+}
+
 TEST(ParameterFileParseTest, NamesWhatIsWrong) {
   const auto error = [](std::string_view text) {
     return std::string(ParameterFile::Parse(text).status().message());
@@ -80,7 +104,7 @@ TEST(ParameterFileParseTest, NamesWhatIsWrong) {
   EXPECT_THAT(error("1\nn 0 i32 cor"), HasSubstr("the kinds are"));
   EXPECT_THAT(error("2\nn 0 i8 core\nn 1 i8 core"), HasSubstr("is taken"));
   EXPECT_THAT(error("0\n1\na b 1 2"), HasSubstr("no parameter 'a'"));
-  EXPECT_THAT(error("0\n0\n0"), HasSubstr("the end should be there"));
+  EXPECT_THAT(error("0\n0\n0\n0\n0"), HasSubstr("the end should be there"));
 }
 
 }  // namespace

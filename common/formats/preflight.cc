@@ -59,11 +59,12 @@ std::span<const BufferUse> CertainUses(const Kernel& kernel,
                                        const Instructions* instructions) {
   const Analysis* analysis = AnalysisOf(kernel, instructions);
   if (analysis == nullptr || !analysis->certain ||
-      !NumbersBuffersAlike(kernel, instructions) ||
-      NamesOverlayPackets(kernel, instructions)) {
+      !NumbersBuffersAlike(kernel, instructions)) {
     return {};
   }
-  return analysis->buffers;
+  const std::span<const BufferUse> uses = analysis->buffers;
+  return uses.first(uses.size() -
+                    (NamesOverlayPackets(kernel, instructions) ? 1 : 0));
 }
 
 absl::Status CheckStream(const Target& target, const Kernel& kernel,
@@ -90,8 +91,7 @@ absl::Status CheckStream(const Target& target, const Kernel& kernel,
   for (const BufferUse& use : uses) {
     const Argument& argument = *kernel.FindBuffer(use.index);
     if (argument.lacks_bank) return NoBank(kernel, argument);
-    // An address that is passed as an integer can bring the shift with it.
-    if (use.shift_fault == ShiftFault::kMissing && argument.is_pointer) {
+    if (use.shift_fault == ShiftFault::kMissing) {
       return Refuse(DescribeShiftFault(use));
     }
   }
@@ -119,7 +119,7 @@ std::vector<std::string> Doubts(const Target& target, const Design& design,
 
   if (NamesOverlayPackets(kernel, instructions)) {
     doubts.emplace_back(
-        "cannot check the buffers: the sequence sends control packets");
+        "cannot check all buffers: the sequence sends control packets");
   }
   const std::optional<uint32_t> columns = instructions->analysis.columns;
   if (columns && columns != design.columns) {
@@ -140,6 +140,18 @@ std::vector<std::string> Doubts(const Target& target, const Design& design,
 }
 
 }  // namespace
+
+absl::StatusOr<const Kernel*> SelectKernelFor(
+    const Design& design, std::string_view name,
+    const Instructions* instructions) {
+  const auto suits = [&](const Kernel& kernel) {
+    return name.empty() && kernel.is_npu && kernel.defect.ok() &&
+           NumbersBuffersAlike(kernel, instructions);
+  };
+  absl::StatusOr<const Kernel*> first = SelectKernel(design, name);
+  const auto found = std::ranges::find_if(design.kernels, suits);
+  return first.ok() && found != design.kernels.end() ? &*found : first;
+}
 
 const Analysis* AnalysisOf(const Kernel& kernel,
                            const Instructions* instructions) {

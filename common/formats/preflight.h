@@ -37,6 +37,12 @@ struct Target {
 // The size of each buffer passed, by its number. An empty entry is a gap.
 using BufferSizes = std::span<const std::optional<uint64_t>>;
 
+// SelectKernel, but the default is a kernel that numbers its buffers as the
+// instructions do, if there is one.
+absl::StatusOr<const Kernel*> SelectKernelFor(const Design& design,
+                                              std::string_view name,
+                                              const Instructions* instructions);
+
 // The driver refuses a design that is too wide with the errno of a full device.
 absl::Status CheckWidth(const Target& target, const Design& design);
 

@@ -100,7 +100,7 @@ TEST_F(PreflightTest, NamesAShiftThatIsMissing) {
   EXPECT_TRUE(Refuses(Load(), {"buffer 5 lack the shift of 0x80000000"}));
   spec.arguments.back() = "integer";
   SetDesign(XclbinBuilder({spec}).Build());
-  EXPECT_TRUE(Warns(Load().value(), {"lack the shift"}));
+  EXPECT_TRUE(Refuses(Load(), {"lack the shift"}));
 }
 
 TEST_F(PreflightTest, NamesAShiftThatXrtWouldDouble) {
@@ -131,6 +131,7 @@ TEST_F(PreflightTest, RefusesNothingOverAnOverlaysControlPackets) {
   instructions_ = ParseInstructions(sequence, {.dpu_sequence = true}).value();
   EXPECT_TRUE(Warns(Load().value(), {"control packets"}));
   EXPECT_TRUE(RunWith({kGap, kGap, 128, kGap, 64}).ok());
+  EXPECT_TRUE(Refuses(RunWith({kGap, kGap, 124, kGap, 64}), {"too small"}));
 }
 
 TEST_F(PreflightTest, RefusesDamage) {
@@ -169,10 +170,10 @@ TEST_F(PreflightTest, StillChecksWhatItSeesOfAnIncompleteStream) {
   EXPECT_TRUE(Refuses(RunWith({60, kGap, 128}), {"too small"}));
 }
 
-TEST_F(PreflightTest, RefusesNothingOverSizesThatChangeAtRunTime) {
+TEST_F(PreflightTest, ChecksTheSizesThatNoScratchpadValueChanges) {
   SetInstructions(SampleTransaction().Operation({12, 0, 0}).Build());
   EXPECT_TRUE(Warns(Load().value(), {"at run time"}));
-  EXPECT_TRUE(RunWith({4, kGap, 4}).ok());
+  EXPECT_TRUE(Refuses(RunWith({4, kGap, 4}), {"too small"}));
 }
 
 TEST_F(PreflightTest, RefusesNothingOverAnElfThatNumbersBuffersOtherwise) {

@@ -64,6 +64,8 @@ struct ShimTransfer {
   // host address plus kHostAddressShift there.
   uint64_t address = 0;
   Geometry geometry;
+  // A value from the scratchpad has changed its descriptor.
+  bool updated = false;
   uint32_t executions = 1;  // The task's repeats, plus one.
 };
 

@@ -55,6 +55,8 @@ void ShimRegisters::Write(uint32_t address, uint32_t value, size_t position,
   descriptor->words[word] = (descriptor->words[word] & ~mask) | (value & mask);
   if (mask == UINT32_MAX) descriptor->written |= 1 << word;
   if (word == 0) descriptor->written_at = position;
+  // A whole new descriptor has been written by its last word.
+  if (word == kChainWord) descriptor->updated = false;
   if (word == kAddressWord) {
     if (address_words_.empty() || address_words_.back() != position) {
       address_words_.push_back(position);
@@ -71,6 +73,7 @@ void ShimRegisters::Add(uint32_t address, uint64_t delta) {
   Descriptor* descriptor = Containing(address);
   const uint32_t word = WordIndex(address);
   if (descriptor == nullptr || word == kChainWord) return;
+  descriptor->updated = true;
   uint32_t& low = descriptor->words[word];
   uint32_t& high = descriptor->words[word + 1];
   const uint64_t sum =
@@ -118,6 +121,7 @@ void ShimRegisters::StartTask(uint32_t address, uint32_t task) {
       transfer.written_at = descriptor.written_at;
     }
     transfer.address_written_at = descriptor.address_written_at;
+    transfer.updated = descriptor.updated;
     transfer.buffer = descriptor.buffer;
     transfer.offset = descriptor.offset;
     transfer.address = uint64_t{Bits(words[2], 0, 16)} << 32 | words[1];

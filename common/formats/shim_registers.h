@@ -51,6 +51,7 @@ class ShimRegisters {
   struct Descriptor {
     std::array<uint32_t, kDescriptorWords> words = {};
     uint8_t written = 0;  // A bit for each word.
+    bool updated = false;
     size_t written_at = 0;
     std::optional<size_t> address_written_at;
     std::optional<uint64_t> buffer;

@@ -84,6 +84,9 @@ Kernel MakeNpuKernel(const DeclaredKernel& declared, const Instance& instance,
     kernel.defect.Update(Refuse("kernel ", Quoted(kernel.name), " declares ",
                                 kernel.buffer_count, " buffers; the limit is ",
                                 kMaxBuffers));
+    // Each instance would keep a copy of them all.
+    kernel.arguments = std::vector<Argument>();
+    kernel.buffer_count = 0;
   }
   for (Argument& argument : kernel.arguments) {
     argument.lacks_bank =

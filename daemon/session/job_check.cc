@@ -144,8 +144,7 @@ absl::Status JobCheck::AddStep(const v1::Step& untrusted, bool preflight,
   NPUD_ASSIGN_OR_RETURN(const std::shared_ptr<Kernel> handle,
                         KernelOf(untrusted, preflight, known_, loader));
   if (handles_.empty() || handles_.back().front()->design != handle->design ||
-      handles_.back().front()->pin != handle->pin ||
-      binder.NeedsNewLeg(untrusted))
+      handles_.back().front()->pin != handle->pin)
     AddLeg(*handle, job);
   handles_.back().push_back(handle);
   std::optional<Kernel> variant;

@@ -44,17 +44,20 @@ absl::StatusOr<Kernel> KernelLoader::Load(const v1::KernelSpec& spec,
                    .preflight = !spec.skip_preflight()};
   NPUD_ASSIGN_OR_RETURN(kernel.design,
                         Resolve(ArtifactRole::kDesign, spec.design()));
+  if (spec.has_instructions()) {
+    NPUD_ASSIGN_OR_RETURN(
+        kernel.instructions,
+        Resolve(ArtifactRole::kInstructions, spec.instructions()));
+  }
   NPUD_ASSIGN_OR_RETURN(
       kernel.signature,
-      formats::SelectKernel(*kernel.design->design, spec.name()));
+      formats::SelectKernelFor(*kernel.design->design, spec.name(),
+                               InstructionsOf(kernel)));
   if (spec.has_opcode()) kernel.opcode = spec.opcode();
   if (spec.count_unit() != v1::COUNT_UNIT_DEFAULT) {
     kernel.count_unit = spec.count_unit() == v1::COUNT_UNIT_WORDS
                             ? formats::CountUnit::kWords
                             : formats::CountUnit::kBytes;
-  }
-  if (spec.has_instructions()) {
-    return WithInstructions(std::move(kernel), spec.instructions(), preflight);
   }
   NPUD_RETURN_IF_ERROR(Check(kernel, preflight));
   return kernel;
@@ -64,11 +67,6 @@ absl::StatusOr<Kernel> KernelLoader::WithInstructions(
     Kernel kernel, const v1::Artifact& instructions, bool preflight) {
   NPUD_ASSIGN_OR_RETURN(kernel.instructions,
                         Resolve(ArtifactRole::kInstructions, instructions));
-  const formats::Instructions& parsed = *InstructionsOf(kernel);
-  if (parsed.form == formats::InstructionForm::kDpuSequence &&
-      !kernel.raw_instructions) {
-    NPUD_RETURN_IF_ERROR(formats::ParseInstructions(parsed.binary).status());
-  }
   NPUD_RETURN_IF_ERROR(Check(kernel, preflight));
   return kernel;
 }
@@ -90,6 +88,11 @@ Uploads::Result KernelLoader::Resolve(ArtifactRole role,
 }
 
 absl::Status KernelLoader::Check(Kernel& kernel, bool preflight) const {
+  if (const formats::Instructions* code = InstructionsOf(kernel);
+      code != nullptr && code->form == formats::InstructionForm::kDpuSequence &&
+      !kernel.raw_instructions) {
+    NPUD_RETURN_IF_ERROR(formats::ParseInstructions(code->binary).status());
+  }
   const formats::Design& design = *kernel.design->design;
   if (design.form == formats::DesignForm::kFullElf && !target_.runs_full_elfs) {
     return absl::UnimplementedError(

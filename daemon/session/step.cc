@@ -9,7 +9,6 @@
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
 #include "daemon/session/quotas.h"
-#include "daemon/worker/wire.h"
 
 namespace npud::daemon {
 namespace {
@@ -143,24 +142,6 @@ absl::Status StepBinder::Add(const v1::Step& untrusted, const Kernel& kernel,
     all = BothConfigurations(all, name);
   }
   return absl::OkStatus();
-}
-
-bool StepBinder::NeedsNewLeg(const v1::Step& untrusted) const {
-  const auto given = std::ranges::find_if(untrusted.arguments(), IsScratchpad);
-  if (given == untrusted.arguments().end()) return false;
-  const std::shared_ptr<Blob> blob = buffers_.Find(given->shared().buffer());
-  if (blob == nullptr) return false;
-  Buffer scratchpad;
-  scratchpad.set_blob(blob->id());
-  scratchpad.set_offset(given->shared().offset());
-  scratchpad.set_size(given->shared().size() == 0 ? blob->size()
-                                                  : given->shared().size());
-  for (const wire::Step& step : job_.legs.back().run.steps()) {
-    for (const wire::Binding& binding : step.bindings()) {
-      if (wire::Conflict(binding.buffer(), scratchpad)) return true;
-    }
-  }
-  return false;
 }
 
 absl::StatusOr<std::optional<Buffer>> StepBinder::ResolveScratchpad(

@@ -41,10 +41,6 @@ class StepBinder {
   absl::Status Add(const v1::Step& untrusted, const Kernel& kernel,
                    bool preflight);
 
-  // Whether the last leg may write the step's scratchpad. The worker reads that
-  // as the host would, so the step must then begin another leg.
-  bool NeedsNewLeg(const v1::Step& untrusted) const;
-
   // A kernel whose scratchpad was given no values, if any.
   const std::optional<std::string>& unset_scratchpad() const {
     return unset_scratchpad_;

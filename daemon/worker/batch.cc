@@ -92,7 +92,7 @@ size_t Batch::Finish() {
     if (first_run + steps <= completed) {
       ++ended;
     } else if (first_run <= completed) {
-      NameFailedStep(
+      ExplainFailure(
           plan, {completed - first_run, std::min(started - first_run, steps)},
           outcome_);
     }
@@ -137,8 +137,7 @@ bool Batch::CommutesWith(const Batch& other) const {
 
 bool Batch::IsSelfContained() const {
   return size() > 1 && std::ranges::none_of(plans_, [](const Plan* plan) {
-           return plan->copies() || plan->shares_runs() ||
-                  plan->has_scratchpad();
+           return plan->copies() || plan->shares_runs();
          });
 }
 

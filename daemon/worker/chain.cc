@@ -31,9 +31,10 @@ bool Chain::Add(const Run& run) {
   const auto is_same = [&](const Run* other) {
     return other->handle.get_handle() == run.handle.get_handle();
   };
-  if (!runs_.empty() && (runs_.size() == kChainLength || bytes > kChainBytes ||
-                         run.opcode != runs_.front()->opcode ||
-                         (run.bind && std::ranges::any_of(runs_, is_same)))) {
+  if (!runs_.empty() &&
+      (runs_.size() == kChainLength || bytes > kChainBytes ||
+       run.begins_chain || run.opcode != runs_.front()->opcode ||
+       (run.bind && std::ranges::any_of(runs_, is_same)))) {
     return false;
   }
   runs_.push_back(&run);

@@ -25,6 +25,8 @@ struct Run {
   std::function<void()> bind;
   // Set if the run has a scratchpad. It copies in the values that are due now.
   std::function<void()> fill_scratchpad;
+  // Those values come from earlier runs, which must have ended.
+  bool begins_chain = false;
   uint32_t opcode = 0;
   uint32_t payload_bytes = 0;
 };

@@ -6,14 +6,22 @@
 #include <string_view>
 
 #include "common/base/status_macros.h"
-#include "daemon/worker/wire.h"
 #include "daemon/worker/xrt_call.h"
 
 namespace npud::worker {
 namespace {
 
+// Whether one may write memory that the other uses.
+bool Conflict(const wire::Binding::Buffer& a, const wire::Binding::Buffer& b) {
+  return a.blob() == b.blob() && (a.written() || b.written()) &&
+         a.offset() < b.offset() + b.size() &&
+         b.offset() < a.offset() + a.size();
+}
+
 // Jobs share runs, so one that has no values must not see another's.
-void FillScratchpad(xrt::bo scratchpad, std::string_view values) {
+void FillScratchpad(xrt::bo scratchpad, std::string_view values,
+                    std::vector<BoundBuffer>& sources) {
+  for (BoundBuffer& source : sources) source.AfterRun();
   const std::span<char> bytes(scratchpad.map<char*>(), scratchpad.size());
   std::ranges::fill(bytes, 0);
   values.copy(bytes.data(), bytes.size());
@@ -53,6 +61,9 @@ absl::Status Plan::AddStep(const wire::Step& request,
     NPUD_ASSIGN_OR_RETURN(const auto whole, memory.View(given.blob()));
     step.scratchpad = whole.substr(given.offset(), given.size());
     step.scratchpad_memory = memory.Share(given.blob());
+    for (const BoundBuffer& earlier : buffers_) {
+      if (Conflict(*earlier.request, given)) step.sources.push_back(earlier);
+    }
   }
   for (const wire::Binding& binding : request.bindings()) {
     Argument& argument = step.arguments.emplace_back();
@@ -104,7 +115,8 @@ std::vector<Run> Plan::MakeRuns() const {
     if (!step.scratchpad) continue;
     runs.back().fill_scratchpad = std::bind_front(
         FillScratchpad, runs.back().handle.get_ctrl_scratchpad_bo(),
-        *step.scratchpad);
+        *step.scratchpad, step.sources);
+    runs.back().begins_chain = !step.sources.empty();
   }
   return runs;
 }
@@ -136,7 +148,7 @@ bool Plan::copies() const {
 bool Plan::ConflictsWith(const Plan& other) const {
   for (const BoundBuffer& mine : buffers_) {
     for (const BoundBuffer& theirs : other.buffers_) {
-      if (wire::Conflict(*mine.request, *theirs.request)) return true;
+      if (Conflict(*mine.request, *theirs.request)) return true;
     }
   }
   return false;

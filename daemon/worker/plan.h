@@ -63,6 +63,8 @@ class Plan {
     // The client's values, if the kernel has a scratchpad. Empty means zeros.
     std::optional<std::string_view> scratchpad;
     std::shared_ptr<const Mapping> scratchpad_memory;
+    // Earlier steps' buffers through which the NPU may write those values.
+    std::vector<BoundBuffer> sources;
   };
 
   explicit Plan(wire::Run request) : request_(std::move(request)) {}

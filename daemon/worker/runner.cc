@@ -45,7 +45,7 @@ absl::Status RunPlan(const RunEnvironment& environment,
   outcome.set_handed_back(!started);
   if (!started) return absl::OkStatus();
   FinishRuns(plans, submission, outcome);
-  NameFailedStep(*plan, submission.progress(), outcome);
+  ExplainFailure(*plan, submission.progress(), outcome);
   if (outcome.driver_errno() == ENODEV && submission.progress().started == 0)
     outcome.set_not_started(1);
   if (outcome.stuck()) ReportAndFreeze(environment.report, message);
@@ -113,8 +113,12 @@ uint64_t EntryKey(std::span<Plan* const> plans, const Submission& submission) {
              : plans.front()->slot();
 }
 
-void NameFailedStep(const Plan& plan, Submission::Progress progress,
+void ExplainFailure(const Plan& plan, Submission::Progress progress,
                     wire::Finished& outcome) {
+  if (plan.has_scratchpad() && outcome.state() == v1::RUN_STATE_ERROR) {
+    outcome.mutable_detail()->append(
+        ", and that no scratchpad value moves a transfer past its buffer");
+  }
   const wire::Run& leg = plan.request();
   if ((plan.steps() == 1 && !leg.has_first_step()) ||
       outcome.state() <= v1::RUN_STATE_COMPLETED)

@@ -74,8 +74,9 @@ void FinishRuns(std::span<Plan* const> plans, Submission& submission,
 // What the plans enter the turnstile as. Those that share runs go in alone.
 uint64_t EntryKey(std::span<Plan* const> plans, const Submission& submission);
 
-// If a chain failed, says in which step, or that this is unknown.
-void NameFailedStep(const Plan& plan, Submission::Progress progress,
+// Adds to a failure what the plan tells: for a chain, the step or that this is
+// unknown.
+void ExplainFailure(const Plan& plan, Submission::Progress progress,
                     wire::Finished& outcome);
 
 // Reports a stuck run, and keeps all that it uses until npud kills the worker.

@@ -70,13 +70,6 @@ inline std::string BrokenOff(const Run& leg, const std::string& cause) {
          " completed, and the rest did not start: " + cause;
 }
 
-// Whether one may write memory that the other uses.
-inline bool Conflict(const Binding::Buffer& a, const Binding::Buffer& b) {
-  return a.blob() == b.blob() && (a.written() || b.written()) &&
-         a.offset() < b.offset() + b.size() &&
-         b.offset() < a.offset() + a.size();
-}
-
 // Never OK.
 inline absl::Status FromProto(const v1::Error& untrusted) {
   return {untrusted.code() == 0 ? absl::StatusCode::kUnknown

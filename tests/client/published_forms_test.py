@@ -54,6 +54,15 @@ def test_a_bare_sequence_is_checked_and_run(run):
     assert "4096" in run(f"{job} --dpu-sequence --size 6=64", expect=2).stderr
     run(f"{job} --dpu-sequence")
     assert Path("out").read_bytes() == WORDS.tobytes()
+    run(". --dpu-sequence --in 5=in --expect 6=in")
+
+
+def test_an_instruction_elf_gets_the_kernel_that_suits_it(run):
+    overlay = Kernel("opaque", 0, "DPU_PDI_0", containers.DPU_1X4_ARGUMENTS)
+    write_xclbin(overlay, Kernel("copy", 0, "DPU_ELF"))
+    stream = (DESIGNS / "copy/npu2/insts.bin").read_bytes()
+    Path("code").write_bytes(containers.instruction_elf(stream))
+    assert "warning" not in run("xclbin code --in 0=in --expect 1=in").stderr
 
 
 @pytest.mark.parametrize("form", ["raw", "instruction_elf", "full_elf"])

@@ -424,6 +424,8 @@ def test_an_instruction_elf_has_a_scratchpad_and_a_raw_stream_has_none(run):
     [
         (SCRATCHPAD, "--param position", "takes NAME=VALUE"),
         (SCRATCHPAD, "--param 0=1.5", "a whole number of 32 bits"),
+        (SCRATCHPAD, "--param 0=1 --param position=2", "by number and by name"),
+        (SCRATCHPAD, "--params position=2", "requires --param"),
         (SCRATCHPAD, "--param 2=1", "the scratchpad has 2 words"),
         (SCRATCHPAD, "--param scale=1 --param scale=2", "twice"),
         (SCRATCHPAD, "--param place=1", "there are: 'position', 'scale'"),
@@ -435,3 +437,9 @@ def test_an_instruction_elf_has_a_scratchpad_and_a_raw_stream_has_none(run):
 def test_a_parameter_that_would_be_dropped_is_refused(run, design, flags, cause):
     assert cause in run(design, f"{CACHE} {flags}", expect=2).stderr
     assert listing() == ["in"]
+
+
+def test_a_value_that_leaves_its_buffer_is_suspected(run):
+    said = run(SCRATCHPAD, f"{CACHE} --param position=100000000", expect=1).stderr
+    assert "scratchpad value" in said
+    assert "--size" in run(SCRATCHPAD, "--out 0=a --out 1=b", expect=2).stderr

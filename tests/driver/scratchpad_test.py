@@ -102,6 +102,7 @@ def test_a_step_sees_values_that_the_one_before_wrote(rig, folder):
 
     wait_for(lambda: round_of([chain]), "the fast path")
     wait_for(lambda: round_of(apart), "the fast path")
+    round_of([npu.chain(steps, fresh_context=True)])
 
 
 def test_unset_values_are_zero_and_earn_a_warning(rig, folder):
@@ -119,6 +120,7 @@ def test_a_scratchpad_that_would_be_dropped_is_refused(rig, folder):
     two, three = npud.scratchpad(data[:2]), npud.scratchpad(data[:3])
     for call, cause in [
         (lambda: kernel(data, data, three), "has 8 bytes, but 12 were given"),
+        (lambda: kernel(data, data[:16], two), "buffer 1 .* is too small"),
         (lambda: kernel(data, data, two, two), "given twice"),
         (lambda: npu.load(rig.design("copy"))(data, data, two), "has no scratchpad"),
     ]:

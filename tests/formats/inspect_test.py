@@ -40,7 +40,7 @@ def test_every_form_gives_generation_and_buffers(samples, name, generation):
 
 
 def test_a_bare_sequence_needs_its_flag(samples):
-    assert "needs --dpu-sequence" in refusal(samples / "dpu.bin")
+    assert "--dpu-sequence" in refusal(samples / "dpu.bin")
     report = inspect_json(samples / "dpu.bin", "--dpu-sequence")
     assert report["buffers"] == SAMPLE_BUFFERS
 
@@ -117,7 +117,7 @@ def test_names_stay_text(samples):
 def test_a_scratchpad_is_shown_with_the_names_beside_it(tmp_path):
     folder = DESIGNS / "full_elf_scratchpad/npu2"
     text = inspect(folder).stdout
-    assert "scratchpad    8 bytes" in text and "word 1      scale (bf16)" in text
+    assert "scratchpad    8 bytes" in text and "word 1      scale (bf16, core)" in text
     report = inspect_json(shutil.copy(folder / "design.elf", tmp_path))
     assert report["scratchpad_bytes"] == 8 and report["parameters"] == []
     (tmp_path / "params.txt").write_text("2\nposition 0 i32 addr\n")

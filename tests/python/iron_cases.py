@@ -86,9 +86,11 @@ def test_parameters_reach_each_call_and_last(runtime):
     decode = NPUKernel(elf_path=SCRATCHPAD / "design.elf")
     with pytest.warns(UserWarning, match="none was set"):
         decode(cache, out)
-    for token in (5, np.int32(6), np.int64(7)):
-        decode(cache, out, parameters={"position": token}, size="the JIT's own")
+    for token in (5, np.float32(6), np.int64(7)):
+        decode(cache, out, parameters={"position": token})
         assert out.numpy()[0] == token + 1
+    kernel("copy")(cache, out, size="the JIT's own")
+    runtime.cleanup()
     handle = runtime.load(decode)
     runtime.run(handle, [cache, out], parameters={"scale": 2.0})
     assert out.numpy()[0] == 8
@@ -129,7 +131,9 @@ def test_what_would_be_ignored_is_refused_by_name(runtime, pair):
         (lambda: runtime.run(handle, pair, repeats=2), "keyword repeats"),
         (lambda: kernel("copy", from_the_future=1)(*pair), "from_the_future"),
         (lambda: kernel("copy")(*pair, parameters={"n": 1}), "no ScratchpadParameter"),
-        (lambda: runtime.load(elsewhere, parameters={"n": 1}), "give them to run"),
+        (lambda: runtime.load(elsewhere, parameters={"n": 1}), "give it to run"),
+        (lambda: kernel("copy")(*pair, only_if_loaded=True), "only_if_loaded would"),
+        (lambda: elsewhere(*pair, position=7), "keyword position would be ignored"),
         (lambda: elsewhere(*pair, parameters={"position": 1}), "/none.txt"),
     ]:
         with pytest.raises(HostRuntimeError, match=cause):

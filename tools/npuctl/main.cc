@@ -176,10 +176,12 @@ void RunFlags(CLI::App& app, RunCommandOptions& options) {
 
   group = "Kernel";
   add("--kernel", options.kernel, "NAME", "Default: the first NPU kernel");
-  add("--param", options.parameters, "NAME=VALUE",
+  CLI::Option* param = add(
+      "--param", options.parameters, "NAME=VALUE",
       "Set a scratchpad parameter. A number as NAME sets that word as it is");
   add("--params", options.parameter_file, "FILE",
-      "The parameters' names (default: params.txt beside the ELF)");
+      "The parameters' names (default: params.txt beside the ELF)")
+      ->needs(param);
   add("--opcode", options.opcode, "NUMBER", "Override the opcode argument");
   add("--count-unit", options.count_unit, "UNIT",
       "Count the instructions in words or bytes");

@@ -159,7 +159,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "npud_kernel_access": (c_uint32, _P, c_size_t, _P),
     "npud_kernel_evict": (_CODE, _P, _P),
     "npud_kernel_free": (None, _P),
-    "npud_parameters_load": (_CODE, c_char_p, _P),
+    "npud_parameters_load": (_CODE, c_char_p, c_char_p, _P),
     "npud_parameters_write": (_CODE, _P, _P, c_size_t, _P, c_size_t),
     "npud_parameters_free": (None, _P),
     "npud_job_create": (_CODE, _P, c_size_t, _P, _P),

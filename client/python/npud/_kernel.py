@@ -143,8 +143,12 @@ class Kernel:
         key: tuple[Any, ...] = tuple(map(id, arguments))
         if options:
             key += tuple(options.items())
-        if cached := self._jobs.get(key):
-            return cached[0]
+        try:
+            if cached := self._jobs.get(key):
+                return cached[0]
+        except TypeError:  # An option's value is unhashable.
+            _convert.check_names(options, RunOptions)
+            raise
 
         job = Job(self._client, [(self._open(), arguments)], options)
         owner = weakref.ref(self)

@@ -12,36 +12,45 @@ from ._memory import Array
 
 
 def _to_c(name: str, value: Any) -> _abi.ParameterValue:
-    is_bits = isinstance(value, np.generic | np.ndarray)
-    if is_bits and (value.size != 1 or value.nbytes > 4):
-        # NumPy's default types are wider than any parameter.
-        value, is_bits = value.item() if value.size == 1 else value, False
-    if is_bits:
-        value = int.from_bytes(value.tobytes(), "little")
-    elif not isinstance(value, int | float):
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.ravel()[0]
+    if not isinstance(value, int | float | np.generic) or np.iscomplexobj(value):
         raise TypeError(
             f"parameter {name!r} has the type {type(value).__name__}; give one number"
         )
-    elif abs(value) >= 2**1000 and isinstance(value, int):
-        raise InvalidArgument(f"parameter {name!r} is too large for any type")
+    try:
+        number = float(value)
+    except (OverflowError, ValueError) as error:
+        raise InvalidArgument(f"parameter {name!r} is no number: {error}") from None
+    is_bits = isinstance(value, np.unsignedinteger)
     return _abi.ParameterValue(
-        name=_convert.text(name, "a parameter's name"), number=value, is_bits=is_bits
+        name=_convert.text(name, "a parameter's name"), number=number, is_bits=is_bits
     )
 
 
 class Parameters:
-    """Reads the params.txt that mlir-aie writes beside a full ELF."""
+    """Reads the params.txt that mlir-aie writes beside a full ELF.
 
-    def __init__(self, path: _convert.StrPath) -> None:
-        c, encoded = library(), _convert.text(path, "the parameters' path")
-        self._file = Owned(c.npud_parameters_load, c.npud_parameters_free, encoded)
+    `kernel` is `Kernel.name`, which is needed where kernels share words.
+    """
+
+    def __init__(self, path: _convert.StrPath, kernel: str | None = None) -> None:
+        c = library()
+        self._file = Owned(
+            c.npud_parameters_load,
+            c.npud_parameters_free,
+            _convert.text(path, "the parameters' path"),
+            _convert.text(kernel, "the kernel's name"),
+        )
 
     def write(self, scratchpad: Array, values: Mapping[str, Any]) -> None:
         """Encodes all of the values into the array, or none if one is refused.
 
-        Python's numbers are converted to each parameter's type. A NumPy scalar
-        of up to 32 bits is taken bit for bit, as mlir-aie takes it.
+        Numbers are converted to each parameter's type. For a floating-point
+        parameter, an unsigned NumPy integer is the value's bits.
         """
+        if not isinstance(values, Mapping):
+            raise TypeError("the values must be a mapping, such as {'position': 7}")
         if not isinstance(scratchpad, np.ndarray) or not scratchpad.flags.carray:
             raise InvalidArgument(
                 "the scratchpad must be a writable, contiguous array; make it with "

@@ -68,11 +68,18 @@ absl::Status CheckTogether(Inspection& inspection) {
 void AddParameters(Inspection& inspection) {
   if (!inspection.analysis || inspection.analysis->scratchpad_bytes == 0)
     return;
-  const auto file = formats::ParameterFile::Read(inspection.files.parameters());
-  if (file.ok()) {
+  const auto file = formats::ParameterFile::Read(
+      inspection.files.parameters(),
+      inspection.kernel ? inspection.kernel->name : "");
+  const absl::Status fits =
+      file.ok() ? file->CheckSize(inspection.analysis->scratchpad_bytes / 4)
+                : file.status();
+  if (fits.ok()) {
     inspection.parameters = file->parameters();
-  } else if (!absl::IsNotFound(file.status())) {
-    inspection.warnings.emplace_back(file.status().message());
+    std::erase_if(inspection.parameters,
+                  [](const auto& parameter) { return !parameter.word; });
+  } else if (!absl::IsNotFound(fits)) {
+    inspection.warnings.emplace_back(fits.message());
   }
 }
 
@@ -92,11 +99,12 @@ absl::StatusOr<Inspection> InspectOne(const InspectOptions& options,
                                       std::optional<Generation> generation) {
   Inspection inspection;
   formats::DesignFiles& files = inspection.files;
-  NPUD_ASSIGN_OR_RETURN(
-      files, formats::ResolveDesignFiles({.design = options.path,
-                                          .instructions = options.instructions,
-                                          .generation = generation,
-                                          .need_instructions = false}));
+  NPUD_ASSIGN_OR_RETURN(files, formats::ResolveDesignFiles(
+                                   {.design = options.path,
+                                    .instructions = options.instructions,
+                                    .generation = generation,
+                                    .need_instructions = false,
+                                    .dpu_sequence = options.dpu_sequence}));
   NPUD_ASSIGN_OR_RETURN(const std::string first,
                         ReadFile(files.design, formats::kMaxDesignBytes));
   if (files.instructions.empty() && HoldsInstructions(first, options)) {
@@ -107,16 +115,18 @@ absl::StatusOr<Inspection> InspectOne(const InspectOptions& options,
 
   NPUD_ASSIGN_OR_RETURN(inspection.design,
                         Naming(files.design, formats::ParseDesign(first)));
-  NPUD_ASSIGN_OR_RETURN(
-      const formats::Kernel* kernel,
-      formats::SelectKernel(*inspection.design, options.kernel));
-  inspection.kernel = *kernel;
   if (!files.instructions.empty()) {
     NPUD_ASSIGN_OR_RETURN(
         const std::string second,
         ReadFile(files.instructions, formats::kMaxInstructionBytes));
     NPUD_RETURN_IF_ERROR(AddInstructions(second, options, inspection));
   }
+  NPUD_ASSIGN_OR_RETURN(
+      const formats::Kernel* kernel,
+      formats::SelectKernelFor(
+          *inspection.design, options.kernel,
+          inspection.instructions ? &*inspection.instructions : nullptr));
+  inspection.kernel = *kernel;
   NPUD_RETURN_IF_ERROR(CheckTogether(inspection));
   return inspection;
 }

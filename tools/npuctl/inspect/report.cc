@@ -82,8 +82,11 @@ void AddScratchpad(std::string& text, const Inspection& inspection) {
       text, "scratchpad",
       absl::StrCat(bytes, " bytes; set its values with `npuctl run --param`"));
   for (const auto& parameter : inspection.parameters) {
-    AddLine(text, absl::StrCat("  word ", parameter.word).c_str(),
-            Printable(parameter.name + " (" + parameter.type + ")"));
+    std::string about = absl::StrCat(parameter.type, ", ", parameter.kind);
+    if (parameter.most < INT32_MAX)
+      absl::StrAppend(&about, ", ", parameter.least, " to ", parameter.most);
+    AddLine(text, absl::StrCat("  word ", parameter.word.value_or(0)).c_str(),
+            Printable(parameter.name + " (" + about + ")"));
   }
 }
 
@@ -192,8 +195,9 @@ Json OneJson(const Inspection& inspection) {
   json["parameters"] = Json::array();
   for (const auto& parameter : inspection.parameters) {
     json["parameters"].push_back({{"name", parameter.name},
-                                  {"word", parameter.word},
-                                  {"type", parameter.type}});
+                                  {"word", parameter.word.value_or(0)},
+                                  {"type", parameter.type},
+                                  {"kind", parameter.kind}});
   }
   json["complete"] = analysis.complete;
   json["warnings"] = inspection.warnings;

@@ -94,7 +94,7 @@ absl::StatusOr<std::optional<Argument>> ScratchpadFlags::Fill(
     words[word] = bits;
   }
   if (named_.empty()) return Scratchpad(buffer);
-  const absl::StatusOr<Parameters> names = Parameters::Load(file_);
+  const absl::StatusOr<Parameters> names = Parameters::Load(file_, kernel.name);
   if (absl::IsNotFound(names.status())) {
     return absl::NotFoundError(absl::StrCat(
         names.status().message(),
@@ -107,6 +107,11 @@ absl::StatusOr<std::optional<Argument>> ScratchpadFlags::Fill(
   for (const auto& [name, value] : named_)
     values.emplace_back(name, value.number, value.is_bits);
   NPUD_RETURN_IF_ERROR(names->Write(values, words));
+  for (const auto& [word, bits] : words_) {
+    if (words[word] == bits) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--param sets word ", word, " by number and by name; keep one"));
+  }
   return Scratchpad(buffer);
 }
 

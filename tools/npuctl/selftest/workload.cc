@@ -120,9 +120,6 @@ absl::StatusOr<Workload> Workload::Load(const WorkloadSpec& spec) {
       work.design_bytes,
       ReadAgainAndAgain(spec.design, formats::kMaxDesignBytes));
   NPUD_ASSIGN_OR_RETURN(work.design, formats::ParseDesign(work.design_bytes));
-  NPUD_ASSIGN_OR_RETURN(const formats::Kernel* kernel,
-                        formats::SelectKernel(work.design, spec.kernel));
-  work.kernel = *kernel;
   if (!spec.instructions.empty()) {
     NPUD_ASSIGN_OR_RETURN(
         const std::string bytes,
@@ -130,8 +127,12 @@ absl::StatusOr<Workload> Workload::Load(const WorkloadSpec& spec) {
     NPUD_ASSIGN_OR_RETURN(work.instructions, formats::ParseInstructions(bytes));
     NPUD_RETURN_IF_ERROR(work.instructions->analysis.damage);
   }
-  const formats::Analysis* analysis = formats::AnalysisOf(
-      work.kernel, work.instructions ? &*work.instructions : nullptr);
+  const auto* code = work.instructions ? &*work.instructions : nullptr;
+  NPUD_ASSIGN_OR_RETURN(
+      const formats::Kernel* kernel,
+      formats::SelectKernelFor(work.design, spec.kernel, code));
+  work.kernel = *kernel;
+  const formats::Analysis* analysis = formats::AnalysisOf(work.kernel, code);
   if (analysis == nullptr) {
     return absl::InvalidArgumentError(
         "an xclbin needs its instructions; name them after it");

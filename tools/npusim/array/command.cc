@@ -58,6 +58,8 @@ Signature FindSignature(const Order& order, const Memory& memory) {
 
 uint64_t BufferArgument(const Order& order, Layout layout, uint64_t index) {
   if (index >= order.arguments.size()) return 0;
+  // A sequence calls an overlay's last buffer, its control packets, 5.
+  if (layout == Layout::kOverlay && index == 5) index = 4;
   const uint64_t first = layout == Layout::kNoOpcode               ? 16
                          : layout == Layout::kOverlay && index < 4 ? 8
                                                                    : 20;

@@ -199,7 +199,10 @@ typedef struct npud_parameter_value {
   uint64_t is_bits; /* unless it is that type's bits already. */
 } npud_parameter_value;
 
-npud_code npud_parameters_load(const char* path, npud_parameters** parameters);
+/* `kernel` is the name from npud_kernel_info. It may be null unless kernels
+ * share words. */
+npud_code npud_parameters_load(const char* path, const char* kernel,
+                               npud_parameters** parameters);
 
 /* Encodes all of the values into `scratchpad`, which has `size` bytes, or none
  * if one is refused. The other words are left alone. */

@@ -1,11 +1,10 @@
 // The names of a scratchpad's words, from the params.txt that mlir-aie writes
 // beside a full ELF.
 //
-//   npud::Parameters parameters = npud::Parameters::Load("params.txt").value();
-//   npud::Buffer words =
-//   client.Allocate(kernel.info().scratchpad_bytes).value(); absl::Status
-//   status =
-//       parameters.Write({{"position", 7}}, words.span<uint32_t>());
+//   const npud::KernelInfo& info = kernel.info();
+//   auto names = npud::Parameters::Load("params.txt", info.name).value();
+//   npud::Buffer words = client.Allocate(info.scratchpad_bytes).value();
+//   absl::Status set = names.Write({{"position", 7}}, words.span<uint32_t>());
 //   auto result = kernel.Run({in, out, npud::Scratchpad(words)});
 
 #ifndef NPUD_PARAMETERS_H_
@@ -39,9 +38,10 @@ struct ParameterValue {
 // Any thread may use it. It never contacts npud.
 class Parameters {
  public:
+  // `kernel` is KernelInfo::name, which is needed where kernels share words.
   // kNotFound if the file is missing, and otherwise kInvalidArgument.
   NPUD_API static absl::StatusOr<Parameters> Load(
-      const std::filesystem::path& path);
+      const std::filesystem::path& path, std::string_view kernel = {});
 
   // Encodes the values as the NPU expects them, and leaves the other words
   // alone. It writes none, and gives kInvalidArgument, if a name is unknown or

@@ -18,11 +18,16 @@ from ._files import WatchedFile
 
 _MOST_VARIANTS = 16
 
+# By the design and the kernel's name, so that values outlast a handle.
+Scratchpads = dict[tuple[bytes, str], Argument]
+
 
 class NpudKernelHandle(KernelHandle):
     """Stays usable after its context is evicted, unless `only_if_loaded`."""
 
-    def __init__(self, npu_kernel: Any, preflight: bool) -> None:
+    def __init__(
+        self, npu_kernel: Any, preflight: bool, scratchpads: Scratchpads
+    ) -> None:
         name = npu_kernel.kernel_name
         if elf := getattr(npu_kernel, "elf_path", None):
             self.files = [WatchedFile(elf, "full ELF")]
@@ -59,8 +64,8 @@ class NpudKernelHandle(KernelHandle):
         self._variants: dict[bytes, Kernel] = {}
         self._names: Parameters | None = None
         self._names_path = getattr(npu_kernel, "params_path", None)
-        # Its values last from one call to the next.
-        self._scratchpad: Argument | None = None
+        self._scratchpads = scratchpads
+        self._key = self.files[-1].digest, self.name
 
     @property
     def needs_dispatch_insts(self) -> bool:
@@ -76,20 +81,21 @@ class NpudKernelHandle(KernelHandle):
         try:
             self._names = self._names or Parameters(
                 self._names_path
-                or os.path.join(os.path.dirname(self.files[-1].path), "params.txt")
+                or os.path.join(os.path.dirname(self.files[-1].path), "params.txt"),
+                self.name,
             )
-            words = self._scratchpad or scratchpad(
+            words = self._scratchpads.get(self._key) or scratchpad(
                 _session.client().zeros(self.kernel.scratchpad_bytes, np.uint8)
             )
             self._names.write(words.array, parameters)
         except Error as error:
             raise HostRuntimeError(str(error)) from error
-        self._scratchpad = words
+        self._scratchpads[self._key] = words
 
     def steps(self, kernel: Kernel, arguments: list[Any]) -> list[tuple[Kernel, Any]]:
         """One call, as the steps of a chain."""
-        if self._scratchpad is not None:
-            arguments = [*arguments, self._scratchpad]
+        if words := self._scratchpads.get(self._key):
+            arguments = [*arguments, words]
         elif self.kernel.scratchpad_bytes:
             warnings.warn(
                 f"kernel {self.name!r} has scratchpad parameters, and none was set, so "

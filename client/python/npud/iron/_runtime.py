@@ -18,7 +18,7 @@ from ._aie import (
     make_device,
 )
 from ._cache import Cache
-from ._handle import NpudKernelHandle
+from ._handle import NpudKernelHandle, Scratchpads
 from ._result import NpudKernelResult
 
 _LONGEST_CHAIN = 256  # Within npud's limits, however many buffers each step has.
@@ -41,6 +41,7 @@ class NpudRuntime(HostRuntime):
 
     def __init__(self) -> None:
         self._cache = Cache()
+        self._scratchpads: Scratchpads = {}
         self._preflight = os.environ.get("NPUD_PREFLIGHT") != "0"
         self._consistent_device: Any = None
 
@@ -61,12 +62,9 @@ class NpudRuntime(HostRuntime):
     def load(self, npu_kernel: Any, **kwargs: Any) -> NpudKernelHandle:
         """Takes no context. A repeat only checks that the files are the same.
 
-        The JIT passes a design's own arguments on as keywords. They are compiled
-        in by then, and no runtime looks at them.
+        mlir-aie passes the keywords of a kernel's call on to this.
         """
         self.check_device_consistency()
-        if kwargs and isinstance(kwargs.get("parameters"), Mapping):
-            raise HostRuntimeError("load() takes no parameters; give them to run()")
         for name in _UNKNOWN_OPTIONS:
             value = getattr(npu_kernel, name, getattr(npu_kernel, f"_{name}", None))
             if not _is_unset(value, KERNEL_OPTIONS[name]):
@@ -86,15 +84,16 @@ class NpudRuntime(HostRuntime):
             getattr(npu_kernel, "init_kernel_name", None),
             getattr(npu_kernel, "params_path", None),
         )
-        if handle := self._cache.handles.get(key):
-            for file in handle.files:
-                if not file.is_unchanged():
-                    break
-            else:
-                return handle
-        handle = NpudKernelHandle(npu_kernel, self._preflight)
-        with _session.lock:
-            self._cache.add(key, handle)
+        handle = self._cache.handles.get(key)
+        for file in handle.files if handle else ():
+            if not file.is_unchanged():
+                handle = None
+        if handle is None:
+            handle = NpudKernelHandle(npu_kernel, self._preflight, self._scratchpads)
+            with _session.lock:
+                self._cache.add(key, handle)
+        for name, value in kwargs.items():
+            _check_keyword(handle, name, value)
         return handle
 
     def load_and_run(self, npu_kernel: Any, *arguments: Any, **kwargs: Any) -> Any:
@@ -235,6 +234,21 @@ def _bind(steps: list[tuple[Kernel, Any]], options: RunOptions) -> Job:
         return _session.client().chain(steps, **options)
     kernel, arguments = steps[0]
     return kernel._bind((*arguments,), options)
+
+
+def _check_keyword(handle: NpudKernelHandle, name: str, value: Any) -> None:
+    """Lets the JIT's pass. They are a design's arguments, compiled in by now."""
+    if value is None or name == "retry":
+        return
+    if name in ("fail_on_error", "only_if_loaded", "dispatch_insts") or (
+        name == "parameters" and isinstance(value, Mapping)
+    ):
+        raise HostRuntimeError(f"{name} would be ignored here; give it to run()")
+    if handle.kernel.scratchpad_bytes:
+        raise HostRuntimeError(
+            f"the keyword {name} would be ignored; set scratchpad parameters with "
+            "parameters={name: value}"
+        )
 
 
 def _is_unset(value: Any, default: Any) -> bool:
