@@ -1,4 +1,4 @@
-// How a buffer's memfd reaches npud, and is kept for the next npud too.
+// How a buffer's memfd reaches npud.
 
 #ifndef NPUD_CLIENT_CPP_BUFFERS_H_
 #define NPUD_CLIENT_CPP_BUFFERS_H_
@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 
@@ -54,15 +53,6 @@ class BufferSocket {
   UniqueFd socket_ ABSL_GUARDED_BY(mutex_);
   std::optional<CloseOnFork> guard_ ABSL_GUARDED_BY(mutex_);
 };
-
-// Returns a descriptor for `memfd` that the program will not miss: one in the
-// lower half of its soft limit, or else one beyond that limit. Returns an
-// invalid one if the hard limit leaves no room.
-UniqueFd KeepDescriptor(UniqueFd memfd);
-
-// Moves a mapping whose memfd was not kept onto a new one, at the same address.
-// Nobody may write to it meanwhile.
-absl::StatusOr<UniqueFd> MoveToNewMemfd(std::span<std::byte> mapping);
 
 }  // namespace npud::client
 

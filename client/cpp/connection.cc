@@ -109,7 +109,7 @@ absl::StatusOr<Buffer> Connection::Allocate(size_t size) {
   NPUD_ASSIGN_OR_RETURN(
       memory->mapping,
       Mapping::Create(memfd.get(), size, Mapping::Access::kReadWrite));
-  memory->memfd = KeepDescriptor(std::move(memfd));
+  memory->memfd.emplace(std::move(memfd));
   return Private::MakeBuffer(memory);
 }
 

@@ -14,6 +14,7 @@
 #include "common/base/labels.h"
 #include "common/base/status_macros.h"
 #include "common/base/text.h"
+#include "common/os/errors.h"
 #include "common/version/exchange.h"
 
 namespace npud::client {
@@ -155,19 +156,10 @@ absl::StatusOr<uint64_t> Link::IdOf(const Handle& handle) {
 absl::StatusOr<uint64_t> Link::IdOf(const Buffer& buffer) {
   const Memory& memory = *Private::MemoryOf(buffer);
   if (const uint64_t id = Find(memory.serial)) return id;
-  if (memory.memfd.valid()) {
-    NPUD_RETURN_IF_ERROR(Attach(memory.serial, memory.memfd.get()));
-  } else if (buffer.size() == memory.mapping.bytes().size()) {
-    // Nobody writes to a buffer of an unfinished job.
-    NPUD_ASSIGN_OR_RETURN(const UniqueFd memfd,
-                          MoveToNewMemfd(memory.mapping.bytes()));
-    NPUD_RETURN_IF_ERROR(Attach(memory.serial, memfd.get()));
-  } else {
-    return absl::ResourceExhaustedError(
-        "npud restarted, and this process had no descriptor left to keep the "
-        "memory of a sub-buffer; copy it to a new buffer, and raise the hard "
-        "limit with `ulimit -Hn`");
-  }
+  const UniqueFd memfd = memory.memfd->Open();
+  if (!memfd.valid())
+    return ErrnoError(errno, "cannot give a buffer to the restarted npud");
+  NPUD_RETURN_IF_ERROR(Attach(memory.serial, memfd.get()));
   return Find(memory.serial);
 }
 

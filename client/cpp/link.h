@@ -49,7 +49,7 @@ class Link {
   absl::Status Attach(uint64_t serial, int memfd);
 
   // Introduce it unless this npud knows it. One thread at a time may ask for
-  // buffers, which must belong to an unfinished job.
+  // buffers.
   absl::StatusOr<uint64_t> IdOf(const Handle& handle);
   absl::StatusOr<uint64_t> IdOf(const Buffer& buffer);
 

@@ -8,10 +8,12 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/status/status.h"
+#include "client/cpp/kept_fd.h"
 #include "common/os/shared_memory.h"
 #include "common/os/unique_fd.h"
 #include "npud/buffer.h"
@@ -36,7 +38,7 @@ struct Memory {
   std::shared_ptr<Connection> connection;
   uint64_t serial = 0;  // Unique among the connection's buffers and kernels.
   Mapping mapping;
-  UniqueFd memfd;  // Invalid if there was no room to keep it.
+  std::optional<KeptFd> memfd;  // For the next npud. Set once it is mapped.
 };
 
 // The epoch in which something last had a context, or 0.

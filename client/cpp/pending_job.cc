@@ -1,7 +1,5 @@
 #include "client/cpp/pending_job.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <set>
 #include <thread>
@@ -90,16 +88,16 @@ bool IsPinned(const PendingJob& job) {
 }
 
 bool NoteLent(PendingJob& job) {
-  std::set<int> memfds;
+  std::set<const Memory*> memories;
   for (const StepView& step : job.steps) {
     for (const Argument& argument : step.arguments) {
       if (const Memory* memory = Private::MemoryOf(argument.buffer))
-        memfds.insert(memory->memfd.get());
+        memories.insert(memory);
     }
   }
   // Copies, since the job's own references end with it.
-  for (const int memfd : memfds)
-    job.lent.emplace_back(fcntl(memfd, F_DUPFD_CLOEXEC, 0));
+  for (const Memory* memory : memories)
+    job.lent.push_back(memory->memfd->Open());
   return std::ranges::all_of(job.lent, &UniqueFd::valid);
 }
 

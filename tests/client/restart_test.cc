@@ -378,7 +378,7 @@ TEST(RestartDeathTest, BuffersOutnumberTheHardLimitToo) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto scenario = [] {
     OwnDaemon daemon;
-    const rlimit low = {256, 256};
+    const rlimit low = {128, 128};
     setrlimit(RLIMIT_NOFILE, &low);
     const Client client = Client::Connect({.socket = daemon.socket()}).value();
     const Kernel add = client.Load(Design("add_1")).value();
@@ -388,9 +388,8 @@ TEST(RestartDeathTest, BuffersOutnumberTheHardLimitToo) {
     const Buffer part = whole.SubBuffer(0, 4096).value();
     Fill(whole, 41);
     daemon.Restart(SIGKILL);
-    return Fails(add.Run({part, part}), StatusCode::kResourceExhausted,
-                 "ulimit") &&
-           add.Run({whole, whole}).ok() && Holds(part, 42);
+    return add.Run({part, part}).ok() && Holds(part, 42) &&
+           UniqueFd(open("/dev/null", O_RDONLY)).valid();
   };
   EXPECT_EXIT(_exit(scenario() ? 0 : 1), testing::ExitedWithCode(0), "");
 }
