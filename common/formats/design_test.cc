@@ -263,7 +263,7 @@ TEST(DesignTest, NamesWhatElseAFileIs) {
     EXPECT_TRUE(Refuses(ParseDesign(files.at(name)), {"swapped"}));
   }
   EXPECT_TRUE(Refuses(ParseDesign(files.at("dpu.bin")),
-                      {"DPU sequence", "pass the xclbin first", "xclbin first"}));
+                      {"DPU sequence", "xclbin first"}));
   EXPECT_TRUE(Refuses(ParseDesign(files.at("core.elf")),
                       {"one AIE core", "final.xclbin"}));
   EXPECT_TRUE(Refuses(ParseDesign(""), {"empty"}));

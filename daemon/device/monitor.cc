@@ -69,7 +69,8 @@ Monitor::Monitor(EventLoop& loop, Arbiter& arbiter, WorkerPool& pool,
       health_(!recovery_command.empty()),
       inspector_(loop, pool, arbiter),
       outsiders_(arbiter.scheduler()),
-      ending_(arbiter, SeesDriversPids(device)),
+      sees_drivers_pids_(SeesDriversPids(device)),
+      ending_(arbiter, sees_drivers_pids_),
       interruptions_(device),
       recovery_(loop, recovery_command) {
   arbiter.set_watcher(this);
@@ -402,7 +403,7 @@ void Monitor::Count() {
       if (context.pid() > 0) pids.insert(context.pid());
     }
     drain_report_.emplace();
-    if (SeesDriversPids(device_))
+    if (sees_drivers_pids_)
       drain_report_->mutable_outsider_pids()->Assign(pids.begin(), pids.end());
   });
 }
@@ -411,7 +412,7 @@ void Monitor::OnCounted(const wire::Inspection& result, bool listed) {
   health_.Opened();
   if (result.failure().empty()) {
     const int before = outsiders_.count();
-    listed &= SeesDriversPids(device_);
+    listed &= sees_drivers_pids_;
     strangers_.Observe();
     const std::vector<pid_t> pids =
         listed ? strangers_.In(result) : std::vector<pid_t>();

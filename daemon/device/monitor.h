@@ -117,6 +117,7 @@ class Monitor final : public Arbiter::Watcher {
   Inspector inspector_;
   Outsiders outsiders_;
   Strangers strangers_{arbiter_};
+  const bool sees_drivers_pids_;
   EndingContexts ending_;
   FailureTally failures_;
   Interruptions interruptions_;

@@ -233,6 +233,9 @@ std::map<std::string, std::string> SampleFiles() {
           {"shifted.elf", shifted.Build()},
           {"unshifted.bin",
            SampleTransaction().Transfer(5, Direction::kRead, 4).Build()},
+          {"params.txt",
+           "2 2\nat 0 i8 addr 0 64\nlength 1 i32 addr 1 8\n1\nlength at 8 72\n"
+           "1\nmain:sequence 2 at length\n1\nat 4\n"},
           {"core.elf", core},
           {"every_operation.bin", SequenceOfEveryOperation()},
           {"kernels.xclbin", XclbinBuilder(kernels, 4, 0x44).Build()},
