@@ -5,7 +5,7 @@ from types import ModuleType
 
 import pytest
 
-from tests.compat.interface import facts, proto_facts
+from tests.compat.interface import abseil_here, binding_here, facts, proto_facts
 from tests.compat.layouts import c_facts, layout_facts
 from tests.compat.signatures import python_facts
 from tests.harness import ROOT
@@ -16,8 +16,15 @@ RELEASED = set(Path("tests/compat/released.txt").read_text().splitlines())
 def test_everything_released_is_still_there():
     kinds = {line.split()[0] for line in RELEASED}
     assert kinds >= {"field", "rpc", "symbol", "flag", "member", "constant", "python"}
-    broken = "\n".join(sorted(RELEASED - facts(ROOT)))
+    broken = "\n".join(sorted(binding_here(RELEASED) - facts(ROOT)))
     assert not broken, f"released programs depend on these:\n{broken}"
+
+
+def test_another_abseil_breaks_only_its_own_systems_programs():
+    now = facts(ROOT)
+    assert any(fact.startswith(abseil_here()) for fact in now)
+    assert binding_here({abseil_here() + "lts_19990101"}) - now
+    assert not binding_here({"abseil on another 1: lts_19990101"})
 
 
 SAMPLE = """syntax = "proto3"; package p;

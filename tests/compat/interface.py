@@ -4,6 +4,7 @@ usage: python3 -m tests.compat.interface INSTALL_TREE
 """
 
 import importlib
+import platform
 import re
 import subprocess
 import sys
@@ -18,6 +19,20 @@ from tests.compat.signatures import python_facts
 
 # npud's flags are also the keys of its configuration file.
 PROGRAMS = ("npud", "npuctl", "npusim")
+
+
+ABSEIL = r"(?:lts_|debian)\w+"
+
+
+def abseil_here():
+    system = platform.freedesktop_os_release()
+    return f"abseil on {system['ID']} {system.get('VERSION_ID', 'rolling')}: "
+
+
+def binding_here(released):
+    """Leaves out what was promised for other systems."""
+    here = abseil_here()
+    return {f for f in released if not f.startswith("abseil ") or f.startswith(here)}
 
 
 def _types(scope, messages, enums):
@@ -61,8 +76,11 @@ def symbol_facts(library):
     listing = subprocess.check_output(command, text=True)
     # Weak symbols are inline functions, which come and go with optimization.
     for symbol in re.findall(r"(?m)^\w+ [TDBR] (.*)", listing):
-        # Each build of Abseil has its own inline namespace.
-        yield "symbol " + re.sub(r"absl::(lts_|debian)\w+::", "absl::", symbol)
+        yield "symbol " + re.sub(rf"absl::{ABSEIL}::", "absl::", symbol)
+    # Abseil's types cross the C++ interface, and their namespace names their ABI.
+    # Each system has its own, so it is a fact of its own.
+    for namespace in re.findall(rf"absl::({ABSEIL})::", listing):
+        yield f"{abseil_here()}{namespace}"
 
 
 def command_facts(command):
