@@ -21,12 +21,16 @@ command_setup() { say "everything is installed"; }
 
 command_bazel() { bazel "$@"; }
 
+build_install_tree() {
+  step "building npud" $((900 / $(nproc))) bazel build //deploy:all_files
+}
+
 command_build() {
   mkdir -p "$TOP/out"
   (
     flock 9
     touch "$TOP/out/.building"
-    bazel build //deploy:all_files >&2 9>&-
+    build_install_tree 9>&-
     cp -R --update --remove-destination --no-preserve=ownership \
       "$TOP/bazel-bin/deploy/root/." "$TOP/out/"
     chmod -R u+w "$TOP/out"

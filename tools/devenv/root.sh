@@ -18,12 +18,11 @@ as_root() {
   fi
 }
 
-# Runs a slow, talkative step, showing its output only if it fails.
-quietly() {
-  local log=$CACHE/setup.log
-  "$@" >"$log" 2>&1 </dev/null && return
-  tail -n 20 "$log" >&2
-  die "that step failed; its whole output is in $log"
+# Usage: need_root PURPOSE
+# Says why before sudo asks, which it could not do behind a line of progress.
+need_root() {
+  say "using root to $1"
+  as_root true
 }
 
 install_bootstrap_tools() {
@@ -31,10 +30,10 @@ install_bootstrap_tools() {
     [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] && return
   command -v apt-get >/dev/null ||
     die "this host has neither XRT nor apt: install the libraries in docs/building.md"
-  say "installing mmdebstrap and Debian's archive keys on this host (as root)"
+  need_root "install mmdebstrap and Debian's archive keys on this host"
   # A third party's broken source must not stop an install that does not need it.
   as_root apt-get update >/dev/null 2>&1 || true
-  quietly as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y \
+  step "installing mmdebstrap" 15 as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y \
     --no-install-recommends mmdebstrap debian-archive-keyring
 }
 
@@ -42,10 +41,10 @@ install_bootstrap_tools() {
 create_root() {
   local root=$1
   install_bootstrap_tools
-  say "creating a Debian 13 root in $root (as root; once, up to 2 GB)"
+  need_root "create a Debian 13 root in $root (once; up to 2 GB)"
   as_root rm -rf --one-file-system "$root.partial"
   # shellcheck disable=SC2016  # mmdebstrap's shell expands $1.
-  quietly as_root mmdebstrap --variant=apt \
+  step "creating that root" 60 as_root mmdebstrap --variant=apt \
     --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
     --dpkgopt='force-unsafe-io' \
     --dpkgopt='path-exclude=/usr/share/doc/*' \
@@ -58,7 +57,7 @@ create_root() {
 # Usage: script_in FOLDER SCRIPT [ARGUMENT...]
 script_in() {
   # shellcheck disable=SC2016  # The inner shell expands these.
-  quietly as_root unshare --mount sh -ec '
+  step "installing packages" 150 as_root unshare --mount sh -ec '
     root=$1 script=$2; shift 2
     mount --rbind /dev "$root/dev"
     mount --rbind /proc "$root/proc"
@@ -81,7 +80,7 @@ apt_in() {
 install_packages() {
   local packages
   mapfile -t packages < <(wanted_packages)
-  say "installing XRT, gRPC, compilers and linters into that root (as root; a few minutes)"
+  need_root "install XRT, gRPC, compilers and linters into $ROOT"
   apt_in "$ROOT" install "${packages[@]}"
   wanted_packages >>"$CACHE/root.packages"
 }
@@ -94,6 +93,8 @@ root_is_current() {
 
 ensure_root() {
   root_is_current && return
+  [[ -d $ROOT ]] ||
+    say "this host lacks XRT or one of npud's libraries, so they go into a Debian root of their own. To install nothing, use the Containerfile"
   (
     flock 9
     [[ -d $ROOT ]] || { rm -f "$CACHE/root.packages" && create_root "$ROOT"; }
