@@ -5,7 +5,7 @@
 
 namespace npud {
 
-inline constexpr char kVersion[] = "0.1.0";
+inline constexpr char kVersion[] = "0.2.0";
 
 // Grows whenever the API gains something that a peer could depend on.
 inline constexpr uint32_t kApiLevel = 5;

@@ -1,6 +1,6 @@
-"""Makes the Debian packages, the wheel and the tarball.
+"""Makes the wheel and the tarball.
 
-usage: python3 -m deploy.package.build INSTALL_TREE XRT_LIBRARY_FOLDER OUTPUT
+usage: python3 -m deploy.package.build INSTALL_TREE OUTPUT
 """
 
 import os
@@ -12,7 +12,6 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from deploy.package import debian
 from deploy.package.release import SOURCE, Release, prepare
 
 
@@ -28,26 +27,21 @@ def write_tarball(release: Release, output: Path) -> None:
         archive.add(release.tree, name, filter=anonymous)
 
 
-def write_wheel(work: Path, output: Path) -> Path:
+def write_wheel(work: Path, output: Path) -> None:
     # From a copy, because setuptools litters the source.
     source = shutil.copytree(SOURCE / "client/python", work / "python")
     shutil.copy(SOURCE / "LICENSE", source)
     build = ["build", "--wheel", "--no-isolation", "--outdir", str(output)]
     subprocess.check_output([sys.executable, "-m", *build, str(source)], cwd=output)
-    return next(output.glob("*.whl"))
 
 
-def main(built: Path, xrt: Path, output: Path) -> None:
+def main(built: Path, output: Path) -> None:
     os.umask(0o022)
     output.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as work:
         release = prepare(built, Path(work, "tree"))
         write_tarball(release, output)
-        wheel = write_wheel(Path(work), output)
-        if shutil.which("dpkg-shlibdeps"):
-            debian.build(release, wheel, xrt, Path(work), output)
-        else:
-            print("no Debian packages, which need dpkg-dev", file=sys.stderr)
+        write_wheel(Path(work), output)
 
 
 if __name__ == "__main__":

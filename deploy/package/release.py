@@ -1,8 +1,12 @@
-"""The files that every kind of package starts from."""
+"""The files that every kind of package starts from.
+
+usage: python3 -m deploy.package.release INSTALL_TREE FOLDER
+"""
 
 import os
 import shutil
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,14 +53,14 @@ def _add_manual(release: Release) -> None:
             write(share / "man" / path, text)
         write(share / "bash-completion/completions" / name, completion.bash(command))
         write(share / f"zsh/site-functions/_{name}", completion.zsh(command))
-    docs = [*SOURCE.glob("README.md"), SOURCE / "LICENSE"]
-    for page in docs + [path for path in SOURCE.glob("docs/*") if path.stem != "BUILD"]:
+    docs = [*SOURCE.glob("README.md"), SOURCE / "LICENSE", *files(SOURCE / "docs")]
+    for page in (path for path in docs if path.stem != "BUILD"):
         write(share / "doc/npud" / page.relative_to(SOURCE), page.read_bytes())
 
 
 def prepare(built: Path, tree: Path) -> Release:
     """Copies the install tree `built`, strips it and adds the manual."""
-    shutil.copytree(built, tree, ignore=_NOT_SHIPPED)
+    shutil.copytree(built, tree, ignore=_NOT_SHIPPED, dirs_exist_ok=True)
     for path in [tree, *tree.rglob("*")]:
         runs = path.parent.name == "bin" or "libexec" in path.relative_to(tree).parts
         path.chmod(0o755 if runs or path.is_dir() or path.suffix == ".sh" else 0o644)
@@ -69,3 +73,7 @@ def prepare(built: Path, tree: Path) -> Release:
     release = Release(tree, version.split()[1], timestamp)
     _add_manual(release)
     return release
+
+
+if __name__ == "__main__":
+    prepare(*(Path(word).absolute() for word in sys.argv[1:]))

@@ -3,10 +3,11 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from deploy.package import build, debian, release
+from deploy.package import build, release
 from tests.harness import ROOT
 
 
@@ -76,23 +77,28 @@ def test_bash_completion(prepared, line, offers):
     assert output_of("bash", "-c", script).strip() == offers
 
 
-@pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="needs dpkg")
-def test_each_file_goes_to_its_debian_package(prepared, tmp_path):
-    roots = debian.lay_out(prepared, tmp_path)
-    owners = {path.name: root.name for root in roots for path in release.files(root)}
+def test_the_debian_changelog_has_the_releases_version(prepared):
+    assert Path("debian/changelog").read_text().startswith(f"npud ({prepared.version})")
+
+
+def test_each_file_goes_to_one_debian_package(prepared):
+    owners = {path: [] for path in release.files(prepared.tree)}
+    for rules in [*Path("debian").glob("*.install"), Path("debian/not-installed")]:
+        for line in re.findall(r"(?m)^\w\S*", rules.read_text()):
+            matches = list(prepared.tree.glob(line))
+            assert matches or line.startswith("share/doc"), line
+            for match in matches:
+                for path in release.files(match) if match.is_dir() else [match]:
+                    owners[path].append(rules.stem)
+    assert {path: who for path, who in owners.items() if len(who) != 1} == {}
+    by_name = {path.name: who[0] for path, who in owners.items()}
     expected = {
-        "npud": ["npud.service", "npud.toml", "libnpud_gate.so", "npuctl.1.gz"],
+        "npud": ["npud.service", "npud.toml", "libnpud_gate.so", "npuctl.1"],
         "libnpud0": ["libnpud.so.0"],
         "libnpud-dev": ["libnpud.so", "npud.h", "npud.pc", "npudConfig.cmake"],
-        "npusim": ["libnpusim.so", "final.xclbin", "npusim.1.gz", "_npusim"],
-        "npud-device-plugin": [
-            "npud-device-plugin",
-            "npud-device-plugin.service",
-            "npud-device-plugin.8.gz",
-            "job.yaml",
-        ],
-        "python3-npud": ["__init__.py"],
+        "npusim": ["libnpusim.so", "final.xclbin", "npusim.1", "_npusim"],
+        "npud-device-plugin": ["npud-device-plugin.service", "job.yaml"],
     }
     for package, names in expected.items():
-        assert [owners[name] for name in names] == [package] * len(names)
-    assert "demo_direct" not in owners
+        assert [by_name[name] for name in names] == [package] * len(names)
+    assert "demo_direct" not in by_name

@@ -32,7 +32,7 @@ from ._kernel import BufferUse, Kernel, KernelOptions
 from ._parameters import Parameters
 from ._result import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Argument",
