@@ -19,21 +19,21 @@ _ABSEIL = ["absl_" + name for name in [
 
 # Repository name: (pkg-config modules, Debian package).
 _LIBRARIES = {
-    "abseil": (_ABSEIL, "libabsl-dev"),
-    "cli11": (["CLI11"], "libcli11-dev"),
-    "crypto": (["libcrypto"], "libssl-dev"),
-    "gtest": (["gtest_main", "gmock"], "libgtest-dev and libgmock-dev"),
-    "json": (["nlohmann_json"], "nlohmann-json3-dev"),
-    "libelf": (["libelf"], "libelf-dev"),
-    "prometheus": (["prometheus-cpp-core"], "prometheus-cpp-dev"),
-    "protobuf": (["protobuf"], "libprotobuf-dev"),
-    "rapidjson": (["RapidJSON"], "rapidjson-dev"),
-    "seccomp": (["libseccomp"], "libseccomp-dev"),
-    "spdlog": (["spdlog"], "libspdlog-dev"),
-    "sqlite": (["sqlite3"], "libsqlite3-dev"),
-    "systemd": (["libsystemd"], "libsystemd-dev"),
-    "toml": (["tomlplusplus"], "libtomlplusplus-dev"),
-    "xxhash": (["libxxhash"], "libxxhash-dev"),
+    "npud_abseil": (_ABSEIL, "libabsl-dev"),
+    "npud_cli11": (["CLI11"], "libcli11-dev"),
+    "npud_crypto": (["libcrypto"], "libssl-dev"),
+    "npud_gtest": (["gtest_main", "gmock"], "libgtest-dev and libgmock-dev"),
+    "npud_json": (["nlohmann_json"], "nlohmann-json3-dev"),
+    "npud_libelf": (["libelf"], "libelf-dev"),
+    "npud_prometheus": (["prometheus-cpp-core"], "prometheus-cpp-dev"),
+    "npud_protobuf": (["protobuf"], "libprotobuf-dev"),
+    "npud_rapidjson": (["RapidJSON"], "rapidjson-dev"),
+    "npud_seccomp": (["libseccomp"], "libseccomp-dev"),
+    "npud_spdlog": (["spdlog"], "libspdlog-dev"),
+    "npud_sqlite": (["sqlite3"], "libsqlite3-dev"),
+    "npud_systemd": (["libsystemd"], "libsystemd-dev"),
+    "npud_toml": (["tomlplusplus"], "libtomlplusplus-dev"),
+    "npud_xxhash": (["libxxhash"], "libxxhash-dev"),
 }
 
 def npud_dependencies(name = None):
@@ -42,11 +42,11 @@ def npud_dependencies(name = None):
     Args:
       name: unused.
     """
-    xrt_library(name = "xrt")
+    xrt_library(name = "npud_xrt")
     for repository, (modules, package) in _LIBRARIES.items():
         system_library(name = repository, modules = modules, package = package)
     system_library(
-        name = "pugixml",
+        name = "npud_pugixml",
         modules = ["pugixml"],
         package = "libpugixml-dev",
         static_prefixes = ["pugixml"],
@@ -57,7 +57,7 @@ def npud_dependencies(name = None):
     # Of libcrypto, only our own SHA-256 is then used.
     grpc_parts = ["grpc", "gpr", "upb", "address_sorting", "cares", "crypto"]
     system_library(
-        name = "grpc",
+        name = "npud_grpc",
         modules = ["grpc++", "protobuf"],
         package = "libgrpc++-dev",
         static_extras = ["-lgrpc++_reflection", "-lupb", "-laddress_sorting", "-lre2", "-lcares", "-lcrypto", "-lz"],

@@ -14,7 +14,7 @@ def cc_proto(name, src, imports = [], deps = [], **kwargs):
     """The messages of `src`, which imports the files in `imports`."""
     stem = src.removesuffix(".proto") + ".pb"
     _generate(name, src, imports, [stem + ".cc", stem + ".h"], "--cpp_out")
-    cc_library(name = name, srcs = [stem + ".cc"], hdrs = [stem + ".h"], deps = deps + ["@protobuf"], **kwargs)
+    cc_library(name = name, srcs = [stem + ".cc"], hdrs = [stem + ".h"], deps = deps + ["@npud_protobuf"], **kwargs)
 
 # buildifier: disable=function-docstring-args
 def cc_grpc(name, src, deps, imports = [], **kwargs):
@@ -22,4 +22,4 @@ def cc_grpc(name, src, deps, imports = [], **kwargs):
     stem = src.removesuffix(".proto") + ".grpc.pb"
     plugin = "--plugin=protoc-gen-grpc=$$(command -v grpc_cpp_plugin) --grpc_out"
     _generate(name, src, imports, [stem + ".cc", stem + ".h"], plugin)
-    cc_library(name = name, srcs = [stem + ".cc"], hdrs = [stem + ".h"], deps = deps + ["@grpc"], **kwargs)
+    cc_library(name = name, srcs = [stem + ".cc"], hdrs = [stem + ".h"], deps = deps + ["@npud_grpc"], **kwargs)

@@ -119,7 +119,7 @@ def _xrt_impl(ctx):
 
 xrt_library = repository_rule(
     implementation = _xrt_impl,
-    doc = "XRT, wherever find_xrt.sh finds it. `@xrt//:paths.bzl` names its folders.",
+    doc = "XRT, wherever find_xrt.sh finds it. `@npud_xrt//:paths.bzl` names its folders.",
     attrs = {"_finder": attr.label(default = Label("//tools/bazel:find_xrt.sh"))},
     environ = ["PKG_CONFIG_PATH", "XILINX_XRT", "NPUD_DEV_INSIDE"],
     configure = True,

@@ -1,6 +1,6 @@
 """Generates the project's test designs straight into the install tree."""
 
-load("@xrt//:paths.bzl", "XRT_BIN", "XRT_LIB")
+load("@npud_xrt//:paths.bzl", "XRT_BIN", "XRT_LIB")
 
 def _installed_designs_impl(ctx):
     folder = ctx.actions.declare_directory("root/" + ctx.attr.destination)
