@@ -5,7 +5,7 @@ BAZEL_VERSION=$(<"$TOP/.bazelversion")
 readonly BAZEL_VERSION
 # A script that runs the chosen Bazel, on the host or in the root alike.
 readonly BAZEL=$CACHE/bin/bazel-$BAZEL_VERSION
-readonly LINTERS=$CACHE/linters-2
+readonly LINTERS=$CACHE/linters-3
 
 conda_create() {
   local prefix=$1
@@ -80,13 +80,13 @@ ensure_bazel() {
 # Its own headers, such as stddef.h, come only with the compiler.
 ensure_linters() {
   [[ -e $LINTERS/complete ]] && return
-  if conda_create "$LINTERS" clang-tools=22 clang-22 buildifier ruff; then
+  if conda_create "$LINTERS" clang-tools=22 clang-22 buildifier ruff actionlint; then
     touch "$LINTERS/complete"
     return
   fi
   local tool
-  for tool in clang-format clang-tidy buildifier ruff; do
+  for tool in clang-format clang-tidy buildifier ruff actionlint; do
     command -v "$tool" >/dev/null ||
-      die "cannot get $tool: install micromamba, or put clang-format 22, clang-tidy 22, buildifier and ruff on PATH outside /usr"
+      die "cannot get $tool: install micromamba, or put clang-format 22, clang-tidy 22, buildifier, ruff and actionlint on PATH outside /usr"
   done
 }

@@ -18,9 +18,9 @@ def select(files: list[str], *patterns: str) -> list[str]:
 def plan(fix: bool, files: list[str], database: str) -> list[list[str]]:
     """Returns the command lines to run."""
     native = select(files, "*.cc", "*.h", "*.c", "*.proto")
-    starlark = select(files, "BUILD.bazel", "WORKSPACE", "*.bzl")
+    starlark = select(files, "BUILD.bazel", "MODULE.bazel", "WORKSPACE", "*.bzl")
     python = select(files, "*.py")
-    # The native rules need no load(), and loading them would need the network.
+    # Only the client's packages, which newer Bazels build, have to load their rules.
     warnings = "--warnings=-" + ",-".join(
         [
             f"native-cc-{rule}"
@@ -45,6 +45,7 @@ def plan(fix: bool, files: list[str], database: str) -> list[list[str]]:
             (["ruff", "check", "--quiet"], python),
             (["ruff", "format", "--quiet", "--diff"], python),
             (["mypy"], sources),
+            (["actionlint"], select(files, ".github/workflows/*.yml")),
         ]
         tidy = ["clang-tidy", "--quiet", "-p", database]
         steps += [(tidy, [file]) for file in select(files, "*.cc", "*.c")]
