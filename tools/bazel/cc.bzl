@@ -1,24 +1,33 @@
 """cc_library and cc_test with a precompiled header, which halves their build.
 
-Parsing Abseil, protobuf and the standard library is most of each file's time.
-Code that must stay free of them, as in a preload, sets `precompiled = False`.
+Parsing library headers is most of each file's time. A library gets protobuf's
+too only if its `deps` name protobuf, gRPC or a target in //proto. Code that must
+stay free of Abseil, as in a preload, sets `precompiled = False`.
+
+The header hides missing includes; `tools/dev check includes` finds them.
 """
 
-# buildifier: disable=function-docstring-args
-def cc_library(name, srcs = [], copts = [], deps = [], precompiled = True, **kwargs):
-    """Like the native rule."""
-    if precompiled and [source for source in srcs if source.endswith(".cc")]:
-        tests = [source for source in srcs if source.endswith("_test.cc")]
-        header = "test" if tests else "library"
-        copts = copts + ["-include%s.pch.h" % header]
-        deps = deps + [Label("//tools/bazel/pch:" + header)]
-    native.cc_library(name = name, srcs = srcs, copts = copts, deps = deps, **kwargs)
+load("@rules_cc//cc:defs.bzl", plain_library = "cc_library", plain_test = "cc_test")
 
-def cc_test(name, copts = [], deps = [], **kwargs):
-    """Like the native rule."""
-    native.cc_test(
-        name = name,
-        copts = copts + ["-includetest.pch.h"],
-        deps = deps + [Label("//tools/bazel/pch:test")],
-        **kwargs
-    )
+def _declare(rule, header, copts = [], deps = [], **kwargs):
+    # Another project's toolchain and flags are unknown, so it gets no header.
+    if header and native.repository_name() == "@":
+        copts = copts + ["-include%s.pch.h" % header]
+        deps = deps + ["//tools/bazel/pch:" + header]
+    rule(copts = copts, deps = deps, **kwargs)
+
+def _header_for(srcs, deps):
+    if not any([source.endswith(".cc") for source in srcs]):
+        return None
+    if any([source.endswith("_test.cc") for source in srcs]):
+        return "test"
+    if any([dep.startswith(("//proto:", "@npud_protobuf", "@npud_grpc")) for dep in deps]):
+        return "protobuf"
+    return "library"
+
+def cc_library(name, srcs = [], deps = [], precompiled = True, **kwargs):
+    header = _header_for(srcs, deps) if precompiled else None
+    _declare(plain_library, header, name = name, srcs = srcs, deps = deps, **kwargs)
+
+def cc_test(name, **kwargs):
+    _declare(plain_test, "test", name = name, **kwargs)

@@ -7,7 +7,7 @@ import json
 import subprocess
 from pathlib import Path
 
-HEADERS = ("library.pch.h", "test.pch.h")
+HEADERS = ("library.pch.h", "protobuf.pch.h", "test.pch.h")
 # They only define macros, which would have to match the precompiled header's.
 OPTIMIZATION = ("-O", "-U_FORTIFY_SOURCE", "-D_FORTIFY_SOURCE")
 

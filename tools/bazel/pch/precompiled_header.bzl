@@ -3,14 +3,14 @@
 def _precompiled_header_impl(ctx):
     # g++ looks for NAME.gch beside the NAME that it finds, so both are outputs.
     header = ctx.actions.declare_file(ctx.label.name + ".pch.h")
-    ctx.actions.write(header, '#include "%s"\n' % ctx.files.hdrs[0].short_path.removeprefix("../%s/" % ctx.label.workspace_name))
+    ctx.actions.write(header, '#include "%s"\n' % ctx.files.hdrs[0].path)
     outputs = [header]
     toolchain = ctx.attr._cc_toolchain[cc_common.CcToolchainInfo]
-    libraries = cc_common.merge_cc_infos(cc_infos = [dep[CcInfo] for dep in ctx.attr.deps])
-    root = ctx.label.workspace_root or "."
+    context = cc_common.merge_compilation_contexts(
+        compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps],
+    )
     if toolchain.compiler == "gcc":
         outputs.append(ctx.actions.declare_file(header.basename + ".gch"))
-        context = libraries.compilation_context
         features = cc_common.configure_features(ctx = ctx, cc_toolchain = toolchain)
         flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + ctx.attr.copts
         ctx.actions.run(
@@ -24,7 +24,7 @@ def _precompiled_header_impl(ctx):
                     source_file = header.path,
                     output_file = outputs[1].path,
                     user_compile_flags = flags,
-                    quote_include_directories = depset([root]),
+                    quote_include_directories = depset(["."]),
                     system_include_directories = context.system_includes,
                     preprocessor_defines = context.defines,
                     use_pic = True,
@@ -39,9 +39,11 @@ def _precompiled_header_impl(ctx):
         headers = depset(outputs + ctx.files.hdrs),
         quote_includes = depset([header.dirname]),
     ))
+
+    # It passes on nothing to link, so a target must still list what it calls.
     return [
         DefaultInfo(files = depset(outputs)),
-        cc_common.merge_cc_infos(cc_infos = [own, libraries]),
+        cc_common.merge_cc_infos(cc_infos = [own, CcInfo(compilation_context = context)]),
     ]
 
 precompiled_header = rule(

@@ -1,4 +1,4 @@
-// The same for tests.
+// library.h, and what tests include.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

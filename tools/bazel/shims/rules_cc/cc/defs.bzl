@@ -6,6 +6,9 @@ def cc_binary(**kwargs):
 def cc_library(**kwargs):
     native.cc_library(**kwargs)
 
+def cc_test(**kwargs):
+    native.cc_test(**kwargs)
+
 def cc_toolchain(**kwargs):
     native.cc_toolchain(**kwargs)
 
