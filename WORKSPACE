@@ -4,8 +4,8 @@ load("//tools/bazel:deps.bzl", "npud_dependencies")
 
 npud_dependencies()
 
-# Bazel's built-in rules load these three. npud uses none of their additions,
-# so small shims stand in for them and a build needs no network.
+# Bazel's built-in rules load these three. npud needs only what Bazel 7 has built
+# in, so small shims stand in for them and a build needs no network.
 [
     local_repository(
         name = name,

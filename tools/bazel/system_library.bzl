@@ -1,6 +1,8 @@
 """Repository rules that expose the host's libraries as `@NAME`."""
 
 _LIBRARY = """
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
 cc_library(
     name = "{name}",
     hdrs = glob(["include*/**"], allow_empty = True),
@@ -37,7 +39,8 @@ def _library(ctx, cflags, libs):
             ctx.symlink(directory, includes[-1])
     rpaths = ["-Wl,-rpath," + flag[2:] for flag in libs if flag.startswith("-L")]
     return _LIBRARY.format(
-        name = ctx.name,
+        # A module extension puts a prefix before the repository's name.
+        name = ctx.name.replace("~", "+").split("+")[-1],
         includes = includes,
         defines = [flag[2:] for flag in cflags if flag.startswith("-D")],
         linkopts = ["-Wl,--as-needed"] + libs + rpaths,

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Builds and runs the vector add as another project would: from the Debian
-# packages, from the tarball, and with Bazel by git URL. It needs a mount
-# namespace of its own. Usage: consumers.sh WORK, where WORK holds packages/ and
-# the clone npud/.
+# packages, from the tarball, and with Bazel through WORKSPACE and through
+# MODULE.bazel. It needs a mount namespace of its own. Usage: consumers.sh WORK,
+# where WORK holds packages/ and the clone npud/.
 set -euo pipefail
-readonly work=$1 packages=$1/packages
+readonly work=$1 packages=$1/packages shims=$1/npud/tools/bazel/shims
 cd "$work"
 
 # Usage: run PREFIX PROGRAM
@@ -26,8 +26,47 @@ build_and_run() {
   run "$prefix" build/vector_add
 }
 
+# Starts a Bazel project in a new folder, and enters it.
+# Usage: bazel_project FOLDER [DEPENDENCY...]
+bazel_project() {
+  mkdir "$1"
+  cd "$1"
+  cp "$work"/npud/{.bazelversion,client/cpp/examples/vector_add.cc,client/c/examples/vector_add.c} .
+  local deps
+  deps=$(printf '"%s", ' @npud//client/cpp:npud "${@:2}")
+  cat >BUILD.bazel <<END
+cc_binary(name = "cpp", srcs = ["vector_add.cc"], deps = [$deps])
+cc_binary(name = "c", srcs = ["vector_add.c"], deps = [$deps "@npud//client/c:headers"])
+END
+}
+
+bazel_build_and_run() {
+  # shellcheck disable=SC2086  # A list of flags.
+  bazel build --cxxopt=-std=c++20 $BAZEL_FLAGS "$@" //:cpp //:c
+  run "$work/moved" bazel-bin/cpp
+  run "$work/moved" bazel-bin/c
+}
+
+# Prints flags that replace the modules which Bazel itself depends on, so that
+# it asks no registry. Those that a C++ build never reads are empty.
+offline_modules() {
+  local base name folder
+  base=$(bazel info --noenable_bzlmod install_base)
+  cp -R "$shims" "$work/modules"
+  cp -R "$base/platforms" "$work/modules"
+  sed -n 's/^bazel_dep(name = "\([^"]*\)".*/\1/p' "$base/embedded_tools/MODULE.bazel" |
+    while read -r name; do
+      folder=$work/modules/$name
+      mkdir -p "$folder"
+      echo "module(name = \"$name\")" >"$folder/MODULE.bazel"
+      echo "common --override_module=$name=$folder"
+    done
+  echo 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")' \
+    >>"$work/modules/platforms/MODULE.bazel"
+}
+
 mkdir app moved
-cp npud/client/cpp/examples/vector_add.cc npud/tests/package/CMakeLists.txt npud/.bazelversion app
+cp npud/client/cpp/examples/vector_add.cc npud/tests/package/CMakeLists.txt app
 
 tar -xf "$packages"/npud-*.tar.gz -C moved --strip-components=1
 PKG_CONFIG_PATH=$work/moved/lib/pkgconfig build_and_run "$work/moved"
@@ -39,22 +78,41 @@ build_and_run /usr
 python3 -I -c 'import npud'
 umount --lazy /usr
 
-echo "== Bazel, by git URL"
-cd app
+origin="remote = \"file://$work/npud\", commit = \"$(git -C npud rev-parse HEAD)\""
+
+echo "== Bazel, through WORKSPACE, beside the project's own grpc, protobuf and json"
+bazel_project "$work/workspace" @{grpc,protobuf,json}//:own
 cat >WORKSPACE <<END
 load("@bazel_tools//tools/build_defs/repo:git.bzl", "git_repository")
 
-git_repository(name = "npud", remote = "file://$work/npud", commit = "$(git -C ../npud rev-parse HEAD)")
+[
+    new_local_repository(
+        name = name,
+        path = "own",
+        build_file_content = 'cc_library(name = "own", visibility = ["//visibility:public"])',
+    )
+    for name in ["grpc", "protobuf", "json"]
+]
+
+git_repository(name = "npud", $origin)
 
 load("@npud//tools/bazel:deps.bzl", "npud_dependencies")
 
 npud_dependencies()
 END
-echo 'cc_binary(name = "vector_add", srcs = ["vector_add.cc"], deps = ["@npud//client/cpp:npud"])' >BUILD.bazel
+mkdir own
 # These only spare the network.
-for shim in "$work"/npud/tools/bazel/shims/*; do
+for shim in "$shims"/*; do
   echo "common --override_repository=${shim##*/}=$shim"
 done >.bazelrc
-# shellcheck disable=SC2086  # A list of flags.
-bazel build --noenable_bzlmod --cxxopt=-std=c++20 $BAZEL_FLAGS //:vector_add
-run "$work/moved" bazel-bin/vector_add
+bazel_build_and_run --noenable_bzlmod
+offline_modules >"$work/modules.bazelrc"
+
+echo "== Bazel, through MODULE.bazel"
+bazel_project "$work/module"
+cat >MODULE.bazel <<END
+bazel_dep(name = "npud")
+git_override(module_name = "npud", $origin)
+END
+cp "$work/modules.bazelrc" .bazelrc
+bazel_build_and_run --noenable_workspace
