@@ -7,7 +7,7 @@ readonly CHECKS=$TOP/tests/package/checks
 
 command_check() {
   declare -F "check_${1:-}" >/dev/null ||
-    die "usage: tools/dev check driver|containers|kubernetes|lintian|vm|consumers|moved-xrt|no-xrt"
+    die "usage: tools/dev check driver|containers|kubernetes|lintian|vm|includes|consumers|moved-xrt|no-xrt"
   work=$(mktemp -d)
   trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
   "check_$1" "${@:2}"
@@ -47,6 +47,11 @@ with_clone() {
   chmod +x "$work/bin/bazel"
   cp -R "$TOP/out/packages" "$work/" 2>/dev/null || true
   PATH=$work/bin:$PATH BAZEL_FLAGS="-c fastbuild --jobs=${JOBS:-1}" "$@" "$work"
+}
+
+check_includes() {
+  "$TOP/tools/dev" compdb
+  in_build_environment python3 "$TOP/tools/devenv/includes.py" "$TOP/compile_commands.json" "$@"
 }
 
 check_lintian() {
