@@ -9,9 +9,11 @@ The header hides missing includes; `tools/dev check includes` finds them.
 
 load("@rules_cc//cc:defs.bzl", plain_library = "cc_library", plain_test = "cc_test")
 
+# Its toolchain and flags are unknown, so such a project gets no header.
+_IN_ANOTHER_PROJECT = Label(":cc.bzl").workspace_root != ""
+
 def _declare(rule, header, copts = [], deps = [], **kwargs):
-    # Another project's toolchain and flags are unknown, so it gets no header.
-    if header and native.repository_name() == "@":
+    if header and not _IN_ANOTHER_PROJECT:
         copts = copts + ["-include%s.pch.h" % header]
         deps = deps + ["//tools/bazel/pch:" + header]
     rule(copts = copts, deps = deps, **kwargs)

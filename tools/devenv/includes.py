@@ -2,6 +2,7 @@
 
 Usage: includes.py COMPILE_COMMANDS [PATH...]. It parses, without that header,
 each source that is built with one, or those whose names start with a PATH.
+Generated sources are not ours to mend, and are left out.
 """
 
 import json
@@ -47,6 +48,7 @@ def main(database: str, *paths: str) -> int:
         for entry in json.loads(Path(database).read_text())
         if any(map(is_precompiled_header, entry["arguments"]))
         and entry["file"].startswith(paths or "")
+        and not entry["file"].startswith("bazel-out/")
     ]
     if not entries:
         sys.exit("no source there is built with a precompiled header")
