@@ -13,7 +13,7 @@ namespace npud {
 enum class Wait {
   kDevice,     // The NPU to be ready: it is sick, draining or being opened.
   kSlot,       // A context to be evicted or swapped out.
-  kRelease,    // Holders to release what npud cannot take.
+  kHeadroom,   // Slots that are not firm, pinned or reserved.
   kTenancy,    // A command or domain to leave, under max-tenants.
   kExclusive,  // An exclusive user to finish, or the NPU to empty for one.
   kTurn,       // Another creation to end.
@@ -25,14 +25,15 @@ struct WaitWords {
   Wait wait;
   // In the protocol, JSON, metrics and logs. These are released.
   const char* name;
-  // For people, after "waits for".
+  // For people, after "waits for". They repeat the name, so that a wait can be
+  // recognised everywhere.
   const char* words;
 };
 
 inline constexpr auto kWaits = std::to_array<WaitWords>({
     {Wait::kDevice, "device", "the device"},
     {Wait::kSlot, "slot", "a free slot"},
-    {Wait::kRelease, "headroom", "holders to release"},
+    {Wait::kHeadroom, "headroom", "headroom"},
     {Wait::kTenancy, "tenancy", "a tenant to leave"},
     {Wait::kExclusive, "exclusive", "an exclusive user"},
     {Wait::kTurn, "turn", "its turn to create"},
@@ -56,7 +57,7 @@ constexpr const char* WaitName(Wait wait) {
 
 // `exclusive` says that the waiter itself wants the NPU alone.
 constexpr const char* WaitInWords(Wait wait, bool exclusive) {
-  if (wait == Wait::kExclusive && exclusive) return "an empty NPU";
+  if (wait == Wait::kExclusive && exclusive) return "exclusive access";
   return kWaits[static_cast<size_t>(wait)].words;
 }
 

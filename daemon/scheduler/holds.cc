@@ -108,7 +108,7 @@ std::vector<Hold*> Holds::InTheWayOf(const core::Waiter& waiter,
                                      bool& for_good) const {
   const core::Request& request = waiter.request;
   const Wait wait = waiter.waits_for();
-  const bool wants_room = wait == Wait::kSlot || wait == Wait::kRelease;
+  const bool wants_room = wait == Wait::kSlot || wait == Wait::kHeadroom;
   std::vector<Hold*> holds;
   if (!wants_room && wait != Wait::kTenancy && wait != Wait::kExclusive)
     return holds;
@@ -123,7 +123,7 @@ std::vector<Hold*> Holds::InTheWayOf(const core::Waiter& waiter,
              core_.ledger().Committed() >= core_.budget() - core_.withheld();
   if (!for_good) return holds;
   Prefer(holds, [](const Hold* hold) { return hold->now.firm; });
-  if (wait == Wait::kRelease && request.kind == Kind::kPinned)
+  if (wait == Wait::kHeadroom && request.kind == Kind::kPinned)
     Prefer(holds, [](const Hold* hold) { return hold->kind == Kind::kPinned; });
   return holds;
 }

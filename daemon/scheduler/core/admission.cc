@@ -114,7 +114,7 @@ Step Admission::Consider(Position waiter) {
   if (const auto denial = Hopeless(request)) {
     return Deny(state_, waiter, *denial);
   }
-  if (LacksPin(request)) return Waits(*waiter, Wait::kRelease);
+  if (LacksPin(request)) return Waits(*waiter, Wait::kHeadroom);
   if (waiter->misfit && !clock_.Reached(waiter->retry_at)) {
     return Waits(*waiter, Wait::kTurn);
   }
@@ -244,7 +244,7 @@ Step Admission::ConsiderSlot(Position waiter) {
   const bool lasting = MayStayForEver(
       state_, {.kind = request.kind, .swappable = request.swappable});
   if (available_ < 1 || (lasting && reservation_ahead_ && !MayPass(tenant)))
-    return Waits(*waiter, Wait::kRelease);
+    return Waits(*waiter, Wait::kHeadroom);
   available_ -= request.swappable ? 0 : 1;
   if (gated &&
       (gated_creation_ || SeniorIsGrowing(state_, request.holder, clock_))) {
@@ -289,7 +289,7 @@ Step Admission::ConsiderReservation(Position waiter) {
   const int commits = beyond(ledger_.FirmSlotsOf(request.tenant));
   if (commits == 0) return GrantReservation(waiter);
   if (reservation_ahead_ && !MayPass(request.tenant))
-    return Waits(*waiter, Wait::kRelease);
+    return Waits(*waiter, Wait::kHeadroom);
 
   std::set<TenantId> holders = committed_;
   holders.insert(pinning_.begin(), pinning_.end());
@@ -300,7 +300,7 @@ Step Admission::ConsiderReservation(Position waiter) {
   const bool passable = LetsOthersPass(*waiter, holders, keep_out);
   if (keep_out(holders) || commits > available_) {
     reservation_ahead_ |= !passable;
-    waiter->wait = Wait::kRelease;
+    waiter->wait = Wait::kHeadroom;
     if (commits > available_) return {};
     return Swapping(state_, clock_, *waiter)
         .TakeWholeProgram(

@@ -29,7 +29,7 @@ TEST(Admission, OnlyAProgramsOwnFirmContextsMakeTheNpuFull) {
   Hold(m, 2, 5);
   const TicketId sixth = m.Ask(Gated(2));
   m.Pass(absl::Hours(1));
-  EXPECT_EQ(m.WaitsFor(sixth), Wait::kRelease);
+  EXPECT_EQ(m.WaitsFor(sixth), Wait::kHeadroom);
   m.Exit(1);
   EXPECT_TRUE(m.Has(sixth));
   EXPECT_EQ(m.Denied(m.Ask(Gated(2))), Denial::kStalled);
@@ -48,7 +48,7 @@ TEST(Admission, AReservationIsKeptForItsCommand) {
 TEST(Admission, PinsStayAndLeaveThreeSlots) {
   Machine m(6);
   for (int who = 1; who <= 3; ++who) m.Run(Pin(who));
-  EXPECT_EQ(m.WaitsFor(m.Ask(Pin(4))), Wait::kRelease);
+  EXPECT_EQ(m.WaitsFor(m.Ask(Pin(4))), Wait::kHeadroom);
   for (int who = 10; who < 20; ++who) m.Run(Job(who));
   m.Pass(absl::Hours(1));
   Hold(m, 5, 3);

@@ -37,7 +37,7 @@ std::optional<TicketId> FindNestedDeadlock(const State& state) {
   for (const Waiter& waiter : state.queue) {
     const Request& request = waiter.request;
     if (waiter.slot || waiter.stopped || !firm.contains(request.tenant) ||
-        (waiter.wait != Wait::kRelease && waiter.wait != Wait::kExclusive)) {
+        (waiter.wait != Wait::kHeadroom && waiter.wait != Wait::kExclusive)) {
       continue;
     }
     blocked.insert(request.tenant);

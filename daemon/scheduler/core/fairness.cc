@@ -39,7 +39,7 @@ Position EndOfRound(Position it, Position end) {
 
 // Whether it may stay where it is for as long as jobs keep coming.
 bool MayBeStuck(const Waiter& waiter) {
-  return waiter.refused() || waiter.stopped || waiter.wait == Wait::kRelease ||
+  return waiter.refused() || waiter.stopped || waiter.wait == Wait::kHeadroom ||
          waiter.blocked_since != absl::InfiniteFuture();
 }
 

@@ -148,7 +148,7 @@ TEST(Fairness, JobsDoNotStarveARequestBehindStuckPrograms) {
     m.Ask(As(1, Gated(1)));
     const TicketId busy = m.Ask(As(2, Job(5)));
     for (const int who : {2, 3}) {
-      ASSERT_EQ(m.WaitsFor(m.Ask(As(1, Reserve(who, 3)))), Wait::kRelease);
+      ASSERT_EQ(m.WaitsFor(m.Ask(As(1, Reserve(who, 3)))), Wait::kHeadroom);
     }
     const TicketId behind = m.Ask(As(1, request));
     m.Pass(absl::Seconds(1));

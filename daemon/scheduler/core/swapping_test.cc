@@ -111,7 +111,7 @@ TEST(Swapping, AFirmContextIsNeverTaken) {
   m.core.MakeFirm(m.held.at(m.Ask(Swappable(1))));
   const TicketId other = m.Ask(Swappable(2));
   m.Pass(absl::Hours(1));
-  EXPECT_EQ(m.WaitsFor(other), Wait::kRelease);
+  EXPECT_EQ(m.WaitsFor(other), Wait::kHeadroom);
 }
 
 TEST(Swapping, AStoppedHolderStaysChargedUntilItContinues) {
