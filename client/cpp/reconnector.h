@@ -1,4 +1,10 @@
 // Keeps a client linked to whichever npud is running.
+//
+// Two steps of a job are bounded by the answer timeout instead of its queue
+// timeout: telling a restarted npud of its kernels and buffers, and releasing a
+// pinned kernel or a buffer of 16 MiB or more that only the job kept. If a call
+// times out while the socket is full, the library hangs up and goes on as after
+// a restart.
 
 #ifndef NPUD_CLIENT_CPP_RECONNECTOR_H_
 #define NPUD_CLIENT_CPP_RECONNECTOR_H_

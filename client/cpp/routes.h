@@ -32,6 +32,10 @@ struct Shape {
 
 // Recognises repeated jobs, and knows their routes. One for each client. Not
 // thread-safe.
+//
+// npud runs and checks the first repeat itself. Once the table is full, further
+// jobs go through npud, until they outnumber the others and the table starts
+// afresh.
 class Routes {
  public:
   // Null if the job cannot have a route. Allocates only for a new shape.

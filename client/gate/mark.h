@@ -1,3 +1,7 @@
+// The gate keeps no descriptor in the program: it connects when it has
+// something to say, npud follows the process by pidfd, and a mapping keeps each
+// lock. Without this file, contexts are firm.
+
 #ifndef NPUD_CLIENT_GATE_MARK_H_
 #define NPUD_CLIENT_GATE_MARK_H_
 

@@ -1,4 +1,21 @@
 // Getting a real context from the driver, with npud's leave.
+//
+// When the driver refuses, as it may because of outsiders:
+//
+// - A width of zero, or of more than the array, fails at once with a line on
+//   stderr. A bad pointer, no heap or no memory returns the errno.
+// - If the NPU is full, or another program has the columns, the gate waits and
+//   repeats the call (common/amdxdna/refusal.h tells these apart).
+// - After three refusals that look like lost slots, npud shrinks its budget. It
+//   believes in no more lost slots than it knows of contexts.
+// - If only this program's contexts have the columns, they are swapped out. If
+//   they are firm, it gets the errno and a line on stderr.
+// - After three unexplained refusals npud probes the device, at most once a
+//   second; a gate's word alone never makes it sick. If it is well, the gate
+//   tries again and then returns the errno.
+//
+// AMD's out-of-tree driver makes the firmware's context at a context's first
+// run, and again after 4 s of idleness, so those runs take the turn too.
 
 #ifndef NPUD_CLIENT_GATE_SLOT_REQUEST_H_
 #define NPUD_CLIENT_GATE_SLOT_REQUEST_H_

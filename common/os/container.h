@@ -1,5 +1,5 @@
 // Tells which container a process is in, from what /proc shows to anybody.
-// docs/trust.md says how far that can be relied on.
+// docs/how-it-works/trust.md says how far that can be relied on.
 
 #ifndef NPUD_COMMON_OS_CONTAINER_H_
 #define NPUD_COMMON_OS_CONTAINER_H_

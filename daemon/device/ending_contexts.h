@@ -1,3 +1,8 @@
+// A worker therefore aborts its contexts before it exits, which takes up to 2
+// s, and is killed only if that fails. Where the driver hides a gated program's
+// contexts from npud, one that does not end counts as an outsider's instead of
+// making the device sick.
+
 #ifndef NPUD_DAEMON_DEVICE_ENDING_CONTEXTS_H_
 #define NPUD_DAEMON_DEVICE_ENDING_CONTEXTS_H_
 

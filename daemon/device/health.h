@@ -9,6 +9,11 @@
 // comes from a probe: a context that a clean worker creates and destroys. Only
 // what no probe can settle, such as a call that never returns, condemns it at
 // once.
+//
+// A probe also submits an empty command, if the driver runs full ELFs. The
+// firmware's status is requested along with the counts of contexts, at least 5
+// s apart. A device that no longer opens gets about 6 s of retries before it is
+// sick, and a sick one is tried again from 0.5 to 8 s apart.
 
 #ifndef NPUD_DAEMON_DEVICE_HEALTH_H_
 #define NPUD_DAEMON_DEVICE_HEALTH_H_

@@ -1,3 +1,8 @@
+// npud counts at start, after a refusal, once a second while it has jobs or
+// pins, five times a second while anyone waits beside outsiders, and every 20 s
+// while only gated programs hold the NPU. It never counts while nobody does,
+// since each question wakes the NPU.
+
 #ifndef NPUD_DAEMON_DEVICE_OUTSIDERS_H_
 #define NPUD_DAEMON_DEVICE_OUTSIDERS_H_
 

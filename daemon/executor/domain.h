@@ -24,6 +24,12 @@ namespace npud::daemon {
 // them.
 //
 // Events only change a job's state. Advance() then does what has become due.
+//
+// A domain runs in one context at a time, since concurrent contexts have given
+// wrong output on npu1. A switch costs up to 50 dispatches, so work for the
+// current context may pass other work for 5 ms. If a job does not fit the
+// device's heap, the worker drops what its routes have there, and if need be
+// the rings are closed and the job is tried again.
 class Domain : private ContextHost::Observer {
  public:
   // `on_empty` is called whenever it may have become empty.

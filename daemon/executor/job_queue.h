@@ -51,6 +51,8 @@ class JobQueue {
   void OnLegEnd(JobId id, JobEnd end);
   // As EndUnstarted, for its present leg.
   void Interrupt(Job& job, const JobEnd& end);
+  // The deadline is for starting. In kWaiting it is left to the core, which
+  // gives a job whose slot is already granted 2 s to load its context.
   void ExpireAt(JobId id, absl::Time time);
   void End(JobId id, JobEnd end);
 

@@ -45,6 +45,17 @@ struct RingPort {
 // and then, to count its runs, to time them out, and to close it when it keeps
 // a context that it does not use. The client can forge progress, but not beyond
 // one run timeout after Close().
+//
+// It looks every 20 ms. It closes a ring that has been idle for 100 ms, or for
+// 5 ms while others wait, or that has not used one of its contexts for a
+// second. A failed run closes it too. Unclaimed entries then go over gRPC, as
+// do a failed runlist's later ones if the driver says which run failed.
+//
+// Routes outlast a closing. The job that reopens the ring also takes leases on
+// the contexts that it was using, unless others wait. A job that needs a new
+// context first closes its client's ring, so that the core knows which contexts
+// are idle before it evicts one. The core hears of the ring's runs in their
+// order, so that it still sees a loop.
 class OpenRing {
  public:
   // Null unless the job's port holds a new ring. It is open only once AddRoute

@@ -377,7 +377,7 @@ std::string GatedContexts::ExplainFull() const {
   if (reserved == 0) {
     return absl::StrCat(
         start, "the NPU has room for ", core.budget(),
-        "; keep fewer at once, or see \"firm\" in npud's docs/exec.md");
+        "; keep fewer at once, or see \"firm\" in npud's docs/glossary.md");
   }
   return absl::StrCat(start, "its command reserved ", reserved, " of ",
                       core.budget(), "; leave out `npuctl exec --contexts`",

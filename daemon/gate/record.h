@@ -10,6 +10,9 @@
 // SCOPES, and the last is ID:MAX_HOLD_MS, for each. A context with no TERMS is
 // firm. Fields that a later npud appends are ignored, so the version changes
 // only if these take another meaning.
+//
+// Each grant is written before it is sent. It counts only if the boot id, and
+// its process's pid, start time and pidfd inode, still match.
 
 #ifndef NPUD_DAEMON_GATE_RECORD_H_
 #define NPUD_DAEMON_GATE_RECORD_H_

@@ -17,6 +17,10 @@ namespace npud::daemon {
 
 // Gives each gRPC connection a session, with the kernel's word for who made it,
 // and ends that session when the connection ends.
+//
+// gRPC cannot read peer credentials, so npud accepts connections itself. It
+// knows a call's connection by gRPC's name for it, "fd:N", and checks at start
+// that this still works.
 class Connections {
  public:
   struct Connection {

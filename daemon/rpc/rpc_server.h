@@ -17,6 +17,12 @@ namespace npud::daemon {
 
 // Runs gRPC's server and its thread, with the health and reflection services;
 // methods.h has the calls. Until Open(), those that need the device wait.
+//
+// Only one thread polls, since pollers wake each other for every event. That is
+// also why npud serves health itself: gRPC's own service starts more pollers.
+// The thread takes the loop's lock for each call. Whatever has more than 64 KiB
+// is parsed, copied, serialized and freed by background threads, without that
+// lock.
 class RpcServer {
  public:
   // What the calls act on. Each must outlive the server.

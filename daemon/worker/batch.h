@@ -19,6 +19,12 @@ namespace npud::worker {
 // runlist costs a fraction of a dispatch. A batch is short, so that neither a
 // revocation nor a result waits long for it. A job of several legs goes alone,
 // one leg at a time.
+//
+// It has at most 24 runs of one opcode, within 4 KiB, and only as many as last
+// took 5 ms. With more waiting, a second batch is submitted behind the first,
+// but only if neither writes what another job of the other uses, since the NPU
+// goes on with it after a failure. Where tile state may matter (a pin,
+// only_if_loaded or exclusivity), that is done only for repeats of one job.
 class Batch {
  public:
   // `side` chooses among each route's run sets.

@@ -1,4 +1,7 @@
 // The hardware contexts that npud has told this worker to keep.
+//
+// A kernel that loads a PDI keeps one xrt::run, since the firmware skips a load
+// from the address of the last one.
 
 #ifndef NPUD_DAEMON_WORKER_CONTEXTS_H_
 #define NPUD_DAEMON_WORKER_CONTEXTS_H_

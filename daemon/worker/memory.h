@@ -1,4 +1,7 @@
 // The memfds that npud has attached to this worker, as XRT sees them.
+//
+// They are locked in memory, since the kernel may otherwise unmap them under a
+// run.
 
 #ifndef NPUD_DAEMON_WORKER_MEMORY_H_
 #define NPUD_DAEMON_WORKER_MEMORY_H_

@@ -83,7 +83,7 @@ def test_reflection_describes_the_service(channel):
 
 def test_the_manuals_example(api):
     (code,) = re.findall(
-        r"```python\n(.*?)```", Path("docs/client.md").read_text(), re.S
+        r"```python\n(.*?)```", Path("docs/guides/write-a-client.md").read_text(), re.S
     )
     env = {"PYTHONPATH": str(Path(api.__file__).parent.parent)}
     with Machine() as machine:

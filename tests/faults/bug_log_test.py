@@ -1,7 +1,32 @@
 """Failures that users of the NPU have reported, each replayed through npud.
 
-docs/failures.md has the reports. One client with 22 live handles is in
-tests/daemon/contexts_test.py.
+One client with 22 live handles is in tests/daemon/contexts_test.py. These are the
+reports; bare numbers are in Xilinx/mlir-aie.
+
+- 3526, 3506, mlir-air 2005: parallel workers get NOAVAIL, and CREATE_HWCTX fails at
+  kernel 17, or with ENOENT on npu1. With npud, jobs wait.
+- mlir-air 1809: EXEC_CMD gives EIO after overlapping creations. npud makes one at a
+  time.
+- 2333: ENOSPC for five columns. Too wide a design is refused, and five columns on npu1
+  wait for an empty array.
+- 2814, 3567, xdna-driver 1566: "No such device", and GET_INFO fails after a resume.
+  npud retries, and a buffer opens no device.
+- xdna-driver 1670: a failed creation leaks its slot. It is counted as lost.
+- xdna-driver 1585: every creation fails after hours of load. The device is reported as
+  sick.
+- IRON 175: wrong output after evictions. On npu1 a worker's contexts go together;
+  elsewhere use fresh_context.
+- 3653, xdna-driver 1506: garbage from the wrong memory group, and stale results. npud
+  chooses the group, and flushes before it answers.
+- 3100, 3248: a crash at teardown, or from too many buffers. npud owns the order, and
+  counts first.
+- 317: only the first run works. No client gets another's used context.
+- mlir-air 1824, xdna-driver 1083 and 906: partial output with no error, a watchdog
+  reset, and a hang within a runlist. Each is an error, with blame, step and health
+  data.
+- xdna-driver 903 and 307: mmap gives EAGAIN, and EACCES. npud exits and names the fix.
+- 3128: an npu1 kernel in an npu2 xclbin hangs. npu1 instructions are refused; otherwise
+  only the owner's job fails.
 """
 
 import itertools

@@ -12,7 +12,9 @@ import pytest
 from tests.harness import DESIGNS, ROOT, Machine
 from tests.python.support import STAND_IN, WITH_STAND_IN
 
-EXAMPLES = re.findall(r"```python\n(.*?)```", Path("docs/python.md").read_text(), re.S)
+EXAMPLES = re.findall(
+    r"```python\n(.*?)```", Path("docs/guides/python.md").read_text(), re.S
+)
 
 
 @pytest.fixture(scope="module")

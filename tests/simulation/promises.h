@@ -1,5 +1,25 @@
 // Judges the core by what goes in and out of it, and by the device. It never
 // looks at the ledger or the queue.
+//
+// After each step it checks that:
+//
+// - contexts and reservations stay within the budget, and tenants within their
+//   cap;
+// - no creations overlap, unless a turn has expired;
+// - a lease is on a whole context of the right holder and design, and no
+//   context in use is evicted;
+// - no busy or firm context is swapped out, and no program on npu1 loses state
+//   that the hardware would have kept;
+// - an exclusive command is alone;
+// - each denial has its cause, and no program is told that the NPU is full of
+//   others' contexts;
+// - nothing waits past its deadline or for a sick device, and the device is
+//   unused during recovery.
+//
+// At the end, every request must have ended. Most have no deadline; a program
+// with firm contexts or a reservation asks with one, since such waits may never
+// end. A holder that never exits is firm only where no tenant cap and no second
+// width would make others wait for it.
 
 #ifndef NPUD_TESTS_SIMULATION_PROMISES_H_
 #define NPUD_TESTS_SIMULATION_PROMISES_H_

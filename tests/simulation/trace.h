@@ -1,5 +1,8 @@
 // The core's vocabulary as text. Holders are h1, h2…, tenants T1, requests #1
 // and slots s1.
+//
+// "<-" marks a decision of the core. A broken promise ends a trace, with the
+// ledger and the queue.
 
 #ifndef NPUD_TESTS_SIMULATION_TRACE_H_
 #define NPUD_TESTS_SIMULATION_TRACE_H_

@@ -1,4 +1,4 @@
-"""Compares npud with the alternatives. docs/benchmark.md gives each row's method.
+"""Compares npud with the alternatives. Each file in rows/ gives its method.
 
 It exits with 0 whether or not the targets are met, with 1 if a row could not be
 measured, and with 2 for bad usage.
@@ -47,7 +47,7 @@ ROWS = {
 # Others' work below this share of a CPU counts as none.
 IDLE_CPUS = 0.2
 ANY_DESIGN = ["2", "3", "5"]
-PAGE = Path(__file__).absolute().parents[2] / "docs/performance.md"
+PAGE = Path(__file__).absolute().parents[2] / "docs/how-it-works/performance.md"
 
 
 def row_list(text: str) -> list[str]:
@@ -88,7 +88,7 @@ def parse() -> argparse.Namespace:
     add("--real", action="store_true", help="use this machine's NPU, not npusim")
     add = parser.add_argument_group("the manual").add_argument
     add("--render", type=Path, metavar="JSON", help="only put saved results there")
-    add("--page", type=Path, default=PAGE, help="by default docs/performance.md")
+    add("--page", type=Path, default=PAGE, help="by default the manual's")
 
     options = parser.parse_args()
     if options.design is None:

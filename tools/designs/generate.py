@@ -1,7 +1,29 @@
-"""Writes the project's test designs, which docs/npusim.md lists.
+"""Writes the project's test designs.
 
 Tests can import this module and call `write` with a Design of their own. XRT's
 xclbinutil and aiebu-asm must be on PATH.
+
+Unless this list says otherwise, a design's kernel is MLIR_AIE with five buffers, it
+takes 4 columns on npu1 and 8 on npu2, and it copies the 1024 int32 of buffer 0 to
+buffer 1, as `copy` does. On the other generation it hangs.
+
+- vector_add: buffer 2 = buffer 0 + buffer 1, 128x128 float32. It also has insts.elf and
+  insts.txt, as does `opaque`, which writes a fingerprint.
+- full_elf: the same sum as npu2/design.elf, kernel main:sequence.
+- full_elf_pair, two_kernels: kernels ADD_ONE and ADD_TWO.
+- accumulator: adds buffer 0 to the context's state, and writes the state.
+- full_elf_accumulator: main:sequence loads its PDI, main:resume does not, and main:init
+  only loads it.
+- full_elf_scratchpad: `main` adds 1 to 1,024 words, from the word that its parameter
+  `position` names. The fingerprint of `opaque` also depends on `scale`.
+- matmul: buffer 2 = buffer 0 x buffer 1, 32x32 int32, row-major.
+- add_0 to add_31: adds N. sum_7, sum_15: buffer N is the sum of those before it.
+- transpose: reads a 16x64 matrix column by column.
+- hang, one_shot: hangs on every run, or on all but a context's first.
+- dummy_first: lists a kernel `vadd`, with no PDI, first.
+- narrow, wide: 1 column, and 8, which npu1 refuses.
+- legacy: a legacy sequence for the kernel `legacy_copy`, which has no opcode.
+- dpu, dpu_1x4: those signatures; dpu_1x4 writes buffer 2.
 """
 
 import sys

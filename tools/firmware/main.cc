@@ -1,5 +1,4 @@
-// The stand-in firmware's command line. docs/driver-check.md says how QEMU uses
-// it.
+// The stand-in firmware's command line. tests/driver shows how QEMU uses it.
 
 #include <sys/socket.h>
 

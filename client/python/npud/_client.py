@@ -142,7 +142,7 @@ def connect(
 ) -> Client:
     """Connects to `socket`, or else $NPUD_SOCKET, or else the system's npud.
 
-    docs/client.md explains the options. Times are seconds, and a
+    npud/client.h explains the options. Times are seconds, and a
     `reconnect_timeout` of 0 turns reconnecting off.
     """
     options = _abi.ClientOptions(

@@ -18,7 +18,7 @@ _C_SLICE = ctypes.c_int64(_SLICE_MS)
 
 
 class RunOptions(TypedDict, total=False):
-    """The keywords of a run. docs/client.md explains them. Times are seconds."""
+    """The keywords of a run. npud/job.h explains them. Times are seconds."""
 
     priority: int
     queue_timeout: float | None

@@ -26,7 +26,7 @@ _COUNT_UNITS = {
 
 
 class KernelOptions(TypedDict, total=False):
-    """The keywords of a load. docs/client.md explains them."""
+    """The keywords of a load. npud/kernel.h explains them."""
 
     name: str | None
     pinned: bool

@@ -50,8 +50,9 @@ def library() -> ctypes.CDLL:
             problems.append(str(problem))
     raise LibraryNotFound(
         f"cannot use {_NAME} ({'; '.join(problems)}). It comes with npud, not with "
-        "this package: install npud as its docs/install.md says, or set NPUD_LIBRARY "
-        "to the file's path, which is out/lib/libnpud.so.0 after `tools/dev build`"
+        "this package: install npud as its docs/guides/install.md says, or set "
+        "NPUD_LIBRARY to the file's path, which is out/lib/libnpud.so.0 after "
+        "`tools/dev build`"
     )
 
 

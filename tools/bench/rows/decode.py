@@ -1,4 +1,18 @@
-"""Row 10: a model's decode loop, which calls several designs in turn."""
+"""Row 10: a model's decode loop, which calls several designs in turn.
+
+A token calls 2 or 15 designs for each of 16 layers, and each call has buffers of its
+own. A sample is one token. Direct XRT and pyxrt restart one prebuilt run for each call,
+with npud's flushes. Each contender has a device to itself.
+
+- One chain: npud gets the whole token as one job.
+- Host work and pauses: the CPU is busy for 1 ms after each call, which counts, and
+  sleeps for 50 ms between tokens, which does not. "The calls alone" leaves the work out
+  too.
+- Beside programs: a loop over 4 designs runs for as long as row 1's programs do, each
+  of which makes 100 runs in one context. Either both use XRT directly, or the loop uses
+  the library and the programs the gate. A sample is the suite's time, and the mean of
+  the tokens meanwhile.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,14 @@
-"""Row 4: more designs than slots."""
+"""Row 4: more designs than slots.
+
+npusim counts the contexts created on 16 slots. LRU and Belady's optimum are computed
+for the order in which the same jobs were submitted, and the comparison is the worst
+over the seeds. One client runs 22 designs in a loop, or a Zipf mix: it draws from 32
+designs, the Nth with weight 1/N. Then 32 processes of one share group each run such a
+mix. npud may reorder their jobs, so it can beat Belady.
+
+A job counts as starved if it takes longer than one creation and one quantum for each
+client.
+"""
 
 import random
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,8 @@
-"""Row 6: what the gate costs a program that has the NPU to itself."""
+"""Row 6: what the gate costs a program that has the NPU to itself.
+
+Row 2's direct program runs with and without `npuctl exec`. Then `true` runs with and
+without it, and under `flock FILE`.
+"""
 
 import shutil
 import time

@@ -1,4 +1,13 @@
-"""Row 9: unchanged programs whose contexts do not all fit."""
+"""Row 9: unchanged programs whose contexts do not all fit.
+
+It has row 1's programs and method, with 4 to 22 contexts each. A program runs its
+contexts in order, once or for many passes, and its runs take 20 ms together, apart from
+switches. With a lock file, a program with 22 contexts only fails.
+
+The last case is one gated program that creates 22 contexts and loops over them.
+Belady's optimum is computed for the same order, creations included. Its CPU time is
+then measured while it does nothing.
+"""
 
 import functools
 import time

@@ -1,4 +1,9 @@
-"""Row 3: a process that runs one job and exits."""
+"""Row 3: a process that runs one job and exits.
+
+It is timed from its start to its exit. The direct program opens the device and creates
+a context. The library's client and `npuctl run` find npud running and the design
+stored. In a private domain each needs a new context, and in a share group it finds one.
+"""
 
 import json
 import time

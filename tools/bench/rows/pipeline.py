@@ -1,4 +1,10 @@
-"""Row 5: many small runs, with no wait between them."""
+"""Row 5: many small runs, with no wait between them.
+
+Direct XRT alternates two prebuilt runlists of 48 runs, flushing once for each. Each
+client keeps 96 jobs submitted, and the 8 are processes in one share group. A sample is
+a batch's time divided by its runs. npusim moves the data on the host's CPU, which can
+hold every contender below the modelled rate.
+"""
 
 from collections.abc import Iterator
 from functools import partial

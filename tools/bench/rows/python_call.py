@@ -1,4 +1,9 @@
-"""Row 8: a warm call from Python."""
+"""Row 8: a warm call from Python.
+
+It is row 2's run. pyxrt does it in two ways, and the faster is the baseline: restarting
+one run with npud's flushes, and calling the kernel with one flush each way. npud.iron
+calls an NPUKernel, which loads and then runs.
+"""
 
 import os
 import sys

@@ -1,4 +1,15 @@
-"""Row 7: whether npud slows down or grows with clients and with runs."""
+"""Row 7: whether npud slows down or grows with clients and with runs.
+
+- Share group: 25 and 250 processes, each crowd on its own npud, share the same number
+  of jobs. A sample is the time for all, per job.
+- Idle: CPU time as a share of one CPU, while the 250 stay connected. Under 0.1% counts
+  as none.
+- Private domains: each new process runs 4 jobs, and so needs a worker and a context. No
+  target applies.
+- Runs: the first tenth of the runs on a new npud alternates with the last tenth on an
+  old one. Memory is the resident set, stored designs included. The fast path passes
+  npud by, so the case is repeated over gRPC.
+"""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,19 @@
-"""Row 1: a CI suite of unchanged XRT programs, under each way of sharing the NPU."""
+"""Row 1: a CI suite of unchanged XRT programs, under each way of sharing the NPU.
+
+C++ programs run 12 at a time. Each opens the device, creates its contexts, runs once in
+each and exits, and dispatch_us makes its runs take 20 ms together. A sample is the
+whole suite on a new device. A bare program fails if the device is full, which shortens
+the suite. With lock files, a program holds one from start to exit; any one of 8 is
+tried every 10 ms. The runner takes the locks itself, so unlike `npuctl exec` they cost
+no wrapper process.
+
+The bound is what the device allows on an infinitely fast host. For N programs with k
+contexts each, it is the largest of:
+
+  serial creations     open + N*k*create + 20 ms
+  serial runs          open + k*create + N*20 ms + (N*k - 1)*switch
+  12 programs at once  ceil(N/12) * (open + k*create + 20 ms)
+"""
 
 import contextlib
 import fcntl

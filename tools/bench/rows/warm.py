@@ -1,4 +1,15 @@
-"""Row 2: one run in a context that is already there."""
+"""Row 2: one run in a context that is already there.
+
+The run takes 50 µs, and its two buffers are flushed before and after it. A turn's first
+20 runs are not counted. Direct XRT restarts one xrt::run, with the same flushes. npud
+is Kernel::Run, and "over gRPC" has NPUD_FAST_PATH=0, which is the way of a job that is
+no repeat. A bare gRPC call is an empty one over a Unix socket to another process, which
+echoes it from one thread, with Abseil's deadlock detection off.
+
+In the second case the input has 256 MiB, of which only the part that the design reads
+is flushed. The growth is how much more npud then adds to direct XRT, as a share of its
+run with small buffers.
+"""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,5 +1,5 @@
 // Runs the probes, and judges each against what npud and npusim assume.
-// docs/hardware.md lists the assumptions.
+// docs/reference/hardware.md lists the assumptions.
 
 #ifndef NPUD_TOOLS_NPUCTL_SELFTEST_ASSUMPTIONS_H_
 #define NPUD_TOOLS_NPUCTL_SELFTEST_ASSUMPTIONS_H_

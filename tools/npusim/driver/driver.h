@@ -1,5 +1,19 @@
 // The simulated driver's file operations. Each returns an errno or 0, and is
 // thread-safe. None opens a file, so all work under a strict seccomp filter.
+//
+// Where it knowingly differs from Linux's driver:
+//
+// - A mapping alone does not keep the device open, and only a call of close()
+//   counts as closing a copy of the descriptor.
+// - Destroying a busy context waits up to 2 s, but holds up no other call. The
+//   real driver holds its mutex meanwhile.
+// - A dead process's run keeps its contexts and its time on the array, but
+//   writes nothing more.
+// - A transaction's length comes from its header, and a sequence's count is
+//   read as words, or as bytes if that many words would not fit.
+// - mainline-old takes any number of buffers; the real one has room for 7.
+// - Busy time in fdinfo is summed over the file's contexts; the real driver
+//   counts time that they overlap once.
 
 #ifndef NPUD_TOOLS_NPUSIM_DRIVER_DRIVER_H_
 #define NPUD_TOOLS_NPUSIM_DRIVER_DRIVER_H_

@@ -1,4 +1,19 @@
 // The drivers that npusim can stand in for, and how they differ.
+//
+// What the table below does not show:
+//
+// - A full device gives EINVAL, except for ENOENT out of tree and ENOSPC on
+//   mainline-0.10. Too wide a context gives EINVAL, or ENOSPC out of tree.
+// - Partitions exist on npu1, and with mainline-old and mainline-0.1 on npu2
+//   too. Out of tree there are none, but on npu1 five columns need an empty
+//   device, and other widths then get EBUSY.
+// - The out-of-tree driver has 32 contexts on npu2, also given in
+//   /sys/module/amdxdna/parameters/context_limit. It makes the firmware's
+//   context at the first submission. Its resource query counts at most 16, and
+//   only those that ran within swap_out_ms.
+// - staging lists only its caller's user's contexts, unless that has
+//   CAP_SYS_ADMIN. The others list all, but mainline-old lacks GET_ARRAY.
+// - On mainline-old, a run that the watchdog ends stays NEW.
 
 #ifndef NPUD_TOOLS_NPUSIM_MODEL_FAMILY_H_
 #define NPUD_TOOLS_NPUSIM_MODEL_FAMILY_H_

@@ -1,5 +1,26 @@
-// What a simulated device is, and how it behaves. docs/npusim.md explains each
-// setting.
+// What a simulated device is, and how it behaves. launcher/keys.cc explains
+// each setting, and DefaultSettings has the defaults.
+//
+// More on some of the faults:
+//
+// - With bystanders, each context's oldest run gets TIMEOUT and the rest ABORT.
+//   Without, the watchdog resets one context at a time.
+// - A hanging run first writes a quarter of its output. A leaking creation
+//   fails with EBUSY.
+// - While silent, the first call that needs the firmware gives ETIME, and later
+//   ones ENODEV. Queries still answer, runs in existing contexts still end, and
+//   an autosuspend clears it.
+// - While wedged, runs in flight get ABORT, creations EINVAL and submissions
+//   EIO; queries still answer. Only the out-of-tree driver really gives EIO:
+//   staging drops the run, which stays NEW.
+// - With eviction_bug, a file that destroys a context gets ENOENT for its
+//   submissions until it has dropped them all. This and runlist_bug were
+//   reported on Phoenix, and single_open on AMD's 1.8 release.
+// - Without the IOMMU, an open gives ENODEV, or EINVAL on staging.
+// - While not present, the files vanish, runs get ABORT and open descriptors
+//   give ENODEV for good. It returns with no wedge and no leaked slots.
+// - Below 65536, memlock_kib fails XRT's open with EAGAIN. getrlimit does not
+//   show it.
 
 #ifndef NPUD_TOOLS_NPUSIM_MODEL_SETTINGS_H_
 #define NPUD_TOOLS_NPUSIM_MODEL_SETTINGS_H_
