@@ -172,5 +172,41 @@ TEST(Fairness, JobsDoNotStarveAPinThatAReservationWaitsFor) {
   EXPECT_TRUE(m.Has(pinned));
 }
 
+// Example 1 of docs/how-it-works/scheduling.md.
+TEST(Fairness, TheManualsTwoUsersAndAPriority) {
+  Machine m(6, {.max_tenants = 1, .partitions = true});
+  m.Ask(As(3, Gated(99)));
+  const TicketId a1 = m.Ask(As(1, Swappable(1)));
+  m.Pass(absl::Seconds(6));
+  const TicketId a2 = m.Ask(As(1, Swappable(2)));
+  const TicketId a3 = m.Ask(As(1, Swappable(3)));
+  const TicketId b1 = m.Ask(As(2, Swappable(4)));
+  const TicketId b2 = m.Ask(As(2, Swappable(5)));
+  m.Pass(absl::Seconds(1));
+  const TicketId a4 = m.Ask(As(1, Urgent(Swappable(6), 1)));
+  EXPECT_EQ(Serve(m, 6), (Tickets{a1, b1, a4, b2, a2, a3}));
+}
+
+// Example 3.
+TEST(Fairness, TheManualsBenchmarkBehindALongTest) {
+  Machine m(16);
+  const TicketId long_test = m.Ask(Reserve(1, 4));
+  const TicketId benchmark = m.Ask(Exclusive(2));
+  const TicketId early = m.Ask(Swappable(3));
+  m.Pass(absl::Milliseconds(1999));
+  EXPECT_FALSE(m.Has(early));
+  m.Pass(absl::Milliseconds(1));
+  EXPECT_TRUE(m.Has(early));
+
+  m.busy.insert(HolderId{3});
+  m.Pass(absl::Seconds(58));
+  m.Release(long_test);
+  const TicketId late = m.Ask(Swappable(4));
+  m.Pass(absl::Milliseconds(3999));
+  EXPECT_FALSE(m.Has(late));
+  m.Release(early);
+  EXPECT_TRUE(m.Has(benchmark));
+}
+
 }  // namespace
 }  // namespace npud::core

@@ -168,5 +168,29 @@ TEST(Turn, AFirstSubmitKeepsCreationsOut) {
   EXPECT_TRUE(m.Has(creation));
 }
 
+// Example 2 of docs/how-it-works/scheduling.md.
+TEST(Swapping, TheManualsTwoProgramsThatDoNotBothFit) {
+  Machine m(16);
+  m.create_time = absl::Milliseconds(35);
+  m.busy = {HolderId{1}, HolderId{2}};
+  const absl::Time start = m.now;
+  const auto create = [&](int who, int from, int to) {
+    for (int i = from; i <= to; ++i) {
+      const TicketId ticket = m.Ask(Swappable(who, i));
+      while (!m.Has(ticket) && m.now < start + absl::Minutes(1)) {
+        m.Pass(absl::Milliseconds(5));
+      }
+    }
+    return absl::ToDoubleSeconds(m.now - start);
+  };
+  create(1, 1, 12);
+  m.Pass(start + absl::Seconds(1) - m.now);
+  EXPECT_LT(create(2, 1, 4), 1.3);
+  EXPECT_NEAR(create(2, 5, 5), 6.7, 0.1);
+  EXPECT_LT(create(2, 6, 8), 7);
+  EXPECT_EQ(m.SlotsOf(1), 8);
+  EXPECT_NEAR(create(1, 12, 12), 2 * 6.7, 0.3);
+}
+
 }  // namespace
 }  // namespace npud::core
