@@ -184,7 +184,9 @@ TEST(Fairness, TheManualsTwoUsersAndAPriority) {
   const TicketId b2 = m.Ask(As(2, Swappable(5)));
   m.Pass(absl::Seconds(1));
   const TicketId a4 = m.Ask(As(1, Urgent(Swappable(6), 1)));
-  EXPECT_EQ(Serve(m, 6), (Tickets{a1, b1, a4, b2, a2, a3}));
+  m.grants.clear();
+  for (const int who : {99, 1, 4, 6, 5, 2}) m.Exit(who);
+  EXPECT_EQ(m.grants, (Tickets{a1, b1, a4, b2, a2, a3}));
 }
 
 // Example 3.
@@ -204,7 +206,7 @@ TEST(Fairness, TheManualsBenchmarkBehindALongTest) {
   const TicketId late = m.Ask(Swappable(4));
   m.Pass(absl::Milliseconds(3999));
   EXPECT_FALSE(m.Has(late));
-  m.Release(early);
+  m.Exit(3);
   EXPECT_TRUE(m.Has(benchmark));
 }
 
