@@ -69,7 +69,7 @@ def test_the_index_lists_every_page():
 
 
 def test_the_code_names_pages_that_exist():
-    for file in files(".cc", ".h", ".py", ".proto"):
+    for file in files(".cc", ".h", ".py", ".proto", ".sh"):
         for name in re.findall(r"\bdocs/[\w/-]+\.md", file.read_text("utf-8")):
             assert (TOP / name).exists(), file
 

@@ -11,10 +11,10 @@ conda_create() {
   local prefix=$1
   shift
   command -v micromamba >/dev/null || return
-  say "installing $* from conda-forge in $prefix"
   rm -rf "$prefix"
-  micromamba create --yes --quiet --prefix "$prefix" --override-channels \
-    --channel conda-forge "$@" >"$CACHE/setup.log" 2>&1 </dev/null
+  # In a subshell, since a failure leaves the caller other sources to try.
+  (step "installing $* from conda-forge" 30 micromamba create --yes --prefix "$prefix" \
+    --override-channels --channel conda-forge "$@")
 }
 
 write_launcher() {

@@ -10,7 +10,7 @@ need_conda() {
   local prefix=$CACHE/$1
   [[ ! -e $prefix/complete ]] || return 0
   conda_create "$prefix" "${@:2}" ||
-    die "cannot get ${*:2}: this check needs micromamba; if that is installed, see $CACHE/setup.log"
+    die "cannot get ${*:2}: this check needs micromamba and conda-forge"
   touch "$prefix/complete"
 }
 

@@ -29,7 +29,7 @@ install_bootstrap_tools() {
   command -v mmdebstrap >/dev/null &&
     [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] && return
   command -v apt-get >/dev/null ||
-    die "this host has neither XRT nor apt: install the libraries in docs/building.md"
+    die "this host has neither XRT nor apt: install the libraries in docs/reference/building.md"
   need_root "install mmdebstrap and Debian's archive keys on this host"
   # A third party's broken source must not stop an install that does not need it.
   as_root apt-get update >/dev/null 2>&1 || true
