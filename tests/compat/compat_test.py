@@ -1,5 +1,6 @@
 """The released API may grow, but nothing in it may change or go."""
 
+import subprocess
 from pathlib import Path
 from types import ModuleType
 
@@ -25,6 +26,12 @@ def test_another_abseil_breaks_only_its_own_systems_programs():
     assert any(fact.startswith(abseil_here()) for fact in now)
     assert binding_here({abseil_here() + "lts_19990101"}) - now
     assert not binding_here({"abseil on another 1: lts_19990101"})
+
+
+def test_a_released_profile_is_read():
+    flags = ["--driver", "oot", "--profile", "tests/compat/first_release.profile"]
+    show = ["cat", "/sys/module/amdxdna/parameters/context_limit"]
+    assert int(subprocess.check_output(["npusim", *flags, "--", *show])) == 9
 
 
 SAMPLE = """syntax = "proto3"; package p;
