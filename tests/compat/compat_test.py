@@ -17,6 +17,7 @@ RELEASED = set(Path("tests/compat/released.txt").read_text().splitlines())
 def test_everything_released_is_still_there():
     kinds = {line.split()[0] for line in RELEASED}
     assert kinds >= {"field", "rpc", "symbol", "flag", "member", "constant", "python"}
+    assert "abseil" in kinds
     broken = "\n".join(sorted(binding_here(RELEASED) - facts(ROOT)))
     assert not broken, f"released programs depend on these:\n{broken}"
 

@@ -77,7 +77,8 @@ def test_bash_completion(prepared, line, offers):
     assert output_of("bash", "-c", script).strip() == offers
 
 
-def test_the_debian_changelog_has_the_releases_version(prepared):
+def test_the_changelog_and_the_module_have_the_releases_version(prepared):
+    assert f'version = "{prepared.version}"' in Path("MODULE.bazel").read_text()
     assert Path("debian/changelog").read_text().startswith(f"npud ({prepared.version})")
 
 

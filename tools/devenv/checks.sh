@@ -7,7 +7,7 @@ readonly CHECKS=$TOP/tests/package/checks
 
 command_check() {
   declare -F "check_${1:-}" >/dev/null ||
-    die "usage: tools/dev check driver|containers|kubernetes|lintian|vm|includes|consumers|moved-xrt|no-xrt"
+    die "usage: tools/dev check $(compgen -A function check_ | cut -d _ -f 2 | paste -sd '|')"
   work=$(mktemp -d)
   trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
   "check_$1" "${@:2}"
@@ -30,7 +30,6 @@ in_build_environment() {
 
 install_tools() {
   host_has_dependencies && die "this check needs the packages: $*"
-  say "installing $* into $ROOT (as root)"
   (flock 9 && apt_in "$ROOT" install "$@") 9>"$CACHE/setup.lock"
 }
 
@@ -57,7 +56,7 @@ check_includes() {
 check_lintian() {
   need_packages
   need_tool lintian lintian
-  in_build_environment lintian --fail-on error,warning "$TOP"/out/packages/*.deb
+  in_build_environment lintian --fail-on error,warning "$TOP"/out/packages/*.{deb,dsc}
 }
 
 with_own_mounts() {

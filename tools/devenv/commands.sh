@@ -5,8 +5,13 @@ bazel() { (cd "$TOP" && "$BAZEL" "$@"); }
 
 # Lists the files that are or would be committed, of those matching the patterns.
 project_files() {
-  local file
-  git -C "$TOP" ls-files --cached --others --exclude-standard -- "$@" |
+  local file repository=$TOP/.git
+  if [[ ! -e $repository ]]; then
+    # An unpacked archive. An empty repository lets git apply .gitignore.
+    repository=$CACHE/empty.git
+    git init --quiet --bare "$repository"
+  fi
+  git -C "$TOP" --git-dir="$repository" --work-tree=. ls-files --cached --others --exclude-standard -- "$@" |
     while read -r file; do [[ ! -f $TOP/$file ]] || echo "$file"; done
 }
 

@@ -64,7 +64,6 @@ prepare_driver_guest() {
   [[ -d $guest ]] || create_root "$guest" \
     --include=systemd-sysv,udev,dbus,kmod,procps,busybox-static,cpio,xz-utils \
     --include=python3-pytest,python3-numpy,python3-grpcio,python3-protobuf,protobuf-compiler
-  say "bringing the guest's kernels and XRT up to date (as root)"
   satisfy_packages "$guest" python3-xrt
   script_in "$guest" "$(<"$TOP/tests/driver/install_kernels.sh")"
 }

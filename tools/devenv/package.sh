@@ -54,6 +54,5 @@ command_record-release() {
   python3 -B -m tests.compat.interface bazel-bin/deploy/root |
     LC_ALL=C sort -u - tests/compat/released.txt >tests/compat/released.new
   mv tests/compat/released.new tests/compat/released.txt
-  git rev-parse --short HEAD >tests/compat/last_release
-  say "recorded the interface and the commit in tests/compat"
+  say "recorded the interface in tests/compat/released.txt"
 }

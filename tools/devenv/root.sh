@@ -56,6 +56,7 @@ create_root() {
 
 # Usage: script_in FOLDER SCRIPT [ARGUMENT...]
 script_in() {
+  need_root "install packages into $1"
   # shellcheck disable=SC2016  # The inner shell expands these.
   step "installing packages" 150 as_root unshare --mount sh -ec '
     root=$1 script=$2; shift 2
@@ -80,7 +81,6 @@ apt_in() {
 install_packages() {
   local packages
   mapfile -t packages < <(wanted_packages)
-  need_root "install XRT, gRPC, compilers and linters into $ROOT"
   apt_in "$ROOT" install "${packages[@]}"
   wanted_packages >>"$CACHE/root.packages"
 }
