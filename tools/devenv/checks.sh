@@ -33,9 +33,6 @@ install_tools() {
   (flock 9 && apt_in "$ROOT" install "$@") 9>"$CACHE/setup.lock"
 }
 
-# Usage: need_tool PROGRAM DEBIAN_PACKAGE...
-need_tool() { in_build_environment test -x "/usr/bin/$1" || install_tools "${@:2}"; }
-
 # Runs a script on a clone of the last commit. Its `bazel` starts from nothing,
 # and keeps out of the way of other work.
 with_clone() {
@@ -55,12 +52,11 @@ check_includes() {
 
 check_lintian() {
   need_packages
-  need_tool lintian lintian
+  in_build_environment test -x /usr/bin/lintian || install_tools lintian
   in_build_environment lintian --fail-on error,warning "$TOP"/out/packages/*.{deb,dsc}
 }
 
 with_own_mounts() {
-  need_tool mount mount
   with_clone in_build_environment unshare --mount --map-root-user "$CHECKS/$1"
 }
 

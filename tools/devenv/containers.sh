@@ -16,7 +16,6 @@ need_conda() {
 
 prepare_machines() {
   [[ -d /sys/fs/cgroup/memory ]] || die "this check needs a host with cgroup v1"
-  need_tool mount mount
   [[ -d $ENGINES ]] || create_root "$ENGINES" \
     --include=podman,crun,runc,containerd,containernetworking-plugins,catatonit \
     --include=docker.io,docker-cli,iproute2,iptables,mount,openssl,procps,uidmap
