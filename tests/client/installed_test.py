@@ -38,7 +38,8 @@ def test_the_example_builds_with_neither_grpc_nor_xrt(tmp_path):
 def test_the_library_exports_only_its_api():
     symbols = output_of("nm", "-DC", "--defined-only", ROOT / "lib/libnpud.so")
     names = re.findall(r" [^A] ([\w:]+)", symbols)
-    public = r"npud_\w+|npud::((Buffer|Client|Future|Kernel)::\w+|ToString|\w+Trace)"
+    classes = "Buffer|Client|Future|Kernel|Parameters"
+    public = rf"npud_\w+|npud::(({classes})::\w+|ToString|\w+Trace)"
     assert "npud::Client::Connect" in names
     assert [name for name in names if not re.fullmatch(public, name)] == []
 
