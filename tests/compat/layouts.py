@@ -41,7 +41,8 @@ def _facts(parent, scope):
             continue
         elif entry.tag == "DW_TAG_namespace":
             yield from _facts(entry, f"{scope}{name}::")
-        elif entry.tag in RECORDS:
+        # What is left of `reserved` shrinks with each new field.
+        elif entry.tag in RECORDS and not name.startswith("StillReserved<"):
             # The C API's structs that state their own size may grow.
             members = {_attribute(child, "name") for child in entry.iter_children()}
             if "struct_size" not in members:
