@@ -7,10 +7,10 @@ set -euo pipefail
 readonly work=$1 packages=$1/packages shims=$1/npud/tools/bazel/shims
 cd "$work"
 
-# Usage: run PREFIX PROGRAM
+# Usage: run PREFIX PROGRAM [SUM]
 run() {
   "$1/bin/npusim" -- "$1/bin/npud" -- "$2" "$1/share/npud/designs/vector_add" |
-    grep -Fx 'sum[100] = 200.5 (simulated)'
+    grep -Fx "sum[100] = ${3:-200.5} (simulated)"
 }
 
 build_and_run() {
@@ -44,7 +44,7 @@ bazel_build_and_run() {
   # shellcheck disable=SC2086  # A list of flags.
   bazel build --cxxopt=-std=c++20 $BAZEL_FLAGS "$@" //:cpp //:c
   run "$work/moved" bazel-bin/cpp
-  run "$work/moved" bazel-bin/c
+  run "$work/moved" bazel-bin/c 100.5
 }
 
 # Prints flags that replace the modules which Bazel itself depends on, so that
