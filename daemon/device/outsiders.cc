@@ -82,10 +82,11 @@ void Outsiders::BeginCount(absl::Time now) {
 void Outsiders::EndCount(int contexts_on_device, std::optional<int> named) {
   Observe();
   const int gone = std::max(0, named_ - named.value_or(named_));
-  count_ -= gone;
-  known_ = std::max(0, known_ - gone);
-  count_ = std::max(0, std::clamp(count_, contexts_on_device - most_own_,
-                                  contexts_on_device - fewest_own_));
+  const int at_least = contexts_on_device - most_own_;
+  // The list follows the count, which may still include those that have gone.
+  known_ = std::max({0, known_ - gone, std::min(known_, at_least)});
+  count_ = std::max(
+      0, std::clamp(count_ - gone, at_least, contexts_on_device - fewest_own_));
   count_ = std::max(count_, named.value_or(0));
   named_ = named.value_or(std::min(named_, count_));
   as_of_ = counted_at_;
