@@ -100,8 +100,9 @@ def test_a_step_sees_values_that_the_one_before_wrote(rig, folder):
         assert out[0] == start[0] + 2
         return results[-1].fast_path
 
-    wait_for(lambda: round_of([chain]), "the fast path")
-    wait_for(lambda: round_of(apart), "the fast path")
+    # Rounds come in bursts, since a pause between them closes the ring.
+    for jobs in ([chain], apart):
+        wait_for(lambda j=jobs: [round_of(j) for _ in range(8)][-1], "the fast path")
     round_of([npu.chain(steps, fresh_context=True)])
 
 
