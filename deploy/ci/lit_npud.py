@@ -19,6 +19,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from typing import Any
 
 # Recent versions of lit expand \1 only inside this.
@@ -37,7 +38,7 @@ def configure(config: Any) -> None:
     """Gates every test, and adds the features npud and either npu1 or npu2.
 
     Defines %run_on_npu1% and %run_on_npu2%. If the suite has its own, they are kept
-    and run under npud, without their lock. Raises if npud is missing or the suite
+    and run under npud, without their lock. Stops lit if npud is missing or the suite
     would skip its NPU, so that a broken runner cannot pass.
     """
     if config.test_format is None:
@@ -45,8 +46,11 @@ def configure(config: Any) -> None:
     npuctl = shutil.which("npuctl")
     if npuctl is None:
         raise RuntimeError("npuctl is not on PATH; install npud")
-    status = json.loads(subprocess.check_output([npuctl, "status", "--json"]))
-    generation = status["device"]["generation"]
+    status = subprocess.run([npuctl, "status", "--json"], stdout=subprocess.PIPE)
+    if status.returncode != 0:
+        # npuctl has said why, and lit would bury that under a traceback.
+        sys.exit(status.returncode)
+    generation = json.loads(status.stdout)["device"]["generation"]
     if not generation:
         raise RuntimeError("npud has not opened an NPU; see `npuctl status`")
 

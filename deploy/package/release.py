@@ -36,12 +36,16 @@ def files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if not path.is_dir())
 
 
+def _starts_with(path: Path, magic: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(magic)) == magic
+
+
 def is_elf(path: Path) -> bool:
     """Whether it is a program or library of the host, unlike a design."""
     if path.is_symlink() or "designs" in path.parts:
         return False
-    with path.open("rb") as file:
-        return file.read(4) == b"\x7fELF"
+    return _starts_with(path, b"\x7fELF")
 
 
 def _add_manual(release: Release) -> None:
@@ -63,7 +67,8 @@ def prepare(built: Path, tree: Path) -> Release:
     shutil.copytree(built, tree, ignore=_NOT_SHIPPED, dirs_exist_ok=True)
     for path in [tree, *tree.rglob("*")]:
         runs = path.parent.name == "bin" or "libexec" in path.relative_to(tree).parts
-        path.chmod(0o755 if runs or path.is_dir() or path.suffix == ".sh" else 0o644)
+        runs = runs or path.is_dir() or _starts_with(path, b"#!")
+        path.chmod(0o755 if runs else 0o644)
     (tree / "lib/libnpud.so").unlink()
     (tree / "lib/libnpud.so").symlink_to("libnpud.so.0")
     strip = ["strip", "--strip-unneeded", "--remove-section=.comment"]

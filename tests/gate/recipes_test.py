@@ -163,7 +163,9 @@ def test_lit_refuses_a_wrapper(bench, tmp_path, wrapper, message, defined_later)
 def test_lit_refuses_to_run_without_npud(bench, tmp_path):
     configure_lit(tmp_path)
     (tmp_path / "a.lit").write_text("RUN: true\n")
-    lit(bench, tmp_path, expect=2, env={"NPUD_SOCKET": str(bench.dir / "none")})
+    nowhere = {"NPUD_SOCKET": str(bench.dir / "none")}
+    said = lit(bench, tmp_path, expect=69, env=nowhere).stderr
+    assert "no npud at" in said and "Traceback" not in said
 
 
 @needs_lit

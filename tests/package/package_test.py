@@ -41,6 +41,11 @@ def test_the_tarball_serves_cmake_from_any_prefix(prepared, tmp_path):
     assert version.strip() == prepared.version
 
 
+@pytest.mark.parametrize("script", ["container.sh", "pytest_npud.py"])
+def test_scripts_can_be_run(prepared, script):
+    assert (prepared.tree / "share/npud/ci" / script).stat().st_mode & 0o111 == 0o111
+
+
 def test_the_python_package_has_the_releases_version(prepared):
     source = (prepared.tree / "lib/python3/dist-packages/npud/__init__.py").read_text()
     assert f'__version__ = "{prepared.version}"' in source
