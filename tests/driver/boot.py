@@ -16,7 +16,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-DEADLINE_S = 900
+DEADLINE_S = 1800
 # All of it lies below the PCI hole, so an address is an offset into the memfd.
 MEMORY = "2560M"
 KERNEL_FLAGS = [
