@@ -37,8 +37,12 @@ need_released_packages() {
   say "building the last release's packages (once; several minutes)"
   git clone --quiet "$TOP" "$work/release"
   git -C "$work/release" checkout --quiet "${RELEASED##*-}"
-  (quietly in_build_environment "$work/release/tools/dev" package)
-  (quietly in_build_environment "$work/release/tools/dev" bazel clean --expunge)
+  # From its own folder, since Python looks for modules there first.
+  (
+    cd "$work/release" || exit
+    quietly in_build_environment tools/dev package
+    quietly in_build_environment tools/dev bazel clean --expunge
+  )
   mv "$work/release/out/packages" "$RELEASED"
 }
 

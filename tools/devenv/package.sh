@@ -35,8 +35,8 @@ command_package() {
   [[ -x $tree/bin/npud ]] || die "usage: tools/dev package [INSTALL_TREE]"
   SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git -C "$TOP" log -1 --format=%ct 2>/dev/null || date +%s)}
   export SOURCE_DATE_EPOCH
-  PYTHONPATH=$TOP step "making the tarball and the wheel" 15 \
-    python3 -B -m deploy.package.build "$tree" "$work/packages"
+  step "making the tarball and the wheel" 15 \
+    env -C "$TOP" python3 -B -m deploy.package.build "$tree" "$work/packages"
   if command -v dh >/dev/null; then
     build_debian_packages "$tree" "$work/packages"
   else
