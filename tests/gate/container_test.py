@@ -15,7 +15,7 @@ from tests.daemon.rig import Rig, run_arguments
 from tests.gate.bench import GATE, Actor, Bench, gated
 from tests.observe.views import ask
 
-UNSHARE = ["unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child"]
+UNSHARE = ["unshare", "--mount-proc", "--uts", "--pid", "--fork", "--kill-child"]
 needs_namespaces = pytest.mark.skipif(
     subprocess.run([*UNSHARE, "true"], capture_output=True).returncode != 0
     or not os.path.exists("/etc/hostname"),
