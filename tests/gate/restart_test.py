@@ -109,6 +109,8 @@ def test_a_creation_in_progress_keeps_the_turn(finishes_first):
         creator("open_device()")
         creator.send("create()")
         wait_for(record(bench).exists, "the grant")
+        # npud records a grant before it sends it, and answers this after both.
+        bench.status()
         creator.process.send_signal(signal.SIGSTOP)
         stop(bench)
         if finishes_first:
