@@ -19,6 +19,5 @@ def fuzzer(name, deps, replay = "//tests/fuzz:random_replay"):
     native.cc_test(
         name = name + "_replay_test",
         size = "small",
-        timeout = "moderate",  # Under the sanitizers.
         deps = [name + "_entry", replay],
     )
