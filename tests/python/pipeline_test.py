@@ -25,6 +25,11 @@ def adders(npu, count, **options):
     return [npu.load(DESIGNS / f"add_{n}", **options) for n in range(1, count + 1)]
 
 
+def until_none_is_slow(count_slow):
+    # Rounds come in bursts, since a pause between them closes the ring.
+    wait_for(lambda: any(count_slow() == 0 for _ in range(8)), "the fast path")
+
+
 class Model:
     """Each call adds to a row of its own, which so counts the tokens."""
 
@@ -46,7 +51,7 @@ class Model:
         return slow
 
     def until_fast(self, calls=None):
-        wait_for(lambda: self.token(calls) == 0, "a whole token on the fast path")
+        until_none_is_slow(lambda: self.token(calls))
 
 
 def until_idle(rig):
@@ -188,7 +193,7 @@ def test_tile_state_is_reported_exactly_while_designs_alternate(pinned):
 
 def flood_with_a_failure(rig, jobs, rows):
     """Returns the results of the jobs in turn, from rows of zeros. One fails."""
-    wait_for(lambda: sum(not job.run().fast_path for job in jobs) == 0, "the fast path")
+    until_none_is_slow(lambda: sum(not job.run().fast_path for job in jobs))
     rows[:] = 0
     rig.set(failing_runs=0)
     futures = [jobs[n % len(jobs)].submit() for n in range(200)]
