@@ -322,13 +322,18 @@ void Dispatcher::Publish() {
   }
   router_.ended().clear();
   if (!owners.empty()) {
+    Ending& ending = endings_.emplace_back(Ending{std::move(owners)});
     {
       // First, so that whoever has waited then holds the last references.
       // Dropping one may call npud.
       const Unlocked unlocked(mutex_);
-      for (PendingJob* job : owners) job->owned.clear();
+      for (PendingJob* job : ending.jobs) job->owned.clear();
     }
-    for (PendingJob* job : owners) MarkDone(*job);
+    ending.dropped = true;
+  }
+  // Another thread may still be at earlier jobs, which must be done first.
+  for (; !endings_.empty() && endings_.front().dropped; endings_.pop_front()) {
+    for (PendingJob* job : endings_.front().jobs) MarkDone(*job);
   }
   wake_callers_.notify_all();
   router_.ring().Nudge();

@@ -59,6 +59,11 @@ class Dispatcher {
     size_t remaining;
     std::atomic<bool> passed;
   };
+  // Jobs that have ended, and are done once they have dropped what they own.
+  struct Ending {
+    std::vector<PendingJob*> jobs;
+    bool dropped = false;
+  };
 
   struct Unwritten {
     std::shared_ptr<JobStream> stream;
@@ -102,6 +107,7 @@ class Dispatcher {
   std::shared_ptr<JobStream> stream_ ABSL_GUARDED_BY(mutex_);
   size_t unfinished_ ABSL_GUARDED_BY(mutex_) = 0;
   std::list<Barrier> barriers_ ABSL_GUARDED_BY(mutex_);
+  std::list<Ending> endings_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
   Clock::time_point timer_wakes_ ABSL_GUARDED_BY(mutex_) = kNever;
   // A job is on its way to the stream, and nothing may overtake it.
   bool writing_ ABSL_GUARDED_BY(mutex_) = false;
