@@ -14,8 +14,6 @@
 namespace npud::daemon {
 namespace {
 
-// A waiter that spoke this lately needs no call before its grant.
-constexpr absl::Duration kStillThere = absl::Milliseconds(20);
 constexpr absl::Duration kTimeToAnswer = absl::Milliseconds(250);
 // A stopped waiter should not keep others behind it for long either.
 constexpr absl::Duration kCallPeriod = absl::Seconds(1);
@@ -89,14 +87,12 @@ void Booking::WaitsAgain() {
 
 void Booking::Offer(std::function<void()> grant) {
   offer_ = std::move(grant);
-  const bool needs_call =
-      answers_calls_ && environment_.loop.Now() - heard_ > kStillThere;
-  needs_call ? Call() : OnHere();
+  answers_calls_ && !speaking_ ? Call() : OnHere();
 }
 
 void Booking::OnHere() {
   if (!waiting_) return;
-  heard_ = environment_.loop.Now();
+  speaking_ = false;
   called_ = false;
   holder_->SetStopped(false);
   roll_call_ = {};
@@ -105,7 +101,12 @@ void Booking::OnHere() {
     // It may destroy this booking.
     std::exchange(offer_, nullptr)();
   } else if (answers_calls_) {
-    roll_call_ = environment_.loop.After(kCallPeriod, [this] { Call(); });
+    speaking_ = true;
+    // By then, the core has decided what follows from this message.
+    roll_call_ = environment_.loop.Soon([this] {
+      speaking_ = false;
+      roll_call_ = environment_.loop.After(kCallPeriod, [this] { Call(); });
+    });
   }
 }
 

@@ -89,7 +89,9 @@ class Booking {
   bool answers_calls_ = false;
   bool waiting_ = false;
   bool called_ = false;
-  absl::Time heard_;
+  // The peer's message is being served, so a grant needs no call. At any later
+  // time, however soon, the peer may have been stopped.
+  bool speaking_ = false;
   std::function<void()> offer_;
   EventLoop::Handle roll_call_;
 };

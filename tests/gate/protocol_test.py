@@ -14,7 +14,8 @@ from tests.harness import PATIENCE, Machine, finish, wait_for
 # From common/gate/protocol.h.
 VERSION = 0x6E670001
 HELLO, ACQUIRE, RESERVE, EXCLUDE, CREATED, FULL, _, FREED, _, UNEXPLAINED = range(1, 11)
-GRANTED, _, BUSY, NOTICE, _, FAILED = range(1, 7)
+TERMS, HERE = 11, 12
+GRANTED, _, BUSY, NOTICE, _, FAILED, CALL = range(1, 8)
 
 
 def request(kind, id=1, count=1, timeout=10**6, label=b"", version=VERSION):
@@ -84,6 +85,24 @@ def test_a_gate_of_the_last_release_has_firm_contexts_and_gets_no_new_reply(
     bench.actor().hold(20)
     firm = [c["owner"]["pid"] for c in bench.status()["contexts"] if not c["swappable"]]
     assert firm == [os.getpid()]
+
+
+@pytest.mark.parametrize("kind", [ACQUIRE, EXCLUDE])
+def test_a_waiter_is_called_however_lately_it_spoke(connect, kind):
+    holder, waiter = connect(), connect()
+    terms = struct.pack("IIQq6iq", VERSION, TERMS, 0, 0, -1, 1, 0, 0, 0, 0, -1)
+    for peer in (holder, waiter):
+        peer.send(terms.ljust(len(request(HELLO)), b"\0"))
+    # One that need not wait is spared the call.
+    holder.send(request(ACQUIRE))
+    assert reply(holder) == GRANTED
+    waiter.send(request(kind, id=2))
+    waiter.send(request(HELLO))
+    assert reply(waiter) == GRANTED
+    holder.send(request(FREED))
+    assert reply(waiter) == CALL
+    waiter.send(request(HERE, id=2))
+    assert reply(waiter) == GRANTED
 
 
 def test_one_process_cannot_free_anothers_slot(bench, connect):
