@@ -44,6 +44,12 @@ def wait_for(condition, what, timeout=PATIENCE):
     return value
 
 
+def wait_for_fast_path(took_it):
+    """Calls took_it(), which runs jobs, until it says that they took the fast path."""
+    # In bursts, since a pause between jobs closes the ring.
+    wait_for(lambda: any(took_it() for _ in range(10)), "the fast path")
+
+
 class Machine(contextlib.AbstractContextManager):
     """One npusim device, the processes started on it, and optionally npud.
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.driver.product import NEW, OLD, RAMP, Rig, only, unhealthy, until_fast
-from tests.harness import wait_for
+from tests.harness import wait_for_fast_path
 
 pytestmark = pytest.mark.everywhere
 FLOATS = np.arange(128 * 128, dtype=np.float32)
@@ -24,7 +24,7 @@ def pipeline(jobs, rounds):
         results.extend(f.result() for f in [job.submit() for job in jobs * rounds])
         return sum(result.fast_path for result in results) >= rounds
 
-    wait_for(burst, "the fast path")
+    wait_for_fast_path(burst)
     return len(results) // len(jobs)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.daemon import rig
-from tests.harness import DESIGNS, wait_for
+from tests.harness import DESIGNS, wait_for_fast_path
 from tests.npusim.rig import Puppet
 
 only, unhealthy = pytest.mark.only, pytest.mark.unhealthy
@@ -57,5 +57,5 @@ def until_fast(job):
         results.extend(future.result() for future in [job.submit() for _ in range(8)])
         return results[-1].fast_path
 
-    wait_for(burst, "the fast path")
+    wait_for_fast_path(burst)
     return len(results)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.driver.product import NEW, Rig, only
-from tests.harness import wait_for
+from tests.harness import wait_for_fast_path
 
 pytestmark = [pytest.mark.everywhere, only(NEW, "npu2")]
 TOKENS = 12
@@ -64,7 +64,7 @@ def test_a_decode_loop_gives_the_bytes_of_pyxrt(rig, folder):
                 assert out.tobytes().hex() == output
             return fast > 2
 
-        wait_for(decode, "the fast path")
+        wait_for_fast_path(decode)
 
 
 def test_pipelined_jobs_each_keep_their_own_values(rig, folder):
@@ -80,7 +80,7 @@ def test_pipelined_jobs_each_keep_their_own_values(rig, folder):
         assert (outs[:, 0] == words[:, 0] + 1).all()
         return results[-1].fast_path
 
-    wait_for(burst, "the fast path")
+    wait_for_fast_path(burst)
 
 
 def test_a_step_sees_values_that_the_one_before_wrote(rig, folder):
@@ -100,9 +100,8 @@ def test_a_step_sees_values_that_the_one_before_wrote(rig, folder):
         assert out[0] == start[0] + 2
         return results[-1].fast_path
 
-    # Rounds come in bursts, since a pause between them closes the ring.
     for jobs in ([chain], apart):
-        wait_for(lambda j=jobs: [round_of(j) for _ in range(8)][-1], "the fast path")
+        wait_for_fast_path(lambda j=jobs: round_of(j) and round_of(j))
     round_of([npu.chain(steps, fresh_context=True)])
 
 

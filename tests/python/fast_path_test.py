@@ -9,7 +9,7 @@ import pytest
 
 from tests.daemon.client import design_files, long_instructions
 from tests.daemon.rig import Rig
-from tests.harness import DESIGNS, PATIENCE, wait_for
+from tests.harness import DESIGNS, PATIENCE, wait_for_fast_path
 
 MIB = 1 << 20
 
@@ -34,11 +34,7 @@ def test_a_freed_buffer_makes_room_at_once_although_a_ring_used_it():
 
         def use_a_new_buffer():
             data = npu.zeros(2 * MIB, np.uint8)
-
-            def ends_on_the_ring():
-                return [add(data, data) for _ in range(10)][-1].fast_path
-
-            wait_for(ends_on_the_ring, "the fast path")
+            wait_for_fast_path(lambda: add(data, data).fast_path)
 
         for _ in range(40):
             use_a_new_buffer()
@@ -50,7 +46,7 @@ def test_a_freed_buffer_makes_room_at_once_although_a_ring_used_it():
 def test_the_whole_quota_is_the_programs_although_it_has_a_ring():
     with Rig("--user-buffer-bytes", "3MiB") as rig, npud.connect(rig.socket) as npu:
         add, data = npu.load(DESIGNS / "add_1"), npu.zeros(MIB, np.uint8)
-        wait_for(lambda: [add(data, data) for _ in range(10)][-1].fast_path, "a ring")
+        wait_for_fast_path(lambda: add(data, data).fast_path)
         rest = npu.zeros(2 * MIB, np.uint8)
         with pytest.raises(npud.LimitReached, match="beside this user's 3 MiB"):
             npu.zeros(rest.size, np.uint8)

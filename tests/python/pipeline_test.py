@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.daemon.rig import Rig
-from tests.harness import DESIGNS, PATIENCE, finish, wait_for
+from tests.harness import DESIGNS, PATIENCE, finish, wait_for, wait_for_fast_path
 
 
 @contextlib.contextmanager
@@ -23,11 +23,6 @@ def connected(*flags, exclusive=False, **machine):
 
 def adders(npu, count, **options):
     return [npu.load(DESIGNS / f"add_{n}", **options) for n in range(1, count + 1)]
-
-
-def until_none_is_slow(count_slow):
-    # Rounds come in bursts, since a pause between them closes the ring.
-    wait_for(lambda: any(count_slow() == 0 for _ in range(8)), "the fast path")
 
 
 class Model:
@@ -51,7 +46,7 @@ class Model:
         return slow
 
     def until_fast(self, calls=None):
-        until_none_is_slow(lambda: self.token(calls))
+        wait_for_fast_path(lambda: self.token(calls) == 0)
 
 
 def until_idle(rig):
@@ -135,7 +130,7 @@ def test_jobs_with_different_run_timeouts_share_a_ring_and_keep_them():
         patient, hasty = (
             add.bind(data, data, run_timeout=t, fail_on_error=False) for t in (600, 1)
         )
-        wait_for(lambda: patient.run().fast_path & hasty.run().fast_path, "one ring")
+        wait_for_fast_path(lambda: patient.run().fast_path & hasty.run().fast_path)
         rig.set(dispatch_us=1_500_000)
         assert patient.run().ok
         assert "timeout of 1s" in hasty.run().detail
@@ -193,7 +188,7 @@ def test_tile_state_is_reported_exactly_while_designs_alternate(pinned):
 
 def flood_with_a_failure(rig, jobs, rows):
     """Returns the results of the jobs in turn, from rows of zeros. One fails."""
-    until_none_is_slow(lambda: sum(not job.run().fast_path for job in jobs))
+    wait_for_fast_path(lambda: sum(job.run().fast_path for job in jobs) == len(jobs))
     rows[:] = 0
     rig.set(failing_runs=0)
     futures = [jobs[n % len(jobs)].submit() for n in range(200)]
