@@ -164,7 +164,7 @@ struct Reply {
     kNotice,       // Show `text`, and go on waiting.
     kStalled,      // Show `text`, and fail the creation as a full NPU would.
     kFailed,       // Show `text`, and exit with `exit_code`.
-    // A grant goes only to a waiter that has lately answered this.
+    // Sent each second of a wait, and before the grant that ends one.
     kCall,
     kSwapOwn,  // Swap out a context of your choice, and go on waiting.
     kSwapOut,  // See swap_order.h.

@@ -80,6 +80,11 @@ void Booking::Submit(Holder& holder, core::Request request) {
   WaitsAgain();
 }
 
+void Booking::Resubmit(Holder& holder, core::Request request) {
+  Submit(holder, std::move(request));
+  CallLater();
+}
+
 void Booking::WaitsAgain() {
   waiting_ = true;
   OnHere();
@@ -103,11 +108,14 @@ void Booking::OnHere() {
   } else if (answers_calls_) {
     speaking_ = true;
     // By then, the core has decided what follows from this message.
-    roll_call_ = environment_.loop.Soon([this] {
-      speaking_ = false;
-      roll_call_ = environment_.loop.After(kCallPeriod, [this] { Call(); });
-    });
+    roll_call_ = environment_.loop.Soon([this] { CallLater(); });
   }
+}
+
+void Booking::CallLater() {
+  speaking_ = false;
+  if (answers_calls_)
+    roll_call_ = environment_.loop.After(kCallPeriod, [this] { Call(); });
 }
 
 void Booking::Call() {
@@ -118,6 +126,8 @@ void Booking::Call() {
 void Booking::OnSilence() {
   if (std::exchange(offer_, nullptr)) holder_->TakeBack(ticket_, request_);
   holder_->SetStopped(true);
+  // The end of another of the holder's bookings lifts the mark.
+  CallLater();
 }
 
 void Booking::Redirect(GateConnection& connection) {

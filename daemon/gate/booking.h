@@ -38,8 +38,10 @@ class Booking {
   Booking(const Booking&) = delete;
   Booking& operator=(const Booking&) = delete;
 
-  // Queues `request` with this booking's deadline.
+  // Queues `request`, which the peer has just sent, with its deadline.
   void Submit(Holder& holder, core::Request request);
+  // The same, where npud has decided so and the peer may be stopped.
+  void Resubmit(Holder& holder, core::Request request);
   // Takes over the last npud's grant of `request`. Returns any slot.
   core::SlotId Restore(Holder& holder, core::Request request, bool creating);
   // For a booking that has to queue again after its peer was answered and left.
@@ -75,6 +77,7 @@ class Booking {
 
  private:
   void Call();
+  void CallLater();
   void SendNotice();
 
   const GateEnvironment& environment_;

@@ -239,12 +239,12 @@ bool Reservations::StepBack(Position nested) {
   if (arbiter_.scheduler().ledger().FirmSlotsOf(*nested->tenant) > 0) {
     return false;
   }
-  nested->Submit(*nested->holder, nested->request);
+  nested->Resubmit(*nested->holder, nested->request);
   for (Reservation& outer : reservations_) {
     if (outer.tenant != nested->tenant || &outer == &*nested) continue;
     outer.holder->Release(outer.ticket());
     if (outer.granted) outer.Detach();
-    outer.Submit(*outer.holder, outer.request);
+    outer.Resubmit(*outer.holder, outer.request);
   }
   return true;
 }

@@ -22,6 +22,12 @@ def request(kind, id=1, count=1, timeout=10**6, label=b"", version=VERSION):
     return struct.pack("IIQqq64s160s", version, kind, id, timeout, count, b"", label)
 
 
+def terms():
+    """The plainest ones. A peer that sends any is expected to answer calls."""
+    fields = struct.pack("IIQq6iq", VERSION, TERMS, 0, 0, -1, 1, 0, 0, 0, 0, -1)
+    return fields.ljust(len(request(HELLO)), b"\0")
+
+
 def reply(peer):
     """The type of the next reply other than a notice."""
     while (kind := struct.unpack_from("II", peer.recv(4096))[1]) == NOTICE:
@@ -90,9 +96,8 @@ def test_a_gate_of_the_last_release_has_firm_contexts_and_gets_no_new_reply(
 @pytest.mark.parametrize("kind", [ACQUIRE, EXCLUDE])
 def test_a_waiter_is_called_however_lately_it_spoke(connect, kind):
     holder, waiter = connect(), connect()
-    terms = struct.pack("IIQq6iq", VERSION, TERMS, 0, 0, -1, 1, 0, 0, 0, 0, -1)
     for peer in (holder, waiter):
-        peer.send(terms.ljust(len(request(HELLO)), b"\0"))
+        peer.send(terms())
     # One that need not wait is spared the call.
     holder.send(request(ACQUIRE))
     assert reply(holder) == GRANTED
@@ -103,6 +108,15 @@ def test_a_waiter_is_called_however_lately_it_spoke(connect, kind):
     assert reply(waiter) == CALL
     waiter.send(request(HERE, id=2))
     assert reply(waiter) == GRANTED
+
+
+def test_a_silent_process_counts_as_stopped_after_one_of_its_waits_ends(bench, connect):
+    bench.actor("--exclusive").hold()
+    peer = connect()
+    for packet in (terms(), request(ACQUIRE), request(ACQUIRE, id=2, timeout=1500)):
+        peer.send(packet)
+    wait_for(lambda: reply(peer) == FAILED, "the timeout")
+    wait_for(lambda: bench.status()["queue"][0]["waiting_for"] == "stopped", "the mark")
 
 
 def test_one_process_cannot_free_anothers_slot(bench, connect):
