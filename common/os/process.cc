@@ -62,6 +62,10 @@ std::optional<ProcessStat> ReadProcessStat(pid_t pid) {
   return stat;
 }
 
+bool IsStopped(pid_t pid) {
+  return ReadProcessStat(pid).value_or(ProcessStat()).stopped;
+}
+
 std::vector<pid_t> ListProcesses() {
   std::vector<pid_t> pids;
   std::error_code error;

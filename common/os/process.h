@@ -41,6 +41,9 @@ struct ProcessStat {
 // Nothing if there is no such process, or /proc hides it.
 std::optional<ProcessStat> ReadProcessStat(pid_t pid);
 
+// As by Ctrl-Z or a debugger, as far as /proc shows.
+bool IsStopped(pid_t pid);
+
 // Those that /proc shows.
 std::vector<pid_t> ListProcesses();
 

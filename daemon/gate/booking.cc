@@ -9,6 +9,7 @@
 #include "common/base/exit_code.h"
 #include "common/base/text.h"
 #include "common/base/waits.h"
+#include "common/os/process.h"
 #include "daemon/gate/obstacle.h"
 
 namespace npud::daemon {
@@ -67,6 +68,7 @@ Booking::Booking(const GateEnvironment& environment, GateConnection* connection,
 core::SlotId Booking::Restore(Holder& holder, core::Request request,
                               bool creating) {
   const auto [ticket, slot] = holder.Restore(std::move(request), creating);
+  holder_ = &holder;
   ticket_ = ticket;
   return slot;
 }
@@ -172,6 +174,13 @@ void Booking::SendDenial(core::Denial denial) {
     Send(gate::Reply::Type::kFailed,
          absl::StrCat("the NPU is sick: ", arbiter.watcher().Diagnosis()),
          kExitSickDevice);
+    return;
+  }
+  if (IsStopped(holder_->owner().pid)) {
+    Send(gate::Reply::Type::kFailed,
+         "gave up waiting for the NPU while this program was stopped; continue "
+         "it sooner, or pass a longer `npuctl exec --timeout`",
+         kExitQueueDeadline);
     return;
   }
   Send(gate::Reply::Type::kFailed,

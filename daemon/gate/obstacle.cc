@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
+#include "common/os/process.h"
 
 namespace npud::daemon {
 namespace {
@@ -40,7 +41,8 @@ std::string Describe(const Holding& holding) {
     absl::StrAppend(&text, ", ", holding.reserved, " reserved");
   }
   if (holding.ending) absl::StrAppend(&text, ", dead but its run goes on");
-  if (holding.stopped && !holding.ending) absl::StrAppend(&text, ", stopped");
+  if (!holding.ending && (holding.stopped || IsStopped(owner.pid)))
+    absl::StrAppend(&text, ", stopped");
   return absl::StrCat(text, holding.exclusive ? ", exclusive)" : ")");
 }
 

@@ -53,17 +53,15 @@ v1::Owner ToProto(const Owner& owner, const Viewer& viewer) {
   return result;
 }
 
-// The core learns of a stop only when it wants something of the program.
-bool IsStopped(pid_t pid) {
-  return ReadProcessStat(pid).value_or(ProcessStat()).stopped;
-}
-
 const char* StateName(const Slot& slot, bool leased, pid_t process) {
+  const bool gated = slot.kind == Kind::kGated;
+  // The core learns of a stop only when it wants something of the program.
+  if (gated && !slot.ending() && (slot.stopped || IsStopped(process)))
+    return "stopped";
   if (slot.state < Slot::State::kLive) return "loading";
   if (slot.state == Slot::State::kEvicting) return "evicting";
   if (slot.ending()) return "ending";
-  if (slot.kind == Kind::kGated)
-    return slot.stopped || IsStopped(process) ? "stopped" : "held";
+  if (gated) return "held";
   return leased ? "busy" : "idle";
 }
 

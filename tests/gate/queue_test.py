@@ -131,12 +131,31 @@ def test_a_program_stopped_in_its_turn_holds_up_others_for_a_bounded_time():
         pid = stopped("os.getpid()")
         stopped.send("create()")
         wait_for(lambda: bench.report()["contexts_created"], "the creation to begin")
-        os.kill(pid, signal.SIGSTOP)
+        stop(pid)
+        assert [c["state"] for c in bench.status()["contexts"]] == ["stopped"]
         bench.actor().hold()
         bench.assert_charged(2)
         os.kill(pid, signal.SIGCONT)
         stopped(f"destroy({stopped.result()})")
         bench.assert_charged(1)
+
+
+def test_a_timeout_says_who_was_stopped():
+    with Bench() as bench:
+        holder = bench.actor("--exclusive")
+        stop(holder("os.getpid()"))
+        running = bench.actor("--timeout", "0")
+        running.send("create()").end(75)
+        assert "0 contexts, stopped, exclusive" in running.stderr
+        stopped = bench.actor("--timeout", "3s")
+        pid = stopped("os.getpid()")
+        stopped.send("create()")
+        bench.await_queue(1)
+        stop(pid)
+        bench.await_queue(0)
+        os.kill(pid, signal.SIGCONT)
+        stopped.end(75)
+        assert "while this program was stopped" in stopped.stderr
 
 
 @pytest.mark.parametrize("flags", [(), ("--exclusive",)])
