@@ -86,7 +86,7 @@ EXECUTOR_BUGS = [
         "a job that was running is sent again after its worker's death",
         "domain.cc",
         "sent_->job.state = State::kRunning;",
-        "",
+        "{}",
     ),
     Bug(
         "a job ends with its worker, before the driver has let go",
@@ -103,7 +103,7 @@ EXECUTOR_BUGS = [
     Bug(
         "any context of the design will do",
         "domain.cc",
-        "job.only_in && job.only_in != job.lease.slot",
+        "present.only_in && present.only_in != job.lease.slot",
         "false",
     ),
     Bug(
@@ -115,13 +115,13 @@ EXECUTOR_BUGS = [
     Bug(
         "a job behind its client's others has no deadline",
         "job_queue.cc",
-        "ExpireAt(id, job->deadline());",
-        "",
+        "ExpireAt(id, job->deadline());\n  queued_",
+        "queued_",
     ),
     Bug(
         "another context's run keeps the tile state",
         "../scheduler/tile_state.cc",
-        "!= slot) tiles.Lose(kOtherContext);",
+        "!= slot) tiles.Switch(kOtherContext);",
         "!= slot) {}",
     ),
 ]
